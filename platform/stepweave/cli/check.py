@@ -18,11 +18,11 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(result)
     else:
-        _print_summary(arguments.corpus, result)
+        print_summary(arguments.corpus, result)
     return 2 if result["problems"] else 0
 
 
-def _print_summary(corpus: str, result: Mapping[str, Any]) -> None:
+def print_summary(corpus: str, result: Mapping[str, Any]) -> None:
     from stepweave.cli.output import plain, print_table
     from stepweave.corpus.records import PROCEDURES_FILE
 
