@@ -49,17 +49,36 @@ def publish(tracker: Tracker, record: StudyRecord, folder: Location) -> Location
 
 
 def read_study(tracker: Tracker, run: Run) -> StudyRecord:
+    _require_ended(run)
+    return _read(tracker, run)
+
+
+def best_run_id(tracker: Tracker, run: Run) -> str:
+    """Of the first seed of the setting with the best validation mean."""
+    _require_ended(run)
+    stored = _stored(tracker, run)
+    for trial in stored["trials"]:
+        if trial["params"] == stored["best"] and trial["status"] == "finished" and not trial["baseline"]:
+            return str(trial["run_id"])
+    raise InputError(f"Study {run.id} has no best trial, as none finished. Give a finished run.")
+
+
+def _require_ended(run: Run) -> None:
     if _RECORD not in run.tags:
         raise InputError(
             f"Study {run.id} has not ended ({run.status}). Let it finish, or run its command again."
         )
-    return _read(tracker, run)
+
+
+def _stored(tracker: Tracker, run: Run) -> dict[str, Any]:
+    stored: dict[str, Any] = tracker.read_json(run.id, _FILE)
+    if stored.pop("version") > _FORMAT:
+        raise InputError(f"Study {run.id} was made by a newer Stepweave. Upgrade to read it.")
+    return stored
 
 
 def _read(tracker: Tracker, run: Run) -> StudyRecord:
-    stored = tracker.read_json(run.id, _FILE)
-    if stored.pop("version") > _FORMAT:
-        raise InputError(f"Study {run.id} was made by a newer Stepweave. Upgrade to read it.")
+    stored = _stored(tracker, run)
     for trial in stored["trials"]:
         trial["scores"] = {view: read_scores(tracker, trial["run_id"], view) for view in trial["scores"]}
     parts = {
