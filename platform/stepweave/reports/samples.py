@@ -1,9 +1,13 @@
 """Sample outputs, step by step beside their photos and the reference."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from markupsafe import Markup
+
 from stepweave.reports.record import Sample
+from stepweave.reports.tree_drawing import Links, draw_tree
 
 
 @dataclass(frozen=True)
@@ -11,18 +15,29 @@ class SampleStep:
     photo: str | None
     reference: str | None
     generated: str | None
-    takes: list[str]  # by the predicted tree: its materials, and the earlier steps that feed it
+    takes: list[str]  # by the predicted tree
 
 
 def sample_steps(sample: Sample) -> list[SampleStep]:
-    tree = sample.tree or {}
-    inputs = [
-        *((f"step {index + 1}", taker) for index, taker in enumerate(tree.get("steps") or ())),
-        *zip(sample.materials, tree.get("materials") or (), strict=False),
-    ]
+    rows = zip_longest(sample.photos, sample.reference, sample.generated)
     return [
-        SampleStep(photo, reference, generated, [name for name, taker in inputs if taker == index])
-        for index, (photo, reference, generated) in enumerate(
-            zip_longest(sample.photos, sample.reference, sample.generated)
-        )
+        SampleStep(photo, reference, generated, step_inputs(index, sample.materials, *_links(sample)))
+        for index, (photo, reference, generated) in enumerate(rows)
     ]
+
+
+def sample_drawing(sample: Sample) -> Markup | None:
+    return draw_tree(sample.materials, *_links(sample)) if sample.tree else None
+
+
+def step_inputs(step: int, materials: Sequence[str], material_links: Links, step_links: Links) -> list[str]:
+    """The earlier steps that feed this one, and its materials."""
+    return [
+        *(f"step {index + 1}" for index, taker in enumerate(step_links) if taker == step),
+        *(name for name, taker in zip(materials, material_links, strict=False) if taker == step),
+    ]
+
+
+def _links(sample: Sample) -> tuple[Links, Links]:
+    tree = sample.tree or {}
+    return tree.get("materials") or (), tree.get("steps") or ()

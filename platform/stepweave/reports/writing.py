@@ -1,18 +1,14 @@
 """Writes a study's report in every format."""
 
-from collections.abc import Callable
-from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from stepweave.errors import InputError
 from stepweave.reports import escaping
 from stepweave.reports.contents import compose
-from stepweave.reports.document import BEST, Figure, Table
+from stepweave.reports.document import Figure, Table
 from stepweave.reports.record import PAGE, StudyRecord
-from stepweave.reports.samples import sample_steps
+from stepweave.reports.samples import sample_drawing, sample_steps
 from stepweave.reports.spreadsheets import means_csv, trials_csv
 from stepweave.reports.study import Study
+from stepweave.reports.templating import html_templates, latex_templates, templates
 from stepweave.storage import Location, StorageError
 
 _MANIFEST = "report-files.json"
@@ -20,7 +16,10 @@ _MANIFEST = "report-files.json"
 
 def write_report(record: StudyRecord, folder: Location) -> Location:
     """Replace the report in `folder`, leave its other files alone, and return the page."""
-    files = _render(Study(record))
+    return write_files(_render(Study(record)), folder)
+
+
+def write_files(files: dict[str, bytes], folder: Location) -> Location:
     try:
         _replace_report(folder, files)
     except StorageError:
@@ -34,19 +33,7 @@ def write_report(record: StudyRecord, folder: Location) -> Location:
 
 def _render(study: Study) -> dict[str, bytes]:
     contents = compose(study)
-    html = _templates(escaping.html, autoescape=True)
-    html.filters["subscripts"] = escaping.html_with_subscripts
-    markdown = _templates(escaping.markdown)
-    latex = _templates(
-        escaping.latex,
-        # Jinja's usual braces are LaTeX's too.
-        block_start_string="<%",
-        block_end_string="%>",
-        variable_start_string="<<",
-        variable_end_string=">>",
-        comment_start_string="<#",
-        comment_end_string="#>",
-    )
+    html, markdown, latex = html_templates(), templates(escaping.markdown), latex_templates()
     files = {"means.csv": means_csv(study, contents.results), "trials.csv": trials_csv(study)}
     for block in contents.blocks:
         if isinstance(block, Table):
@@ -55,25 +42,12 @@ def _render(study: Study) -> dict[str, bytes]:
             files[f"figure-{block.name}.pdf"] = block.pdf
             files[f"figure-{block.name}.svg"] = block.svg.encode()
     samples = [(sample, sample_steps(sample)) for sample in study.record.samples]
-    for name, templates in {"report.tex": latex, "report.md": markdown, PAGE: html}.items():
-        template = templates.get_template(f"{name}.j2")
-        files[name] = template.render(record=study.record, contents=contents, samples=samples).encode()
+    for name, environment in {"report.tex": latex, "report.md": markdown, PAGE: html}.items():
+        template = environment.get_template(f"{name}.j2")
+        files[name] = template.render(
+            record=study.record, contents=contents, samples=samples, drawing=sample_drawing
+        ).encode()
     return files
-
-
-def _templates(escape: Callable[[object], str], **options: Any) -> Environment:
-    """Every value passes through `escape`, so no template can forget to."""
-    templates = Environment(
-        loader=PackageLoader("stepweave.reports"),
-        finalize=escape,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        **options,
-    )
-    templates.globals["BEST"] = BEST
-    return templates
 
 
 def _replace_report(folder: Location, files: dict[str, bytes]) -> None:
