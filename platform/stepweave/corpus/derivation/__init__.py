@@ -1,12 +1,19 @@
-"""Merging trees from a procedure's text, by rules."""
+"""Merging trees from a procedure's text, by rules. No model, segmenter or download is needed."""
 
+import unicodedata
+
+from stepweave.corpus.derivation.materials import material_links
+from stepweave.corpus.derivation.mentions import find_mentions
+from stepweave.corpus.derivation.steps import step_links
 from stepweave.corpus.records import Procedure, Tree
 
 __all__ = ["derive_tree"]
 
 
 def derive_tree(procedure: Procedure) -> Tree:
-    """Each material goes to the first step that names it, and each step to the next."""
-    texts = [step.text.lower() for step in procedure.steps]
-    takers = (next((i for i, text in enumerate(texts) if name.lower() in text), 0) for name in procedure.materials)
-    return Tree(tuple(takers), (*range(1, len(texts)), None), by="rules")
+    """A valid tree for any procedure, from its step texts and materials alone."""
+    written = [unicodedata.normalize("NFKC", step.text).strip() for step in procedure.steps]
+    mentions = find_mentions(procedure.materials, written)  # A group's mark is told by its capital.
+    texts = [text.lower() for text in written]
+    takers = material_links(texts, mentions, len(procedure.materials))
+    return Tree(takers, step_links(texts, mentions, takers), by="rules")
