@@ -71,6 +71,9 @@ class Workspace:
     def trials(self) -> Location:
         return self.root / "trials"
 
+    def generated(self, key: str) -> Location:
+        return self.root / "generated" / key
+
     def scores(self, key: str) -> Location:
         return self.root / "scores" / f"{key}.json"
 
@@ -79,6 +82,9 @@ class Workspace:
 
     def report(self, name: str) -> Location:
         return self.root / "reports" / name
+
+    def judgments(self, round_key: str) -> Location:
+        return self.root / "judgments" / round_key
 
     def tagger(self, key: str) -> Location:
         return self.root / "taggers" / key

@@ -1,7 +1,9 @@
 """Streams the procedures of a corpus. Photo files are not touched."""
 
+import logging
 from collections.abc import Iterator
 
+from stepweave.corpus.annotations import annotated, annotations_of, is_current, key_of
 from stepweave.corpus.jsonl import read_values
 from stepweave.corpus.problems import Problem, quote, refuse
 from stepweave.corpus.records import PROCEDURES_FILE, Procedure
@@ -9,11 +11,13 @@ from stepweave.corpus.schema import parse_record
 from stepweave.errors import InputError
 from stepweave.storage import Location
 
+Scan = Iterator[tuple[Procedure | None, list[Problem]]]
 
-def read_procedures(corpus: Location) -> Iterator[Procedure]:
+
+def read_procedures(corpus: Location, *, original: bool = False, needs_text: bool = True) -> Iterator[Procedure]:
     """Yield the sound procedures in file order. If there are others, end with one InputError."""
     problems: list[Problem] = []
-    for procedure, found in scan(corpus):
+    for procedure, found in _scan_file(corpus) if original else scan(corpus, needs_text):
         problems += found
         if procedure is not None and not found:
             yield procedure
@@ -21,8 +25,29 @@ def read_procedures(corpus: Location) -> Iterator[Procedure]:
         refuse(corpus, problems)
 
 
-def scan(corpus: Location) -> Iterator[tuple[Procedure | None, list[Problem]]]:
-    """Yield each line's problems, with as much of its procedure as can be read."""
+def scan(corpus: Location, needs_text: bool = True) -> Scan:
+    """Yield each line's problems, with as much of its procedure as can be read, as it was last annotated."""
+    store = annotations_of(corpus)
+    saves = store.newest()
+    for procedure, found in _scan_file(corpus, needs_text):
+        if saves and procedure and (save := saves.pop(key := key_of(procedure), None)) and not found:
+            if is_current(save.content, procedure):
+                procedure = annotated(procedure, save)
+            else:
+                fault = (
+                    f"the steps or materials have changed since {quote(save.by)} drew their tree. Confirm it "
+                    f"in `stepweave annotate`, which offers it first, or delete {store.folder.name}/{key}-*."
+                )
+                found = [Problem(procedure.line, fault)]
+        yield procedure, found
+    if saves:
+        logging.getLogger("stepweave").warning(
+            "%s has trees for ids that the corpus lacks, which are not used (%d, such as %s).",
+            *(store.folder, len(saves), quote(min(save.content.id for save in saves.values()))),
+        )
+
+
+def _scan_file(corpus: Location, needs_text: bool = True) -> Scan:
     first_lines: dict[str, int] = {}
     entry = None
     with _procedures_file(corpus).open() as stream:
@@ -31,7 +56,7 @@ def scan(corpus: Location) -> Iterator[tuple[Procedure | None, list[Problem]]]:
                 yield None, [entry]
                 continue
             line, record = entry
-            procedure, faults = parse_record(record, line)
+            procedure, faults = parse_record(record if needs_text else _with_some_text(record), line)
             if procedure and procedure.id and (first := first_lines.setdefault(procedure.id, line)) != line:
                 faults.append(
                     f"duplicate id {quote(procedure.id)}: line {first} has it too. Rename or remove one."
@@ -39,6 +64,14 @@ def scan(corpus: Location) -> Iterator[tuple[Procedure | None, list[Problem]]]:
             yield procedure, [Problem(line, fault) for fault in faults]
     if entry is None:
         yield None, [Problem(None, "the file is empty. Write one procedure a line.")]
+
+
+def _with_some_text(record: object) -> object:
+    """Steps that are yet to be written pass for written ones."""
+    for step in steps if isinstance(record, dict) and isinstance(steps := record.get("steps"), list) else ():
+        if isinstance(step, dict) and not str(step.get("text") or "").strip():
+            step["text"] = "?"
+    return record
 
 
 def _procedures_file(corpus: Location) -> Location:

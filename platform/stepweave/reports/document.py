@@ -16,6 +16,7 @@ class Cell:
     marks: str = ""
     style: str = ""  # under-floor, hole, absent or id
     detail: str = ""  # shown on hovering
+    interval: str = ""  # in place of a margin, where the interval is not symmetric
 
 
 @dataclass(frozen=True)

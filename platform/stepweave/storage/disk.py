@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -70,7 +71,19 @@ class DiskLocation(Location):
         return self.path.read_bytes()
 
     def write_bytes(self, data: bytes) -> None:
-        """Write beside the target and rename: neither a reader nor a second writer sees half a file."""
+        self._write(data, Path.replace)
+
+    def create(self, data: bytes) -> None:
+        new_folders = list(takewhile(lambda folder: not folder.exists(), self.path.parents))
+        self._write(data, os.link)  # unlike a rename, a link fails if the name is taken
+        for entry in (self.path, *new_folders):  # else a power cut may lose the name
+            descriptor = os.open(entry.parent, os.O_RDONLY)
+            with suppress(OSError):  # some network file systems cannot sync a folder
+                os.fsync(descriptor)
+            os.close(descriptor)
+
+    def _write(self, data: bytes, put_in_place: Callable[[Path, Path], object]) -> None:
+        """Write beside the target first: neither a reader nor a second writer sees half a file."""
         unfinished = self.path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -78,7 +91,7 @@ class DiskLocation(Location):
                 stream.write(data)
                 stream.flush()
                 os.fsync(stream.fileno())  # else a power cut may leave the new name on an empty file
-            unfinished.replace(self.path)
+            put_in_place(unfinished, self.path)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise self.out_of_room() from None

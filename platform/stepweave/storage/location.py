@@ -89,6 +89,10 @@ class Location(ABC):
     def write_bytes(self, data: bytes) -> None: ...
 
     @abstractmethod
+    def create(self, data: bytes) -> None:
+        """Write a new file for good. Of several writers one succeeds, and the others get FileExistsError."""
+
+    @abstractmethod
     def remove(self) -> None:
         """Of a file, if it is there."""
 

@@ -144,6 +144,14 @@ class S3Location(Location):
             else:
                 _client().upload_fileobj(io.BytesIO(data), self.bucket, self.key)
 
+    def create(self, data: bytes) -> None:
+        try:
+            with self._translated():
+                _client().put_object(Bucket=self.bucket, Key=self.key, Body=data, IfNoneMatch="*")
+        except FileExistsError:
+            if self.read_bytes() != data:  # else it is ours: boto3 repeats a request whose answer was lost
+                raise
+
     def remove(self) -> None:
         with self._translated():
             _client().delete_object(Bucket=self.bucket, Key=self.key)
@@ -165,6 +173,8 @@ class S3Location(Location):
             code = error.response["Error"].get("Code") if isinstance(error, ClientError) else None
             if code in ("404", "NoSuchKey"):
                 raise FileNotFoundError(f"{self} does not exist") from None
+            if code == "PreconditionFailed" and getattr(error, "operation_name", "") == "PutObject":
+                raise FileExistsError(f"{self} exists") from None
             if code == "InvalidRange":
                 raise EOFError from None
             raise StorageError(

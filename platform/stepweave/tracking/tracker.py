@@ -38,7 +38,7 @@ class Run:
 
     @property
     def kind(self) -> str:
-        """study, trial, preparation or tagger."""
+        """study, trial, preparation, tagger or judging."""
         return self.tags.get(KIND, "")
 
     @property

@@ -1,0 +1,26 @@
+"""Draw a corpus's merging trees in the browser."""
+
+import argparse
+
+from stepweave.cli.options import add_workspace
+from stepweave.cli.serving import add_listening, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("corpus", metavar="CORPUS", help="the folder that holds procedures.jsonl")
+    parser.add_argument(
+        "--suggest",
+        metavar="rules|RUN",
+        help="start from trees derived from the text, or from a model's, the least sure first",
+    )
+    add_listening(parser, 8600)
+    add_workspace(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from stepweave.jobs.annotating import annotate
+    from stepweave.web.server import Server
+
+    with Server(arguments.host, arguments.port) as server:
+        annotate(arguments.corpus, server, say, suggest=arguments.suggest, workspace=arguments.workspace)
+    return 0

@@ -1,0 +1,39 @@
+"""Let people compare two runs' texts in the browser, blind, and report whose they prefer."""
+
+import argparse
+
+from stepweave.cli.options import add_workspace
+from stepweave.cli.serving import add_listening, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", metavar="RUN", nargs=2, help="a trial's run id, or a study's for its best")
+    parser.add_argument("--overall", action="store_true", help="ask for one preference, not three criteria")
+    parser.add_argument("--pairs", metavar="N", type=int, default=120, help="for each judge; by default 120")
+    parser.add_argument("--report", action="store_true", help="report the judgments so far; serve nothing")
+    add_listening(parser, 8601)
+    add_workspace(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from stepweave.cli.output import print_table
+    from stepweave.jobs.judging import Judging
+    from stepweave.web.server import Server
+
+    judging = Judging(arguments.runs, arguments.overall, arguments.pairs, arguments.workspace)
+    if arguments.report:
+        judging.require_judgments()
+    else:
+        with Server(arguments.host, arguments.port) as server:
+            judging.serve(server, say)
+    if not (published := judging.publish()):
+        say("No pair has been judged yet.")
+        return 0
+    table = published.table
+    say(f"\n{table.caption}\n")
+    rows = [
+        [row.label, *(f"{cell.text} {cell.interval}".strip() for cell in row.cells)] for row in table.rows
+    ]
+    print_table([table.corner, *table.header], rows)
+    say(f"\nReport: {published.page}\nMLflow run: {published.run_id}")
+    return 0

@@ -1,0 +1,53 @@
+"""`annotate`: serves a corpus to the people who draw its trees."""
+
+import os
+from collections.abc import Callable
+
+from stepweave.corpus.annotations import annotations_of
+from stepweave.corpus.derivation import derive_tree
+from stepweave.corpus.reader import read_procedures
+from stepweave.corpus.records import Procedure
+from stepweave.errors import InputError
+from stepweave.storage import DiskLocation, Location
+from stepweave.web.annotate import annotate_app
+from stepweave.web.desk import Desk, Suggestion, has_persons_tree
+from stepweave.web.server import Server
+
+
+def annotate(
+    corpus: str, server: Server, say: Callable[[str], None], *, suggest: str | None, workspace: str | None
+) -> None:
+    """Returns on Ctrl-C. `suggest` is `rules`, or the run whose trees to start from."""
+    folder = Location.parse(corpus)
+    procedures = list(read_procedures(folder, original=True))
+    saves = annotations_of(folder).folder
+    _require_writable(saves if saves.exists() else folder)
+    if suggest is None:
+        desk = Desk(folder, procedures, None)
+    elif suggest == "rules":
+        desk = Desk(folder, procedures, lambda procedure: Suggestion(derive_tree(procedure), "rules"))
+    else:
+        desk = _least_sure_first(folder, procedures, suggest, workspace)
+    say(f"Annotate at {server.url}  (Ctrl-C stops it)\nEach tree is saved at once in {saves}")
+    server.run(annotate_app(desk))
+
+
+def _least_sure_first(corpus: Location, procedures: list[Procedure], run: str, workspace: str | None) -> Desk:
+    from stepweave.jobs.suggesting import suggest_trees  # loads torch
+
+    waiting = [each for each in procedures if not has_persons_tree(each)]
+    trees = suggest_trees(run, workspace, corpus, waiting)
+    suggestions = {
+        each.id: Suggestion(tree, f"run {run}", confidence)
+        for each, (tree, confidence) in zip(waiting, trees, strict=True)
+    }
+    waiting.sort(key=lambda each: suggestions[each.id].confidence or 0)
+    return Desk(corpus, [*waiting, *filter(has_persons_tree, procedures)], lambda each: suggestions[each.id])
+
+
+def _require_writable(folder: Location) -> None:
+    if isinstance(folder, DiskLocation) and not (folder.is_folder() and os.access(folder.path, os.W_OK)):
+        raise InputError(
+            f"{folder} is not a folder that you can write in, and the trees are saved there. "
+            "Change that, or annotate a copy of the corpus."
+        )

@@ -1,0 +1,113 @@
+"""`judge`: serves two runs' texts to judges, and publishes what they chose."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from stepweave.digests import digest
+from stepweave.errors import InputError, JobError
+from stepweave.jobs.finding import find_trial
+from stepweave.jobs.pairing import Pairing
+from stepweave.reports.document import Table
+from stepweave.reports.labels import count
+from stepweave.reports.poll import CRITERIA, Ballot, Poll
+from stepweave.reports.poll_report import preference_table, write_poll_report
+from stepweave.storage import Location
+from stepweave.studies.trial_runs import provenance
+from stepweave.tracking.tracker import KIND, Tracker
+from stepweave.web.judge import judge_app
+from stepweave.web.rounds import Round
+from stepweave.web.server import Server
+from stepweave.workspace import Workspace
+
+_PUBLISHED = "stepweave.judgments"  # a tag: the digest of the figures that the run holds
+
+
+@dataclass(frozen=True)
+class Published:
+    table: Table
+    page: Location
+    run_id: str
+
+
+class Judging:
+    def __init__(self, runs: Sequence[str], overall: bool, pairs: int, workspace: str | None) -> None:
+        if pairs < 1:
+            raise InputError(f"--pairs is {pairs}. Give 1 or more.")
+        self._size, self._workspace, self._publishing = pairs, Workspace.locate(workspace), threading.Lock()
+        with Tracker(self._workspace) as tracker:
+            found = [find_trial(tracker, self._workspace, run) for run in runs]
+        trials = {run.id: trial for run, trial in found}
+        if len(trials) < 2:
+            raise InputError(f"{' and '.join(runs)} are the same run. Give two different ones.")
+        self._pairing, self._tags = Pairing(trials), provenance(found[0][1].prepared)
+        criteria = [each for each in CRITERIA if (each == "overall") == overall]
+        # With the texts in its name, a judgment can never be counted for a text that its judge did not see.
+        self._key = digest(self._pairing.texts, criteria)
+        self._round = Round(self._workspace.judgments(self._key), list(trials), criteria)
+
+    def serve(self, server: Server, say: Callable[[str], None]) -> None:
+        """Returns on Ctrl-C."""
+        pairs = self._pairing.sample(self._size)
+        say(f"Judge {count(len(pairs), 'pair')} at {server.url}  (Ctrl-C stops it, and writes the report)")
+        server.run(judge_app(self._round, pairs, self._publish_meanwhile))
+
+    def require_judgments(self) -> None:
+        if not self._round.store.newest():
+            raise InputError(
+                "Nobody has judged these two runs yet. Leave out --report to start, or give --overall "
+                "if and only if the judges had it."
+            )
+
+    def publish(self) -> Published | None:
+        """Brings the report and MLflow up to date from the workspace."""
+        with self._publishing:
+            if not (saves := sorted(self._round.store.newest().values(), key=lambda save: save.at)):
+                return None
+            first, second = self._round.runs
+            outcome = {first: "first", second: "second", "tie": "tie"}
+            spelling = {save.by.casefold(): save.by for save in reversed(saves)}
+            ballots = [
+                Ballot(
+                    save.content.id,
+                    spelling[save.by.casefold()],
+                    save.at,
+                    outcome[save.content.shown_as_a],
+                    {criterion: outcome[run] for criterion, run in save.content.choices.items()},
+                )
+                for save in saves
+            ]
+            poll = Poll(
+                names=(self._pairing.name(first), self._pairing.name(second)),
+                corpus=self._pairing.snapshot.corpus.name,
+                synthetic=self._pairing.snapshot.synthetic,
+                criteria=self._round.criteria,
+                ballots=ballots,
+                lengths={id_: self._pairing.length(id_) for id_ in {ballot.id for ballot in ballots}},
+            )
+            page = write_poll_report(poll, folder := self._workspace.report(f"judging-{self._key[:8]}"))
+            return Published(preference_table(poll, "all"), page, self._record(poll, folder))
+
+    def _record(self, poll: Poll, report: Location) -> str:
+        key, state = digest("judging", self._key), digest([vars(ballot) for ballot in poll.ballots])
+        params = dict(
+            zip(("first", "second"), self._round.runs, strict=True), criteria=" ".join(poll.criteria)
+        )
+        with Tracker(self._workspace) as tracker:
+            run = tracker.open(key, " vs ".join(poll.names), params, {KIND: "judging", **self._tags})
+            if run.tags.get(_PUBLISHED) != state:
+                # MLflow shows a metric's value at its highest step, so each state gets the next.
+                step = int(run.metrics.get("reports", 0)) + 1
+                tracker.log_curves(run.id, {step: poll.figures() | {"reports": step}})
+                for file in report.children():
+                    tracker.attach(run.id, file, "report")
+                tracker.tag(run.id, {_PUBLISHED: state})
+            tracker.close(run.id, "finished")
+        return run.id
+
+    def _publish_meanwhile(self) -> None:
+        try:
+            self.publish()
+        except (InputError, JobError, OSError) as error:
+            logging.getLogger("stepweave").warning("The judgments are saved, but not reported: %s", error)

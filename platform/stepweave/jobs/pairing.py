@@ -1,0 +1,91 @@
+"""The test procedures that two runs both wrote for, as pairs to judge."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+
+from stepweave.corpus.photos import BadFile
+from stepweave.corpus.problems import quote
+from stepweave.corpus.tokenizers import tokenizer_for
+from stepweave.digests import digest
+from stepweave.errors import InputError
+from stepweave.evaluation.predictions import read_predictions
+from stepweave.features.snapshot import Entry
+from stepweave.jobs.result import announce
+from stepweave.settings.schema import describe
+from stepweave.training.trial import TEST, Trial
+from stepweave.web.rounds import Pair
+
+_DIFFERENCES_NAMED = 2
+
+
+class Pairing:
+    def __init__(self, trials: Mapping[str, Trial]) -> None:
+        """`trials` are two, by run id."""
+        self._trials = trials
+        first, second = trials.values()
+        self.snapshot, self._tokenizer = first.prepared.snapshot, first.settings.tokenizer
+        self.texts = {run: _texts(run, trial) for run, trial in trials.items()}
+        ours, theirs = _entries(first), _entries(second)
+        self._entries = {
+            id_: e for id_, e in ours.items() if id_ in theirs and e.photos == theirs[id_].photos
+        }
+        if not self._entries:
+            raise InputError(
+                f"Runs {' and '.join(trials)} share no test procedure with the same photos. "
+                "Give two runs on one corpus."
+            )
+        if left_out := len(ours.keys() | theirs.keys()) - len(self._entries):
+            announce([f"The runs' test splits differ. Procedures left out for that: {left_out:,}."])
+
+    def sample(self, size: int) -> list[Pair]:
+        """By a hash of the id: the same for any two runs, and a larger sample starts with a smaller one."""
+        ids = sorted(self._entries, key=lambda id_: digest("judge", id_))[:size]
+        return self.snapshot.photo_folder.map(self._pair, ids)
+
+    def length(self, id_: str) -> tuple[int, int]:
+        """Steps and words of the reference, on which neither run has any bearing."""
+        procedure = self._entries[id_].procedure
+        split = tokenizer_for(self._tokenizer, procedure.language).split
+        return len(procedure.steps), sum(len(split(step.text)) for step in procedure.steps)
+
+    def name(self, run: str) -> str:
+        """The model, and the first settings that tell it from the other."""
+        first, second = (asdict(trial.settings) for trial in self._trials.values())
+        differing = [
+            key for key in first if first[key] != second[key] and None not in (first[key], second[key])
+        ]
+        others = [key for key in differing if key not in ("model", "variant")][:_DIFFERENCES_NAMED]
+        settings = asdict(self._trials[run].settings)
+        return f"{describe({key: settings[key] for key in ('model', 'variant', *others)})} (run {run[:8]})"
+
+    def _pair(self, id_: str) -> Pair:
+        procedure, names = self._entries[id_].procedure, self._entries[id_].photos
+        photos = [
+            partial(self.snapshot.read_photo, step.image, name) if step.image and name else None
+            for step, name in zip(procedure.steps, names, strict=True)
+        ]
+        try:
+            for read in filter(None, photos):
+                read()
+        except BadFile:
+            raise InputError(
+                f"{self.snapshot.photo_folder} no longer has the photos that the runs saw for {quote(id_)}. "
+                "Put the corpus back there: judges must see the same ones."
+            ) from None
+        # A model stops at its `max_steps`, and has written nothing for the steps past it.
+        texts = {run: [*each[id_], *[""] * len(photos)][: len(photos)] for run, each in self.texts.items()}
+        return Pair(id_, texts, photos, procedure.materials, procedure.language)
+
+
+def _entries(trial: Trial) -> dict[str, Entry]:
+    return {e.procedure.id: e for e in trial.prepared.snapshot.entries(trial.prepared.workspace, "test")}
+
+
+def _texts(run: str, trial: Trial) -> dict[str, tuple[str, ...]]:
+    if not (file := trial.predictions(TEST)).exists():
+        raise InputError(f"Run {run} has no test predictions at {file}. Run its job again to restore them.")
+    texts = {each.id: each.steps or () for each in read_predictions(file)}
+    if not any(texts.values()):
+        raise InputError(f"Run {run} is of a model that writes no text. Give two runs that do.")
+    return texts

@@ -1,0 +1,91 @@
+"""A round of blind judging: who sees which pair when and which way round, and what they chose."""
+
+import hmac
+import json
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from stepweave.errors import InputError
+from stepweave.storage import Location
+from stepweave.storage.revisions import Outdated, Revision, Revisions
+from stepweave.web.server import Refused
+
+Side = Literal["a", "tie", "b"]
+
+_FORMAT = 1
+_BLOCK = 10  # judges go through the same blocks of pairs, so those who stop early still overlap
+
+
+@dataclass(frozen=True)
+class Pair:
+    id: str
+    texts: Mapping[str, Sequence[str]]  # by run id
+    photos: Sequence[Callable[[], bytes] | None]
+    materials: Sequence[str] = ()
+    language: str | None = None
+
+
+@dataclass(frozen=True)
+class Judgment:
+    id: str
+    shown_as_a: str  # a run id
+    choices: dict[str, str]  # by criterion: a run id, or "tie"
+
+
+class Round:
+    def __init__(self, folder: Location, runs: Sequence[str], criteria: Sequence[str]) -> None:
+        """Whoever opens it first draws the secret, and settles which run reports call the first."""
+        self.criteria, self.store = criteria, Revisions(folder, Judgment)
+        file = folder / "round.json"
+        new = {"version": _FORMAT, "runs": runs, "criteria": criteria, "secret": secrets.token_hex(32)}
+        with suppress(FileExistsError):
+            file.create(json.dumps(new).encode())
+        try:
+            stored = file.read_json()
+            if stored["version"] > _FORMAT:
+                raise InputError(f"{file} was made by a newer Stepweave. Upgrade to read it.")
+            (first, second), self._secret = stored["runs"], bytes.fromhex(stored["secret"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{file} is damaged. Restore it, as it tells who has judged what.") from None
+        self.runs: tuple[str, str] = (first, second)
+
+    def pair_key(self, pair: Pair) -> str:
+        return self._draw("pair", pair.id)
+
+    def order(self, pairs: Sequence[Pair], judge: str) -> list[Pair]:
+        blocks = (pairs[start : start + _BLOCK] for start in range(0, len(pairs), _BLOCK))
+        return [
+            pair
+            for block in blocks
+            for pair in sorted(block, key=lambda pair: self._draw("order", judge.casefold(), pair.id))
+        ]
+
+    def sides(self, pair: Pair, judge: str) -> dict[Side, str]:
+        is_swapped = int(self._draw("sides", judge.casefold(), pair.id), 16) % 2
+        return {"a": self.runs[is_swapped], "tie": "tie", "b": self.runs[1 - is_swapped]}
+
+    def judged(self, pairs: Sequence[Pair], judge: str) -> list[Revision[Judgment] | None]:
+        saves = self.store.newest()
+        return [saves.get(self._save_key(pair, judge)) for pair in pairs]
+
+    def save(self, pair: Pair, judge: str, choices: Mapping[str, Side], revision: int) -> None:
+        if set(choices) != set(self.criteria):
+            raise Refused(422, "Answer every question.")
+        sides = self.sides(pair, judge)
+        judgment = Judgment(pair.id, sides["a"], {each: sides[choices[each]] for each in self.criteria})
+        try:
+            self.store.add(self._save_key(pair, judge), judgment, by=judge, after=revision)
+        except Outdated:
+            raise Refused(
+                409, "This pair was judged under your name in another tab. That answer is shown."
+            ) from None
+
+    def _save_key(self, pair: Pair, judge: str) -> str:
+        return self._draw("save", judge.casefold(), pair.id)
+
+    def _draw(self, *about: str) -> str:
+        """Random to whoever lacks the secret, and the same after every restart."""
+        return hmac.new(self._secret, json.dumps(about).encode(), "sha256").hexdigest()[:24]
