@@ -1,0 +1,102 @@
+"""A folder that a user named. Whatever its files say and its links point to, nothing else is read."""
+
+import os
+import posixpath
+import unicodedata
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from natsort import natsort_keygen, ns
+
+from stepweave.corpus.importers.report import Report
+
+PHOTO_SUFFIXES = frozenset(
+    (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".ppm")
+)
+_LITTER = (".", "~$", "__MACOSX", "node_modules")
+_LISTINGS_KEPT = 64
+_by_number = natsort_keygen(alg=ns.IGNORECASE)  # 9.jpg before 10.jpg
+
+
+class Outside(Exception):
+    """A path that leads out of its folder."""
+
+
+class Folder:
+    def __init__(self, root: Path, without: Path | None = None) -> None:
+        self.root = root.resolve()
+        self._without = without
+        self._listing = lru_cache(_LISTINGS_KEPT)(_listing)
+
+    def holds(self, path: Path) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self.root)
+
+    def walk(self, report: Report | None = None) -> Iterator[Path]:
+        waiting = [self.root]
+        while waiting:
+            files, folders = self.contents(waiting.pop(), report)
+            yield from files
+            waiting += reversed(folders)
+
+    def contents(self, folder: Path, report: Report | None = None) -> tuple[list[Path], list[Path]]:
+        """Its regular files and its folders, in the order that a person would count them."""
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: (_by_number(entry.name), entry.name))
+        files, folders = [], []
+        for entry in entries:
+            path = folder / entry.name
+            if entry.name.startswith(_LITTER) or path == self._without:
+                continue
+            if entry.is_symlink() and not self.holds(path):
+                if report:
+                    report.skip("file", "a link that leads out of SOURCE", str(path.relative_to(self.root)))
+            elif entry.is_dir(follow_symlinks=False):
+                folders.append(path)
+            elif _is_file(path):
+                files.append(path)
+        return files, folders
+
+    def find(self, start: Path, written: str) -> Path | None:
+        """The file at a path as someone on Windows or a Mac wrote it, where case and accents are loose."""
+        path = Path(posixpath.normpath(posixpath.join(start, written.replace("\\", "/"))))
+        if not path.is_relative_to(self.root):
+            raise Outside
+        if not _is_file(path):
+            parts, path = path.relative_to(self.root).parts, self.root
+            for part in parts:
+                if (name := self._listing(path).get(_loose(part))) is None:
+                    return None
+                path /= name
+        if not self.holds(path):
+            raise Outside
+        return path if _is_file(path) else None
+
+    def named(self, stem: str, suffix: str | None = None) -> Path | None:
+        """The photo, or the file with that suffix, that has this name in any folder."""
+        found = self._names.get(stem + (suffix or ""))
+        return None if found is None else self.root / found
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        names: dict[str, str] = {}
+        for file in self.walk():
+            if (suffix := file.suffix.lower()) in PHOTO_SUFFIXES or suffix == ".npy":
+                key = file.stem + suffix * (suffix == ".npy")
+                names.setdefault(key, str(file.relative_to(self.root)))
+        return names
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  (Path's raises on a name that is too long)
+
+
+def _loose(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _listing(folder: Path) -> dict[str, str]:
+    try:
+        return {_loose(child.name): child.name for child in sorted(folder.iterdir())}
+    except OSError:
+        return {}

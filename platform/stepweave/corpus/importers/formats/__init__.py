@@ -1,0 +1,118 @@
+"""The formats, a module each, and which of them a source has."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+from stepweave.corpus.importers.draft import Draft, Unreadable
+from stepweave.corpus.importers.formats import (
+    corpus,
+    folders,
+    markdown,
+    myfixit,
+    recipeqa,
+    schema_org,
+    table,
+    vist,
+)
+from stepweave.corpus.importers.source import Source
+from stepweave.corpus.records import PROCEDURES_FILE
+from stepweave.errors import InputError
+
+_FILES_LOOKED_AT = 2_000
+
+
+class Format(Protocol):
+    SUFFIXES: tuple[str, ...]
+    IS_DATA_SET: bool  # a file holds many procedures, so a broken one stops the import and is not skipped
+
+    def claims(self, source: Source, file: Path) -> bool: ...
+
+    def read(self, source: Source, file: Path) -> Iterator[Draft]: ...
+
+
+# A file belongs to the first that claims it.
+FORMATS: dict[str, Format] = {
+    "vist": vist,
+    "recipeqa": recipeqa,
+    "myfixit": myfixit,
+    "schema-org": schema_org,
+    "corpus": corpus,
+    "table": table,
+    "folders": folders,
+    "markdown": markdown,
+}
+_SUFFIXES = {suffix for each in FORMATS.values() for suffix in each.SUFFIXES}
+CHOICES = ", ".join(FORMATS)
+
+
+def detect(source: Source) -> str:
+    if source.file:
+        return _format_of_one(source, source.file)
+    if (source.folder.root / PROCEDURES_FILE).is_file():
+        return "corpus"
+    files = list(islice((f for f in source.folder.walk() if f.suffix.lower() in _SUFFIXES), _FILES_LOOKED_AT))
+    found = defaultdict(list)
+    for file in files:
+        if name := _claimant(source, file):
+            found[name].append(file)
+    if len(found) > 1 and all(file.stem.lower() == "readme" for file in found.get("markdown", ())):
+        found.pop("markdown", None)
+    if len(found) > 1:
+        seen = ", ".join(f"{name} ({source.name(claimed[0])})" for name, claimed in found.items())
+        raise Unreadable(f"it holds files of several formats: {seen}. Choose one with --format.")
+    if not found:
+        raise Unreadable(
+            f"it holds no file in a known format ({CHOICES}). To learn why, import one file alone."
+        )
+    return next(iter(found))
+
+
+def drafts(source: Source, name: str) -> Iterator[Draft]:
+    reader = FORMATS[name]
+    for file in _files(source, name):
+        try:
+            found = 0
+            for found, draft in enumerate(reader.read(source, file), start=1):  # noqa: B007
+                yield draft
+            if not found and reader.IS_DATA_SET:
+                source.report.skip("file", f"it has no procedure in the format {name}", source.name(file))
+        except (Unreadable, PermissionError) as error:
+            if reader.IS_DATA_SET:
+                raise InputError(f"{source.name(file)}: {error}") from None
+            source.report.skip("file", "it cannot be read", source.name(file), error)
+
+
+def _files(source: Source, name: str) -> Iterator[Path]:
+    reader, own_file = FORMATS[name], source.folder.root / PROCEDURES_FILE
+    if source.file:
+        yield source.file
+    elif name == "corpus" and own_file.is_file() and source.folder.holds(own_file):
+        yield own_file
+    else:
+        for file in source.folder.walk(source.report):
+            if file.suffix.lower() not in reader.SUFFIXES:
+                continue
+            if not reader.IS_DATA_SET or reader.claims(source, file):
+                yield file
+            else:
+                source.report.skip("file", f"it is not in the format {name}", source.name(file))
+
+
+def _claimant(source: Source, file: Path) -> str | None:
+    return next((name for name in _by_suffix(file) if FORMATS[name].claims(source, file)), None)
+
+
+def _by_suffix(file: Path) -> list[str]:
+    return [name for name, each in FORMATS.items() if file.suffix.lower() in each.SUFFIXES]
+
+
+def _format_of_one(source: Source, file: Path) -> str:
+    if name := _claimant(source, file):
+        return name
+    # Where the suffix leaves one format, its reader can say best what the file lacks.
+    if len(candidates := _by_suffix(file)) == 1:
+        return candidates[0]
+    raise Unreadable(f"its format is not recognised. Name it with --format: {CHOICES}.")

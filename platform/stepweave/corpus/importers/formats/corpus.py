@@ -1,0 +1,28 @@
+"""Stepweave's own format, to filter a corpus, add trees to it, or fetch the photos that it names by URL."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from stepweave.corpus.importers.draft import Draft
+from stepweave.corpus.importers.json_files import objects, values
+from stepweave.corpus.importers.source import Source
+
+SUFFIXES: tuple[str, ...] = (".jsonl", ".ndjson", ".json")
+IS_DATA_SET = True
+_STEPS = re.compile(r'"steps"\s*:\s*\[\s*\{')
+
+
+def claims(source: Source, file: Path) -> bool:
+    return _STEPS.search(source.head(file)) is not None
+
+
+def read(source: Source, file: Path) -> Iterator[Draft]:
+    for place, record in values(source, file):
+        if not isinstance(record, dict):
+            source.report.skip("procedure", 'it is no object with "id" and "steps"', place)
+            continue
+        for step in objects(record.get("steps")):
+            if step.get("image_url") and not (step.get("image") or step.get("features")):
+                step["image"] = step.pop("image_url")
+        yield Draft(record, file, place)

@@ -1,0 +1,102 @@
+"""A folder for each procedure, with a numbered text file for each step and a photo of the same number."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from stepweave.corpus.importers.draft import Draft, Unreadable
+from stepweave.corpus.importers.folder import PHOTO_SUFFIXES
+from stepweave.corpus.importers.source import Source
+from stepweave.corpus.importers.texts import tidy
+
+SUFFIXES: tuple[str, ...] = (".txt",)
+IS_DATA_SET = False
+
+_ALL_STEPS = ("steps", "instructions", "directions")
+_MATERIALS = ("materials", "ingredients")
+_NUMBERED = re.compile(r"(?:step|手順|步骤)?[ _-]*\d+", re.IGNORECASE)
+_BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
+
+_Number = tuple[int, ...]
+
+
+def claims(source: Source, file: Path) -> bool:
+    if file.stem.lower() in _ALL_STEPS or _NUMBERED.fullmatch(file.stem):
+        return True
+    # With no photos beside it, `12_apple_pie.txt` is more likely a whole recipe than a step.
+    return bool(_number(file) and _photos(source, file.parent))
+
+
+def read(source: Source, file: Path) -> Iterator[Draft]:
+    if source.file:
+        raise Unreadable(
+            "a text file is one step of a procedure. Give the folder that holds it, or many such."
+        )
+    texts = _step_files(source, file.parent)
+    if file not in texts and file.stem.lower() not in (*_MATERIALS, "title"):
+        source.report.skip("file", "its name is not that of a step", source.name(file))
+    if not texts or file != texts[0]:  # The first speaks for its folder.
+        return
+    folder = file.parent
+    others = {each.stem.lower(): each for each in _files(source, folder) if each.suffix.lower() in SUFFIXES}
+    name = source.name(folder) if folder != source.folder.root else folder.name
+    record = {
+        "id": name,
+        "title": tidy(source.text(others["title"])) if "title" in others else None,
+        "split": source.split_of(folder.parent) if folder != source.folder.root else None,
+        "materials": [line for stem in _MATERIALS if stem in others for line in _lines(source, others[stem])],
+        "steps": list(_steps(source, texts, _photos(source, folder))),
+    }
+    yield Draft(record, file, name)
+
+
+def _steps(source: Source, files: list[Path], photos: list[Path]) -> Iterator[dict[str, str | None]]:
+    if _number(files[0]):
+        texts = {_number(file): tidy(source.text(file)) for file in files}
+        if len(texts) < len(files):
+            raise Unreadable("two text files in its folder have the same number. Renumber them.")
+    else:
+        lines = _lines(source, files[0])
+        # Lines count from 1. With a photo for each line, the photos may have any numbers, as a camera's do.
+        numbers = sorted(set(map(_number, photos)))
+        is_paired = len(numbers) == len(lines) and all(len(number) == 1 for number in numbers)
+        texts = dict(zip(numbers if is_paired else [(n + 1,) for n in range(len(lines))], lines, strict=True))
+    chosen: dict[_Number, str] = {}
+    for photo in photos:  # 2.jpg, 2_1.jpg and 2b.jpg all belong to step 2.
+        number = _number(photo)
+        step = next((number[:size] for size in range(len(number), 0, -1) if number[:size] in texts), None)
+        if step is None:
+            source.report.skip("photo", "no text has its number", source.name(photo))
+        else:
+            chosen.setdefault(step, photo.name)
+    for number in sorted(texts):
+        yield {"text": texts[number], "image": chosen.get(number)}
+
+
+def _lines(source: Source, file: Path) -> list[str]:
+    return [_BULLET.sub("", line) for line in map(tidy, source.text(file).splitlines()) if line]
+
+
+def _number(file: Path) -> _Number:
+    """That of `3_bake_20_minutes` is 3, and that of `tea2_step3` is (2, 3)."""
+    leading = re.match(r"(?:step)?[ _-]*\d+(?:[ _.-]\d+)*", file.stem, re.IGNORECASE)
+    return tuple(map(int, re.findall(r"\d+", leading[0] if leading else file.stem)))
+
+
+@lru_cache(1)
+def _step_files(source: Source, folder: Path) -> list[Path]:
+    texts = [file for file in _files(source, folder) if file.suffix.lower() in SUFFIXES]
+    numbered = [file for file in texts if _number(file) and claims(source, file)]
+    return numbered or [file for file in texts if file.stem.lower() in _ALL_STEPS][:1]
+
+
+@lru_cache(1)
+def _photos(source: Source, folder: Path) -> list[Path]:
+    photos = (file for file in _files(source, folder) if file.suffix.lower() in PHOTO_SUFFIXES)
+    return sorted(filter(_number, photos), key=lambda photo: (_number(photo), len(photo.stem), photo.name))
+
+
+@lru_cache(1)
+def _files(source: Source, folder: Path) -> list[Path]:
+    return source.folder.contents(folder)[0]

@@ -1,0 +1,163 @@
+"""A Markdown guide: one procedure, whose steps are told apart by its numbers and its photos."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote
+
+from stepweave.corpus.importers.draft import Draft
+from stepweave.corpus.importers.formats.headings import Role, role_of
+from stepweave.corpus.importers.formats.outline import Block, Section, outline
+from stepweave.corpus.importers.source import Source
+from stepweave.corpus.importers.texts import paragraph, tidy
+from stepweave.corpus.languages import language_code
+from stepweave.corpus.problems import quote
+
+SUFFIXES: tuple[str, ...] = (".md", ".markdown")
+IS_DATA_SET = False
+
+_PHOTO_OR_NUMBER = re.compile(r"!\[|<img|^\d+[.)] ", re.MULTILINE)
+_NAME_COLUMN = re.compile(r"name|part|item|ingredient|material|tool|component|名|部品|材料", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=[\w)]{5})\. (?=[A-Z])|。")
+_LONGEST_NAME = 60  # characters
+
+
+@dataclass
+class _Step:
+    texts: list[str] = field(default_factory=list)
+    photo: str | None = None
+    is_numbered: bool = False
+
+    @property
+    def is_marked(self) -> bool:
+        """Its author set it apart as a step."""
+        return bool(self.texts) and (self.is_numbered or self.photo is not None)
+
+
+def claims(source: Source, file: Path) -> bool:
+    return _PHOTO_OR_NUMBER.search(source.head(file)) is not None
+
+
+def read(source: Source, file: Path) -> Iterator[Draft]:
+    front, sections = outline(source.text(file))
+    first = sections[1] if len(sections) > 1 else None
+    title = first if first and first.level == 1 and role_of(first.heading) not in ("step", "method") else None
+    parts = list(_with_roles(sections, title))
+    # Paragraphs are taken for steps only in a guide that shows them in no better way.
+    found = _steps_by_section(parts, title, by_paragraph=False) or _steps_by_section(parts, title, True)
+    if not found:
+        source.report.skip("file", "it has neither numbered steps nor text with photos", source.name(file))
+        return
+    steps = [step for section in found.values() for step in section if step.texts]
+    for index, (section, role) in enumerate(parts):
+        if section.blocks and not found.get(index) and role != "materials":
+            place = f"{source.name(file)}, {quote(section.heading)}"
+            source.report.skip("section", "it introduces or follows the steps, or is an aside", place)
+    materials = (
+        name for section, role in parts if role == "materials" for name in _materials(section.blocks)
+    )
+    tag = tidy(front.get("lang") or front.get("language"))
+    record = {
+        "id": source.id_of(file),
+        "title": tidy(front.get("title")) or (title and title.heading),
+        "language": tag if language_code(tag) else None,
+        "materials": list(dict.fromkeys(filter(None, materials))),
+        "steps": [{"text": paragraph(step.texts), "image": _path(step.photo)} for step in steps],
+    }
+    yield Draft(record, file, source.name(file))
+
+
+def _path(link: str | None) -> str | None:
+    return link if link is None or "//" in link else unquote(re.split("[?#]", link)[0])
+
+
+def _with_roles(sections: list[Section], title: Section | None) -> Iterator[tuple[Section, Role | None]]:
+    """A heading that says nothing has the role of the one above it."""
+    above: list[tuple[int, Role | None]] = []
+    for section in sections:
+        above = [(level, role) for level, role in above if 0 < level < section.level]
+        role = None if section is title else role_of(section.heading) or (above[-1][1] if above else None)
+        kinds = {block.kind for block in section.blocks}
+        # Materials come as a list or a table.
+        if role == "materials" and not role_of(section.heading) and not kinds & {"bullet", "row"}:
+            role = None
+        above.append((section.level, None if role == "step" else role))
+        yield section, role
+
+
+def _steps_by_section(
+    parts: list[tuple[Section, Role | None]], title: Section | None, by_paragraph: bool
+) -> dict[int, list[_Step]]:
+    """From the first section with a marked step to the last."""
+    body = {index: part for index, part in enumerate(parts) if part[1] not in ("materials", "aside")}
+    usual = sum(_photo_position(section.blocks) for section, _ in body.values())
+    found = {
+        index: _steps(section, role, (_photo_position(section.blocks) or usual) > 0, by_paragraph)
+        for index, (section, role) in body.items()
+    }
+    marked = [index for index, steps in found.items() if any(step.is_marked for step in steps)]
+    # One photo with its text, under the title or above the materials, shows the result and is no step.
+    opening = next((index for index, part in enumerate(parts) if part[1] == "materials"), 1 if title else 0)
+    while len(marked) > 1 and marked[0] <= opening and len(first := found[marked[0]]) == 1:
+        if first[0].is_numbered:
+            break
+        del marked[0]
+    return {index: steps for index, steps in found.items() if marked and marked[0] <= index <= marked[-1]}
+
+
+def _photo_position(blocks: list[Block]) -> int:
+    """1 where photos stand above their text, -1 where below, and 0 where the section does not show it."""
+    return (blocks[0].kind == "photo") - (blocks[-1].kind == "photo") if blocks else 0
+
+
+def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph: bool) -> list[_Step]:
+    blocks = [block for block in section.blocks if block.kind != "row"]
+    kinds = {block.kind for block in blocks}
+    if role == "step":
+        texts = [block.text for block in blocks if block.kind != "photo"] or [section.heading] * bool(blocks)
+        return [_Step(texts, next((block.text for block in blocks if block.kind == "photo"), None), True)]
+    counted = "numbered"
+    if role == "method" and counted not in kinds:  # Under "Method", bullets or paragraphs stand for numbers.
+        counted = "text" if by_paragraph else "bullet"
+    steps = [_Step()]
+    was_in_item = False
+    for block in blocks:
+        step = steps[-1]
+        if block.kind == "photo":
+            if photo_first and step.is_marked and not block.in_item:
+                steps.append(step := _Step())
+            step.photo = step.photo or block.text
+            continue
+        is_done = step.photo is not None and not photo_first and not (block.in_item and step.is_numbered)
+        is_done |= was_in_item and step.is_numbered and not block.in_item and step.photo is not None
+        if step.texts and (is_done or (block.kind == counted and (step.is_numbered or not step.photo))):
+            steps.append(step := _Step())
+        step.texts.append(block.text)
+        step.is_numbered |= block.kind == counted
+        was_in_item = block.in_item
+    return _without_loose_text(steps)
+
+
+def _without_loose_text(steps: list[_Step]) -> list[_Step]:
+    """Text with no photo and no number joins the step before it or, if it leads a list in, is left out."""
+    kept: list[_Step] = []
+    for step in steps:
+        if step.is_marked:
+            kept.append(step)
+        elif kept:
+            kept[-1].texts += step.texts
+    return kept or steps
+
+
+def _materials(blocks: list[Block]) -> Iterator[str]:
+    column = None
+    for block in blocks:
+        if block.kind in ("bullet", "numbered"):
+            is_explained = block.cells and len(block.text) > _LONGEST_NAME
+            yield block.cells[0] if is_explained else _SENTENCE_END.split(block.text)[0]
+        elif block.kind == "row" and block.text == "header":
+            column = next((at for at, cell in enumerate(block.cells) if _NAME_COLUMN.search(cell)), None)
+        elif block.kind == "row":
+            names = block.cells if column is None else block.cells[column : column + 1]
+            yield next((name for name in names if any(map(str.isalpha, name))), "")

@@ -1,0 +1,107 @@
+"""A table with a row for each step."""
+
+import ast
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from stepweave.corpus import limits
+from stepweave.corpus.importers.draft import Draft, Unreadable
+from stepweave.corpus.importers.formats import sheets
+from stepweave.corpus.importers.gathering import gathered
+from stepweave.corpus.importers.source import Source
+from stepweave.corpus.importers.texts import position, tidy
+from stepweave.corpus.problems import quote
+from stepweave.corpus.splits import SPLIT_NAMES
+
+SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".xlsx")
+IS_DATA_SET = True
+
+_OF_THE_PROCEDURE = ("title", "split", "group", "language", "domain")
+_NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", r"\n")
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+
+claims = sheets.has_header
+
+
+def read(source: Source, file: Path) -> Iterator[Draft]:
+    for name, rows in gathered(_rows_by_procedure(source, file), source.scratch):
+        place = rows[0]["place"]
+        try:
+            record: dict[str, Any] = {"id": name, **{key: _one_value(rows, key) for key in _OF_THE_PROCEDURE}}
+            rows = _in_order(rows)
+        except Unreadable as fault:
+            source.report.skip("procedure", "its rows do not fit together", place, fault)
+            continue
+        cells = dict.fromkeys(row.get("materials", "") for row in rows)
+        record["materials"] = list(dict.fromkeys(material for cell in cells for material in _materials(cell)))
+        steps = (row for row in rows if row["text"] or row.get("image"))  # Others only list materials.
+        record["steps"] = [{key: row.get(key) for key in ("text", "image", "features")} for row in steps]
+        # A lone test.csv is more often a first try than a test split.
+        record["split"] = record["split"] or (None if source.file else source.split_of(file))
+        yield Draft(record, file, place)
+
+
+def _rows_by_procedure(source: Source, file: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    name = ""
+    for place, cells in sheets.rows(source, file):
+        row = {key: _value(key, cell) for key, cell in cells.items()}
+        written = row.get("id", row.get("title", ""))
+        if _ROUNDED.fullmatch(written):
+            raise Unreadable(
+                f"a spreadsheet has rounded the id at {place} to {written}. Format the column as text."
+            )
+        if not row["text"] and not row.get("materials"):
+            source.report.skip("step", "it has no text", place)
+        elif (
+            name := written or name
+        ):  # An id that is written once, as in merged cells, holds for the rows below.
+            yield name, {**row, "place": place}
+        else:
+            source.report.skip("step", "neither its row nor one above has an id", place)
+
+
+def _value(column: str, cell: str) -> str:
+    text = tidy(cell)
+    if column != "id" and text.lower() in _NO_VALUE:
+        return ""
+    if column == "split":
+        return SPLIT_NAMES.get(text.lower(), text)
+    if column in ("id", "group") and re.fullmatch(r"\d+\.0", text):
+        return text.removesuffix(".0")
+    return cell.strip() if column in ("materials", "image", "features") else text
+
+
+def _one_value(rows: list[dict[str, str]], key: str) -> str | None:
+    found = list(dict.fromkeys(filter(None, (row.get(key) for row in rows))))
+    if len(found) > 1 and key != "title":  # Titles that differ are the steps' own, and no model reads them.
+        raise Unreadable(f"{key} is {quote(found[0])} in one and {quote(found[1])} in another. Keep one.")
+    return found[0] if len(found) == 1 else None
+
+
+def _in_order(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    if not any(row.get("step") for row in rows):
+        return rows
+    numbered: dict[int, dict[str, str]] = {}
+    for row in filter(lambda row: row["text"], rows):
+        if (number := position(row["step"])) is None or number in numbered:
+            raise Unreadable(
+                f"step is {quote(row['step'])} at {row['place']}. Give each a whole number of its own."
+            )
+        numbered[number] = row
+    return [*(row for row in rows if not row["text"]), *(numbered[number] for number in sorted(numbered))]
+
+
+def _materials(cell: str) -> list[str]:
+    if cell.startswith("[") and cell.count("[") < limits.NESTING and len(cell) < limits.TEXT_CHARACTERS:
+        with suppress(
+            ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+        ):  # as pandas writes a list
+            return list(filter(None, map(tidy, ast.literal_eval(cell))))
+    if re.search(r"[;；|、\n]", cell):
+        separator = r"[;；|、\n]"
+    else:  # With amounts, a comma may also start a remark, as in "1 onion, chopped".
+        separator = r",\s+(?=[\d½¼¾])|，" if re.match(r"[\d½¼¾]", cell) else r",(?!\d{3})(?![^()]*\))|，"
+    return list(filter(None, map(tidy, re.split(separator, cell))))

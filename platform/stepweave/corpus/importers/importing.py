@@ -1,0 +1,170 @@
+"""An import from end to end: read, admit, deal, check, publish."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from stepweave.corpus import limits
+from stepweave.corpus.check import check
+from stepweave.corpus.importers import archives, formats
+from stepweave.corpus.importers.admission import Admission
+from stepweave.corpus.importers.dealing import Card, Deck, parse_shares
+from stepweave.corpus.importers.destination import Site, building_site, publish, refuse_if_taken
+from stepweave.corpus.importers.downloads import Downloader
+from stepweave.corpus.importers.draft import Draft, Unreadable
+from stepweave.corpus.importers.encodings import known_encoding
+from stepweave.corpus.importers.folder import Folder
+from stepweave.corpus.importers.photos import Photos
+from stepweave.corpus.importers.report import SKIPPED_FILE, Report, describe
+from stepweave.corpus.importers.source import Source
+from stepweave.corpus.importers.trees import Trees
+from stepweave.corpus.languages import language_code
+from stepweave.corpus.records import PROCEDURES_FILE, Procedure
+from stepweave.corpus.schema import to_record
+from stepweave.errors import InputError
+from stepweave.progress import Progress
+from stepweave.storage import DiskLocation, Location
+
+PathLike = str | os.PathLike[str]
+
+
+def import_corpus(
+    source: PathLike,
+    dest: PathLike,
+    *,
+    format: str | None = None,
+    overwrite: bool = False,
+    photos: PathLike | None = None,
+    features: PathLike | None = None,
+    download: bool = False,
+    trees: PathLike | None = None,
+    tree_splits: str | None = None,
+    language: str | None = None,
+    encoding: str | None = None,
+    normalize_materials: bool = False,
+    all_photos: bool = False,
+    min_steps: int = 0,
+    min_materials: int = 0,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Makes a corpus in `dest`. Returns what `check` finds in it, with the `format` and what was `skipped`.
+
+    The keywords are the flags of `stepweave import`. Its `problems` can only be empty splits.
+    """
+    _refuse_unknown(format, language, encoding)
+    shares = None if tree_splits is None else parse_shares(tree_splits)
+    origin, target, progress = _on_disk(source, "SOURCE"), Location.parse(dest), progress or Progress()
+    tree_file = None if trees is None else _on_disk(trees, "--trees", is_folder=False)
+    elsewhere = None if photos is None else Folder(_on_disk(photos, "--photos", is_folder=True))
+    vectors = None if features is None else Folder(_on_disk(features, "--features", is_folder=True))
+    refuse_if_taken(target, overwrite)
+
+    with building_site(target, resumable=download) as site:
+        with ExitStack() as stack:
+            report = Report(stack.enter_context((site.corpus / SKIPPED_FILE).open("w", encoding="utf-8")))
+            progress.begin(f"Reading {source}")
+            with _blamed_on(origin):
+                files = _opened(origin, target, encoding, report, site)
+                format = format or formats.detect(files)
+            with _blamed_on(tree_file):
+                labels = tree_file and Trees(replace(files, folder=Folder(tree_file.parent), file=tree_file))
+            downloader = stack.enter_context(closing(Downloader())) if download else None
+            store = Photos(files.folder, elsewhere, vectors, downloader, site.store, target)
+            admission = Admission(
+                store, labels, language, normalize_materials, all_photos, min_steps, min_materials, report
+            )
+            deck = _spool(admission.admitted(formats.drafts(files, format)), site, report, progress)
+        if not deck.cards:
+            raise InputError(
+                "\n".join([f"{source} gives no procedure as {format}.", *describe(report.skipped())])
+            )
+        deck.deal(shares, report)
+        _write(deck, site)
+
+        progress.begin("Checking the corpus")
+        result = check(site.corpus)
+        if faults := [problem for problem in result["problems"] if problem["line"] is not None]:
+            name = deck.cards[faults[0]["line"] - 1].id
+            raise InputError(f"{source}: procedure {name!r}: {faults[0]['message']} Nothing was imported.")
+        refuse_if_taken(target, overwrite)
+        publish(site.corpus, target)
+    result["warnings"] += [{"line": None, "message": note} for note in report.notes]
+    return result | {"corpus": str(target), "format": format, "skipped": report.skipped()}
+
+
+def _refuse_unknown(format: str | None, language: str | None, encoding: str | None) -> None:
+    if format is not None and format not in formats.FORMATS:
+        raise InputError(f"--format is {format!r}; give one of {formats.CHOICES}.")
+    if language is not None and not language_code(language):
+        raise InputError(f"--language is {language!r}; give a code such as en, ja or zh-Hans.")
+    if encoding is not None and not known_encoding(encoding):
+        raise InputError(f"--encoding is {encoding!r}; give one such as cp932, cp1252 or gb18030.")
+
+
+def _on_disk(text: PathLike, role: str, is_folder: bool | None = None) -> Path:
+    if "://" in str(text):
+        raise InputError(f"{role} is {text}; give a path on this machine, and copy the files here first.")
+    path = DiskLocation.resolve(text).path
+    if not (path.is_dir() or path.is_file()) or is_folder not in (None, path.is_dir()):
+        kind = {None: "file or folder", True: "folder", False: "file"}[is_folder]
+        raise InputError(f"{role} is {text}, and there is no such {kind}. Correct the path.")
+    return path
+
+
+@contextmanager
+def _blamed_on(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as fault:
+        raise InputError(f"{path}: {fault}") from None
+
+
+def _opened(origin: Path, dest: Location, encoding: str | None, report: Report, site: Site) -> Source:
+    if origin.is_file() and archives.is_archive(origin):
+        origin = archives.unpack(origin, site.scratch / "unpacked", encoding, report)
+    file = origin if origin.is_file() else None
+    folder = Folder(
+        origin.parent if file else origin, without=dest.path if isinstance(dest, DiskLocation) else None
+    )
+    return Source(folder, file, encoding, report, site.scratch)
+
+
+def _spool(
+    admitted: Iterable[tuple[Draft, Procedure]], site: Site, report: Report, progress: Progress
+) -> Deck:
+    """A procedure's group and split may hang on the last one read, so its line waits on disk."""
+    deck = Deck()
+    with (site.scratch / PROCEDURES_FILE).open("wb") as spool:
+        for draft, procedure in admitted:
+            try:
+                line = json.dumps(to_record(procedure), ensure_ascii=False, allow_nan=False).encode()
+            except ValueError:
+                report.skip("procedure", "it holds NaN or half of a character", draft.place)
+                continue
+            if len(line) > limits.LINE_CHARACTERS:
+                report.skip(
+                    "procedure", f"it has more than {limits.LINE_CHARACTERS:,} characters", draft.place
+                )
+                continue
+            spool.write(line + b"\n")
+            given = procedure.split if str(draft.record.get("split") or "").strip() else None
+            deck.add(Card(procedure.id, procedure.group, given, procedure.tree is not None), draft.parts)
+            for step in procedure.steps:
+                if path := step.image or step.features:
+                    site.take(path)
+            progress.update(0, f"{len(deck.cards):,} procedures")
+    return deck
+
+
+def _write(deck: Deck, site: Site) -> None:
+    with (
+        (site.scratch / PROCEDURES_FILE).open("rb") as spool,
+        (site.corpus / PROCEDURES_FILE).open("w", encoding="utf-8", newline="\n") as lines,
+    ):
+        for card, line in zip(deck.cards, spool, strict=True):
+            record = json.loads(line) | {"split": card.split} | ({"group": card.group} if card.group else {})
+            print(json.dumps(record, ensure_ascii=False), file=lines)

@@ -1,0 +1,164 @@
+"""Finds each step's photo or vector, proves that it can be used, and keeps one copy of it."""
+
+import posixpath
+import re
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepweave.corpus.importers.downloads import Downloader
+from stepweave.corpus.importers.draft import PhotoName
+from stepweave.corpus.importers.folder import PHOTO_SUFFIXES, Folder, Outside
+from stepweave.corpus.photos import BadFile, decode_features, decode_photo, read_file
+from stepweave.corpus.problems import quote
+from stepweave.digests import digest, digest_bytes
+from stepweave.storage import DiskLocation, Location
+
+FOLDERS = ("images", "features")
+NOT_DOWNLOADED = "it is a URL, and counts as missing without --download"
+_URL = re.compile(r"https?://|//", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A step's file as the source gives it."""
+
+    written: str | PhotoName
+    is_vector: bool
+    beside: Path  # the file that names it
+
+    @property
+    def url(self) -> str | None:
+        text = self.written.url if isinstance(self.written, PhotoName) else self.written
+        if text is None or not _URL.match(text):
+            return None
+        return f"https:{text}" if text.startswith("//") else text
+
+
+@dataclass(frozen=True)
+class Missing:
+    reason: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Photos:
+    source: Folder
+    elsewhere: Folder | None  # --photos
+    vectors: Folder | None  # --features
+    downloader: Downloader | None
+    store: Path  # holds only files that were proved, under their paths in the corpus
+    earlier: Location  # DEST, which may have downloads of an earlier import
+
+    def fetch(self, wanted: Wanted) -> str | Missing:
+        """Its path in the corpus."""
+        written = wanted.written
+        shown = wanted.url or quote(written.stems[0] if isinstance(written, PhotoName) else written)
+        try:
+            if self.vectors and not wanted.is_vector:
+                if file := self._vector(self.vectors, wanted):
+                    return self._keep_file(file, is_vector=True)
+                return Missing("--features has no .npy file of its name", shown)
+            if file := self._local(wanted):
+                return self._keep_file(file, wanted.is_vector)
+        except Outside:
+            return Missing("its path leads out of SOURCE: give a folder that holds both, or --photos", shown)
+        except BadFile as fault:
+            return Missing("it is broken, and counts as missing", f"{shown}: {fault}")
+        if wanted.url is None or wanted.is_vector:
+            return Missing("there is no such file, so it counts as missing", shown)
+        return self._download(wanted.url)
+
+    def _local(self, wanted: Wanted) -> Path | None:
+        folders = [*filter(None, [self.elsewhere]), self.source]
+        if isinstance(written := wanted.written, PhotoName):
+            return next(filter(None, (each.named(stem) for each in folders for stem in written.stems)), None)
+        if wanted.url:
+            return None
+        tries = [(self.source, wanted.beside.parent, written)]
+        if written.startswith(
+            ("/", "\\")
+        ):  # from the root of a site or a repository, which is some folder above
+            above = (folder for folder in wanted.beside.parents if folder.is_relative_to(self.source.root))
+            tries += [(self.source, folder, written[1:]) for folder in above]
+        else:
+            tries.append((self.source, self.source.root, written))
+        if self.elsewhere:
+            tries[:0] = [(self.elsewhere, self.elsewhere.root, path) for path in _endings(written)]
+        return _first(tries)
+
+    def _vector(self, vectors: Folder, wanted: Wanted) -> Path | None:
+        if isinstance(written := wanted.written, PhotoName):
+            return next(filter(None, (vectors.named(stem, ".npy") for stem in written.stems)), None)
+        if wanted.url:
+            return vectors.named(_stem(posixpath.basename(re.split("[?#]", written)[0])), ".npy")
+        path = posixpath.join(wanted.beside.parent.relative_to(self.source.root), written.replace("\\", "/"))
+        return _first(
+            [(vectors, vectors.root, f"{_stem(each)}.npy") for each in _endings(posixpath.normpath(path))]
+        )
+
+    def _keep_file(self, file: Path, is_vector: bool) -> str:
+        data = read_file(DiskLocation(file.parent), file.name)
+        return self._keep(_path(digest_bytes(data), ".npy" if is_vector else _photo_suffix(file.name)), data)
+
+    def _download(self, url: str) -> str | Missing:
+        if self.downloader is None:
+            return Missing(NOT_DOWNLOADED, url)
+        # Named by its URL, so that a later import knows it without asking the server.
+        path = _path(digest(url), _photo_suffix(re.split("[?#]", url)[0]))
+        if (self.store / path).exists():
+            return path
+        try:
+            is_there = (self.earlier / path).exists()
+            return self._keep(
+                path, (self.earlier / path).read_bytes() if is_there else self.downloader.fetch(url)
+            )
+        except BadFile as fault:
+            return Missing(
+                "its download failed: the same command with --overwrite tries again", f"{url}: {fault}"
+            )
+
+    def _keep(self, path: str, data: bytes) -> str:
+        if not (target := self.store / path).exists():
+            (decode_features if is_vector(path) else decode_photo)(data)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            # Not Location.write_bytes: it waits for the disk, which would take hours for a million files.
+            (unfinished := self.store / uuid.uuid4().hex).write_bytes(data)
+            unfinished.replace(target)
+        return path
+
+
+def is_vector(path: str) -> bool:
+    return path.endswith(".npy")
+
+
+def _path(name: str, suffix: str) -> str:
+    return f"{FOLDERS[is_vector(suffix)]}/{name[:2]}/{name}{suffix}"
+
+
+def _photo_suffix(name: str) -> str:
+    suffix = posixpath.splitext(name)[1].lower()
+    return suffix if suffix in PHOTO_SUFFIXES else ".jpg"
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(path)[0]
+
+
+def _endings(path: str) -> list[str]:
+    """The path, and the same without its first folder, for which the user's folder may stand."""
+    plain = posixpath.normpath(path.replace("\\", "/"))
+    return [plain, re.sub(r"^(\.\./|/)*[^/]*/", "", plain)]
+
+
+def _first(tries: list[tuple[Folder, Path, str]]) -> Path | None:
+    outside = 0
+    for folder, start, path in tries:
+        try:
+            if file := folder.find(start, path):
+                return file
+        except Outside:
+            outside += 1
+    if outside == len(tries):
+        raise Outside
+    return None

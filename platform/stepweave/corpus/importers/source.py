@@ -1,0 +1,76 @@
+"""The files to import, and the one place where their bytes become text."""
+
+import io
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from stepweave.corpus.importers import limits
+from stepweave.corpus.importers.draft import Unreadable
+from stepweave.corpus.importers.encodings import older_encoding, unicode_encoding
+from stepweave.corpus.importers.folder import Folder
+from stepweave.corpus.importers.report import Report
+from stepweave.corpus.splits import SPLIT_NAMES
+
+_HEAD_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class Source:
+    folder: Folder
+    file: Path | None  # if the user named one file and not a folder
+    encoding: str | None  # of the files that are not Unicode
+    report: Report
+    scratch: Path
+
+    def name(self, file: Path) -> str:
+        """Its path in the source, with any bytes that are no text made visible."""
+        relative = file.relative_to(self.folder.root).as_posix()
+        return relative.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+    def id_of(self, file: Path) -> str:
+        return self.name(file.with_suffix(""))
+
+    def split_of(self, path: Path) -> str | None:
+        """The split that a path names, as in `train/tea` or `val.story-in-sequence.json`."""
+        words = self.name(path).lower().replace(".", "/").split("/")
+        return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
+
+    def head(self, file: Path) -> str:
+        """Enough of its start to tell the format by."""
+        with file.open("rb") as stream:
+            data = stream.read(_HEAD_BYTES)
+        return data.decode(json.detect_encoding(data), errors="replace")
+
+    def text(self, file: Path) -> str:
+        if file.stat().st_size > limits.DOCUMENT_BYTES:
+            raise Unreadable(f"the file has more than {limits.DOCUMENT_BYTES:,} bytes. Divide it.")
+        with self.open(file) as stream:
+            return io.TextIOWrapper(stream, "utf-8").read()
+
+    @contextmanager
+    def open(self, file: Path) -> Iterator[BinaryIO]:
+        """Its text as UTF-8, with no byte-order mark."""
+        encoding = unicode_encoding(file) or self.encoding
+        if encoding is None:
+            encoding = older_encoding(file)
+            self.report.note(
+                f"text that is not UTF-8 was read as {encoding}. If it looks wrong, give --encoding."
+            )
+        if encoding == "utf-8" and encoding != self.encoding:
+            with file.open("rb") as stream:
+                yield stream
+            return
+        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=self.scratch) as copy:
+            try:
+                with file.open(encoding=encoding, newline="") as original:
+                    shutil.copyfileobj(original, copy)
+            except UnicodeError:
+                raise Unreadable(f"the text is not all {encoding}. Save it as UTF-8.") from None
+            copy.seek(0)
+            yield cast(BinaryIO, copy.buffer)

@@ -1,0 +1,46 @@
+"""From the text of a source to the one paragraph of a step."""
+
+import re
+from collections.abc import Iterable
+
+from lxml import etree, html
+
+from stepweave.corpus.fields import whole_number
+from stepweave.corpus.importers.draft import Unreadable
+from stepweave.corpus.tokenizers import visible
+
+CJK = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
+_BREAK_IN_CJK = re.compile(f"(?<=[{CJK}])\n(?=[{CJK}])|(?<=[。、，！？])\n")
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+def tidy(value: object) -> str:
+    """One line with single spaces. A whole number is its digits, and anything else that is no text is ""."""
+    if not isinstance(value, str):
+        return "" if (number := whole_number(value)) is None else str(number)
+    lines = (" ".join(line.split()) for line in _HALF_CHARACTER.sub("", visible(value)).splitlines())
+    return _BREAK_IN_CJK.sub("", "\n".join(filter(None, lines))).replace("\n", " ")
+
+
+def paragraph(pieces: Iterable[str]) -> str:
+    """List items often lack a full stop, and would run into the next."""
+    *others, last = [piece for piece in pieces if piece] or [""]
+    closed = (piece + ("。" if piece[-1] >= "\u3000" else ".") * piece[-1].isalnum() for piece in others)
+    return tidy("\n".join([*closed, last]))
+
+
+def parse_html(text: str) -> html.HtmlElement:
+    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    try:
+        page = html.document_fromstring(text.encode(errors="ignore"), parser)
+    except etree.ParserError:  # Nothing but comments and blanks.
+        return html.document_fromstring("<html></html>")
+    if parser.error_log.filter_from_fatals():
+        raise Unreadable("its HTML is nested too deeply to be read to the end. Close its tags.")
+    return page
+
+
+def position(value: object) -> int | None:
+    """3 for 3, "3", "3.0", "3." and "Step 3"."""
+    match = re.fullmatch(r"\D{0,12}?(?<!-)(\d{1,9})(?:[.,]0*|\))?", tidy(value))
+    return int(match[1]) if match else None
