@@ -1,0 +1,110 @@
+"""Real servers on loopback, and a small corpus and two runs to serve."""
+
+import re
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import requests
+from pydantic import TypeAdapter
+
+from stepweave.evaluation.predictions import Prediction, write_predictions
+from stepweave.studies.trial_runs import provenance
+from stepweave.tracking.tracker import KIND, Tracker
+from stepweave.training.trial import TEST, Trial
+from stepweave.web.server import Server
+from tests.corpus.samples import jsonl, kinpira, noise, record, saved, write_corpus
+
+MARKUP = '<script>document.title = "run"</script><img src=x>'
+# Three materials, each taken by its own step, and the first two products by the third step.
+WHOLE = {
+    "materials": ["burdock", "carrot", "soy sauce"],
+    "material_links": [0, 1, 2],
+    "step_links": [2, 2, None],
+}
+
+
+def small_corpus(folder):
+    texts = ["Wash your hands.", "ごぼうを切る。", MARKUP]
+    steps = [{"text": text, "image": "images/a.png"} for text in texts]
+    records = [
+        kinpira(
+            tree=None, steps=[{"text": step["text"], "image": "images/a.png"} for step in kinpira()["steps"]]
+        ),
+        record(
+            "../ごぼう",
+            title=MARKUP,
+            language="ja",
+            split="val",
+            materials=["ごぼう1本", MARKUP],
+            steps=steps,
+        ),
+        record("tea", split="test"),
+    ]
+    return write_corpus(folder, jsonl(*records), {"images/a.png": saved(noise().resize((2048, 1024)))})
+
+
+class Client:
+    def __init__(self, url):
+        self.url, self.session = url, requests.Session()
+        self.session.trust_env = False  # a proxy has no part in this
+
+    def request(self, method, path, **options):
+        return self.session.request(method, f"{self.url.rpartition('/')[0]}{path}", timeout=20, **options)
+
+    def get(self, path, person="tester", **query):
+        answer = self.request("GET", path, params={"person": person, **query})
+        assert answer.status_code == 200, answer.text
+        return answer.json()
+
+    def post(self, path, person="tester", **body):
+        return self.request("POST", path, json={"person": person, **body})
+
+    def next_procedure(self, person="tester", **query):
+        return self.get(f"/api/procedures/{self.get('/api/next', person, **query)['key']}", person)
+
+    def save(self, shown, draft, person="tester"):
+        seen = {name: shown[name] for name in ("basis", "revision")}
+        return self.post(f"/api/procedures/{shown['key']}", person, draft=draft, **seen)
+
+
+@contextmanager
+def in_thread(work):
+    """`work` gets a server to run."""
+    with Server("127.0.0.1", 0) as server:
+        thread = threading.Thread(target=work, args=[server], daemon=True)
+        thread.start()
+        try:
+            (client := Client(server.url)).request("GET", "/")  # waits in the socket's queue until it runs
+            yield client
+        finally:
+            server.stop()
+            thread.join()
+
+
+@contextmanager
+def until_killed(*arguments):
+    """The command in its own process, which gets no chance to tidy up."""
+    command = [sys.executable, "-m", "stepweave", *map(str, arguments), "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Client(re.search(r"http://\S+", process.stdout.readline())[0])
+        finally:
+            process.kill()
+
+
+def stored_run(project, text, **settings):
+    """A run as training leaves it, but with a given text for each step, since training needs Ray."""
+    trial = project.trial(**settings)
+    tests = [entry.procedure for entry in trial.prepared.snapshot.entries(trial.prepared.workspace, "test")]
+    predictions = [Prediction(each.id, text and (text,) * len(each.steps)) for each in tests]
+    write_predictions(trial.predictions(TEST), predictions)
+    trial.result_file.write_json({})
+    with Tracker(trial.prepared.workspace) as tracker:
+        tags = {KIND: "trial", "stepweave.views": "test", **provenance(trial.prepared)}
+        run = tracker.open(trial.key, "stored", {}, tags)
+        plan = TypeAdapter(Trial).dump_python(trial, mode="json")
+        tracker.attach_json(run.id, "trial.json", {"version": 1, "trial": plan})
+        tracker.close(run.id, "finished")
+    return run.id
