@@ -73,26 +73,32 @@ def test_real_guides_keep_the_steps_that_their_authors_marked(tmp_path, shared):
     corpus = imported(tmp_path, shared / "corpora/raw")
     steps = {record["id"].split("/")[0].split("--")[1]: len(record["steps"]) for record in corpus.records}
     assert steps == {
-        "HowToCook": 11, "openflexure_microscope": 7, "jetbot": 16, "SofleKeyboard": 21,
-        "clamp-build-instructions": 34, "pxt-microbit": 34, "TOTEM": 29, "keyball": 73,
+        "HowToCook": 11,
+        "openflexure_microscope": 7,
+        "jetbot": 16,
+        "SofleKeyboard": 21,
+        "clamp-build-instructions": 34,
+        "pxt-microbit": 34,
+        "TOTEM": 29,
+        "keyball": 73,
     }
     assert (corpus.result["photos"], corpus.result["problems"]) == (17, [])
 
 
 def test_numbered_files_pair_by_number(tmp_path):
     files = {
-        "dev/tea/10.txt": "Pour.\r\n", "dev/tea/9.txt": "\ufeffBoil\nwater.", "dev/tea/11.txt": "Drink.",
-        "dev/tea/010.JPG": photo(1), "dev/tea/9_2.jpg": photo(3), "dev/tea/9.jpg": photo(2),
-
-            "dev/tea/Ingredients.txt": "- tea\n\n- water\n",
-            "dev/tea/12.jpg": photo(),
-            "dev/tea/._9.txt": b"\0"
-        ,
-
-            "pie/steps.txt": "1. Roll.\n2. Bake.\n",
-            "pie/IMG_0042.jpg": photo(4),
-            "pie/IMG_0107.jpg": photo(5)
-        ,
+        "dev/tea/10.txt": "Pour.\r\n",
+        "dev/tea/9.txt": "\ufeffBoil\nwater.",
+        "dev/tea/11.txt": "Drink.",
+        "dev/tea/010.JPG": photo(1),
+        "dev/tea/9_2.jpg": photo(3),
+        "dev/tea/9.jpg": photo(2),
+        "dev/tea/Ingredients.txt": "- tea\n\n- water\n",
+        "dev/tea/12.jpg": photo(),
+        "dev/tea/._9.txt": b"\0",
+        "pie/steps.txt": "1. Roll.\n2. Bake.\n",
+        "pie/IMG_0042.jpg": photo(4),
+        "pie/IMG_0107.jpg": photo(5),
         "README.md": "1. Unpack.",
     }
     corpus = imported(tmp_path, files)

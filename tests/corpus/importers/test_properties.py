@@ -97,7 +97,7 @@ def test_a_damaged_file_gives_a_sound_corpus_or_a_message(tmp_path, format, star
 KEYS = {
     "schema-org": "@id step recipeInstructions itemListElement item text image url name position supply",
     "myfixit": "Steps Order StepId Text_raw Lines Images Toolbox Name",
-    "corpus": "steps text image image_url features split tree materials",
+    "corpus": "id steps text image image_url features split tree materials",
 }
 
 

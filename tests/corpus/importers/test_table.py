@@ -22,7 +22,7 @@ def workbook():
     sheet.append(["ID", "Step", "Text", "Image", "Materials", "Split"])
     sheet.append([7.0, 9, "Sauté the leek, gently.", "img/9.jpg", "leek\noil", "val"])
     sheet.append([None, 10, "Heat to 180°C.", "img/10.jpg"])
-    sheet.append([8, 1, "Brew.", None, "tea", "train"])
+    sheet.append([8, 1, "Brew.", None, "tea", "train", None, "a remark beside the table"])
     book.save(file := io.BytesIO())
     return file.getvalue()
 
@@ -39,6 +39,7 @@ SAVED = {
     "pandas.csv": CLEAN.replace("7,", "7.0,")
     .replace("leek | oil", "\"['leek', 'oil']\"")
     .replace(",,", ",NaN,"),
+    "exponents.csv": CLEAN.replace("7,10,", "7.00E+00,1.00E+01,").replace("val", "ｖａｌ"),
     "excel.xlsx": workbook(),
 }
 

@@ -41,8 +41,13 @@ class Folder:
 
     def contents(self, folder: Path, report: Report | None = None) -> tuple[list[Path], list[Path]]:
         """Its regular files and its folders, in the order that a person would count them."""
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: (_by_number(entry.name), entry.name))
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: (_by_number(entry.name), entry.name))
+        except PermissionError:
+            entries = []
+            if report:
+                report.skip("file", "a folder that you may not read", str(folder.relative_to(self.root)))
         files, folders = [], []
         for entry in entries:
             path = folder / entry.name

@@ -71,7 +71,9 @@ def import_corpus(
                 files = _opened(origin, target, encoding, report, site)
                 format = format or formats.detect(files)
             with _blamed_on(tree_file):
-                labels = tree_file and Trees(replace(files, folder=Folder(tree_file.parent), file=tree_file))
+                labels = None
+                if tree_file:
+                    labels = Trees(replace(files, folder=Folder(tree_file.parent), file=tree_file))
             downloader = stack.enter_context(closing(Downloader())) if download else None
             store = Photos(files.folder, elsewhere, vectors, downloader, site.store, target)
             admission = Admission(
@@ -141,16 +143,16 @@ def _spool(
     with (site.scratch / PROCEDURES_FILE).open("wb") as spool:
         for draft, procedure in admitted:
             try:
-                line = json.dumps(to_record(procedure), ensure_ascii=False, allow_nan=False).encode()
+                line = json.dumps(to_record(procedure), ensure_ascii=False, allow_nan=False)
             except ValueError:
-                report.skip("procedure", "it holds NaN or half of a character", draft.place)
+                report.skip("procedure", "it holds NaN or infinity, which JSON cannot", draft.place)
                 continue
             if len(line) > limits.LINE_CHARACTERS:
                 report.skip(
                     "procedure", f"it has more than {limits.LINE_CHARACTERS:,} characters", draft.place
                 )
                 continue
-            spool.write(line + b"\n")
+            spool.write(f"{line}\n".encode())
             given = procedure.split if str(draft.record.get("split") or "").strip() else None
             deck.add(Card(procedure.id, procedure.group, given, procedure.tree is not None), draft.parts)
             for step in procedure.steps:

@@ -13,10 +13,11 @@ from stepweave.corpus.importers.draft import Unreadable
 from stepweave.corpus.importers.report import Thing
 from stepweave.corpus.importers.source import Source
 from stepweave.corpus.jsonl import read_values
-from stepweave.corpus.problems import Problem
+from stepweave.corpus.problems import Problem, quote
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonld")
 TOO_DEEP = f"lists and objects are nested more than {limits.NESTING} deep. Flatten or remove that field."
+_ESCAPED_HALF = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
 _OBJECT_AFTER_OBJECT = re.compile(r"\s*\{.*\}[ \t]*[\r\n]\s*\{")
 
 
@@ -40,10 +41,14 @@ def values(source: Source, file: Path, what: Thing = "procedure") -> Iterator[tu
 
 def parse(text: str) -> Any:
     try:
-        return json.loads(text, strict=False)  # Publishers leave raw line breaks in their strings.
+        value = json.loads(text, strict=False)  # Publishers leave raw line breaks in their strings.
+        if _ESCAPED_HALF.search(text):  # They also cut texts in the middle of an emoji.
+            return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="ignore"))
+        return value
     except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}, {quote(text[error.pos : error.pos + 20])}"
         raise Unreadable(
-            f"invalid JSON at line {error.lineno}, column {error.colno} ({error.msg}). Correct it there."
+            f"invalid JSON at {place} ({error.msg}). Remove any comment, code fence or trailing comma there."
         ) from None
     except RecursionError:
         raise Unreadable(TOO_DEEP) from None

@@ -84,7 +84,7 @@ class Photos:
         else:
             tries.append((self.source, self.source.root, written))
         if self.elsewhere:
-            tries[:0] = [(self.elsewhere, self.elsewhere.root, path) for path in _endings(written)]
+            tries += [(self.elsewhere, self.elsewhere.root, path) for path in self._mirrored(wanted, written)]
         return _first(tries)
 
     def _vector(self, vectors: Folder, wanted: Wanted) -> Path | None:
@@ -92,10 +92,14 @@ class Photos:
             return next(filter(None, (vectors.named(stem, ".npy") for stem in written.stems)), None)
         if wanted.url:
             return vectors.named(_stem(posixpath.basename(re.split("[?#]", written)[0])), ".npy")
-        path = posixpath.join(wanted.beside.parent.relative_to(self.source.root), written.replace("\\", "/"))
-        return _first(
-            [(vectors, vectors.root, f"{_stem(each)}.npy") for each in _endings(posixpath.normpath(path))]
-        )
+        paths = self._mirrored(wanted, written)
+        return _first([(vectors, vectors.root, f"{_stem(path)}.npy") for path in paths])
+
+    def _mirrored(self, wanted: Wanted, written: str) -> list[str]:
+        """Its path in the source, and that without its first folder, for which another folder may stand."""
+        start = wanted.beside.parent.relative_to(self.source.root)
+        path = posixpath.normpath(posixpath.join(start, written.replace("\\", "/")))
+        return [path, re.sub(r"^(\.\./|/)*[^/]*/", "", path)]
 
     def _keep_file(self, file: Path, is_vector: bool) -> str:
         data = read_file(DiskLocation(file.parent), file.name)
@@ -143,12 +147,6 @@ def _photo_suffix(name: str) -> str:
 
 def _stem(path: str) -> str:
     return posixpath.splitext(path)[0]
-
-
-def _endings(path: str) -> list[str]:
-    """The path, and the same without its first folder, for which the user's folder may stand."""
-    plain = posixpath.normpath(path.replace("\\", "/"))
-    return [plain, re.sub(r"^(\.\./|/)*[^/]*/", "", plain)]
 
 
 def _first(tries: list[tuple[Folder, Path, str]]) -> Path | None:

@@ -11,14 +11,13 @@ from stepweave.corpus.tokenizers import visible
 
 CJK = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 _BREAK_IN_CJK = re.compile(f"(?<=[{CJK}])\n(?=[{CJK}])|(?<=[。、，！？])\n")
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 def tidy(value: object) -> str:
     """One line with single spaces. A whole number is its digits, and anything else that is no text is ""."""
     if not isinstance(value, str):
         return "" if (number := whole_number(value)) is None else str(number)
-    lines = (" ".join(line.split()) for line in _HALF_CHARACTER.sub("", visible(value)).splitlines())
+    lines = (" ".join(line.split()) for line in visible(value).splitlines())
     return _BREAK_IN_CJK.sub("", "\n".join(filter(None, lines))).replace("\n", " ")
 
 

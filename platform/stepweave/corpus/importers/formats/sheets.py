@@ -51,7 +51,7 @@ def has_header(source: Source, file: Path) -> bool:
 def rows(source: Source, file: Path) -> Iterator[Row]:
     name = source.name(file)
     if file.suffix.lower() != ".xlsx":
-        yield from _below_header(source, name, _csv_rows(source, file))
+        yield from _below_header(source, name, _csv_rows(source, file), is_csv=True)
         return
     faults, sheets = [], 0
     for sheets, (title, sheet) in enumerate(_sheets(file), start=1):  # noqa: B007
@@ -68,7 +68,9 @@ class _NoHeader(Unreadable):
     pass
 
 
-def _below_header(source: Source, name: str, lines: Iterator[tuple[int, Sequence[str]]]) -> Iterator[Row]:
+def _below_header(
+    source: Source, name: str, lines: Iterator[tuple[int, Sequence[str]]], is_csv: bool = False
+) -> Iterator[Row]:
     first: Sequence[str] = ()
     for _, header in islice(lines, _ROWS_ABOVE_HEADER):
         if columns := _columns(header):
@@ -87,7 +89,7 @@ def _below_header(source: Source, name: str, lines: Iterator[tuple[int, Sequence
     ]:
         source.report.note(f"the columns {quote(unread)} were not read. Known headers: {', '.join(COLUMNS)}.")
     for number, cells in lines:
-        if any(map(str.strip, cells[len(header) :])):
+        if is_csv and any(map(str.strip, cells[len(header) :])):
             raise Unreadable(f"line {number} has more cells than the header. Put each text in quotes.")
         if any(map(str.strip, cells)) and not (_key(cells[0]) == keys[0] and list(map(_key, cells)) == keys):
             yield (

@@ -2,8 +2,10 @@
 
 import ast
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,8 @@ IS_DATA_SET = True
 
 _OF_THE_PROCEDURE = ("title", "split", "group", "language", "domain")
 _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", r"\n")
-_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+_DIGITS_SHOWN = 11  # A spreadsheet writes longer numbers as 7.21576E+16, and the rest is lost.
+_FLOAT = re.compile(r"\d+\.0+|\d(?:[.,]\d+)?(?:E\+\d\d?|e\+\d\d)")
 
 claims = sheets.has_header
 
@@ -49,15 +52,13 @@ def _rows_by_procedure(source: Source, file: Path) -> Iterator[tuple[str, dict[s
     for place, cells in sheets.rows(source, file):
         row = {key: _value(key, cell) for key, cell in cells.items()}
         written = row.get("id", row.get("title", ""))
-        if _ROUNDED.fullmatch(written):
-            raise Unreadable(
-                f"a spreadsheet has rounded the id at {place} to {written}. Format the column as text."
-            )
         if not row["text"] and not row.get("materials"):
             source.report.skip("step", "it has no text", place)
         elif (
             name := written or name
         ):  # An id that is written once, as in merged cells, holds for the rows below.
+            if not written:
+                source.report.note("rows with a blank id were taken to continue the procedure above them.")
             yield name, {**row, "place": place}
         else:
             source.report.skip("step", "neither its row nor one above has an id", place)
@@ -68,10 +69,15 @@ def _value(column: str, cell: str) -> str:
     if column != "id" and text.lower() in _NO_VALUE:
         return ""
     if column == "split":
-        return SPLIT_NAMES.get(text.lower(), text)
-    if column in ("id", "group") and re.fullmatch(r"\d+\.0", text):
-        return text.removesuffix(".0")
-    return cell.strip() if column in ("materials", "image", "features") else text
+        return SPLIT_NAMES.get(unicodedata.normalize("NFKC", text).lower().rstrip("."), text)
+    if column in ("id", "group", "step") and _FLOAT.fullmatch(text):
+        number = Decimal(text.replace(",", "."))
+        if number.adjusted() >= max(len(number.as_tuple().digits), _DIGITS_SHOWN):
+            raise Unreadable(f"a spreadsheet has rounded the {column} {text}. Format the column as text.")
+        return f"{number:.0f}" if number == int(number) else text
+    if column in ("materials", "image", "features"):
+        return cell.strip()
+    return text if column == "text" else unicodedata.normalize("NFC", text)
 
 
 def _one_value(rows: list[dict[str, str]], key: str) -> str | None:
