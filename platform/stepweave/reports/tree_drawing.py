@@ -67,7 +67,7 @@ def lay_out(
     """Each subtree gets a band of rows to itself, with its root in the first, so no two lines cross."""
     steps = {index: Node(step=index) for index in range(len(step_links)) if index not in removed}
     leaves = [Node(material=name) for name in materials[: len(material_links)]]
-    roots = []
+    roots: list[Node] = []
     links = [*(step_links[index] for index in steps), *material_links]
     for node, link in zip([*steps.values(), *leaves], links, strict=False):
         (steps[link].inputs if link in steps and link is not None else roots).append(node)
