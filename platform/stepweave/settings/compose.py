@@ -1,6 +1,5 @@
 """Hydra composes a job's YAML and parses its `key=value` arguments. Only plain values leave this file."""
 
-import codecs
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence, Set
@@ -16,11 +15,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from stepweave.errors import InputError
 from stepweave.settings import values
-from stepweave.settings.schema import KEYS
+from stepweave.settings.job_file import read_job_file, takes_text
 from stepweave.storage import DiskLocation
-
-MAX_FILE_BYTES = 100_000
-MAX_NESTING = 8
 
 _OWN_SPACE = "_space"
 
@@ -38,7 +34,7 @@ def compose_job(job: str) -> dict[str, Any]:
     if job in bundled_jobs():
         own: dict[str, Any] = {"defaults": [job]}
     elif (file := DiskLocation.resolve(job).path).is_file():
-        own = _read_file(file)
+        own = read_job_file(file)
     else:
         raise InputError(
             f"There is no job or file named {job!r}.{values.nearest(job, bundled_jobs())} "
@@ -56,12 +52,15 @@ def compose_job(job: str) -> dict[str, Any]:
         raise InputError(
             f"{job}: space is {nested!r}; give each searched key its values, as in lr: [0.1, 1]."
         )
+    if twice := nested.keys() & flat.keys():
+        raise InputError(f"{job}: {min(twice)} is under space, and also space.{min(twice)}. Keep one.")
     own[_OWN_SPACE] = nested | flat
     own["hydra"] = {"searchpath": [f"file://{_BUNDLED / 'jobs'}", f"file://{_BUNDLED}"]}
 
     # Hydra finds files by folder and ending, and reads only UTF-8: it gets a clean copy.
+    # In that, all text is quoted, so that Hydra finds no number in it.
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        (Path(folder) / "_job.yaml").write_text(yaml.safe_dump(own, sort_keys=False))
+        (Path(folder) / "_job.yaml").write_text(yaml.safe_dump(own, sort_keys=False, default_style='"'))
         try:
             with initialize_config_dir(folder, version_base="1.3"):
                 composed: Any = OmegaConf.to_container(compose("_job"), resolve=True, throw_on_missing=True)
@@ -91,8 +90,7 @@ def parse_arguments(arguments: Sequence[str]) -> dict[str, Any]:
         key, equals, raw = argument.lstrip("+").partition("=")
         if not equals or not key:
             raise InputError(f"{argument!r} is not key=value. Put no spaces around =, and quote lists.")
-        if key in KEYS and KEYS[key].metadata["reader"] is values.text:
-            # A path is text, whatever commas, brackets or ${…} it holds.
+        if takes_text(key):
             parsed[key] = None if raw == "null" else raw
             continue
         try:
@@ -106,35 +104,3 @@ def parse_arguments(arguments: Sequence[str]) -> dict[str, Any]:
             )
         parsed[key] = override.value()
     return parsed
-
-
-def _read_file(file: Path) -> dict[str, Any]:
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{file} is over {MAX_FILE_BYTES:,} bytes, so it is not a job file.")
-    data = file.read_bytes()
-    try:
-        text = data.decode(
-            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
-        _refuse_deep_nesting(text, file)
-        content = OmegaConf.to_container(OmegaConf.create(text))
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{file}:{line}: this is not valid YAML: {error.problem}. Mend that line.") from None
-    except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
-        raise InputError(
-            f"{file}: write one `key: value` a line. {str(error).partition(chr(10))[0]}"
-        ) from None
-    if not isinstance(content, dict) or not content:
-        raise InputError(f"{file} holds no settings. Write one `key: value` a line.")
-    return {str(key): value for key, value in content.items()}
-
-
-def _refuse_deep_nesting(text: str, file: Path) -> None:
-    depth = 0
-    for event in yaml.parse(text):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_NESTING:
-            raise InputError(f"{file} nests more than {MAX_NESTING} deep, which no setting needs.")

@@ -1,0 +1,86 @@
+"""A job file means what was typed, however it was saved."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stepweave.errors import InputError
+from stepweave.settings.job import load_job
+from stepweave.settings.job_file import read_job_file
+
+SEEDED = settings(derandomize=True, deadline=None, max_examples=15)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    file = tmp_path_factory.mktemp("job") / "mine.yaml"
+
+    def save(text, encoding="utf-8"):
+        file.write_bytes(text.encode(encoding))
+        return file
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "name", ["010", "2024_01", "1.10", "12e45", "no", "1:30", "2024-01-02", "0x1F", "お茶🍵"]
+)
+def test_a_path_stays_as_typed(saved, name):
+    assert load_job(str(saved(f"corpus: {name}\n")), {}).options.corpus == name
+
+
+@SEEDED
+@given(
+    epochs=st.integers(1, 999),
+    zeros=st.integers(0, 2),
+    lr=st.sampled_from(["1e-3", "1E-3", "0.001", ".001", "1.0e-03", "1/1000", "'0.001'"]),
+    space=st.sampled_from([" ", "\xa0"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r", "  # why\n\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_any_way_of_typing_and_saving_gives_the_same_job(saved, epochs, zeros, lr, space, ending, encoding):
+    number = "0" * zeros + str(epochs)
+    text = f"corpus: c\nepochs: {number}\nlr: {lr}\nseeds: [{number}]\nprune: No\nspace:\n  beam: [010, 09]\n"
+    job = load_job(str(saved(text.replace(" ", space).replace("\n", ending), encoding)), {})
+    assert (job.given["epochs"], job.given["lr"], job.space) == (epochs, 0.001, {"beam": [10, 9]})
+    assert (job.options.seeds, job.options.prune) == ((epochs,), False)
+
+
+def test_an_alias_repeats_a_list(saved):
+    job = load_job(str(saved("corpus: c\nspace:\n  lambda_tc: &grid [0.1, 1]\n  lambda_t2i: *grid\n")), {})
+    assert job.space == {"lambda_tc": [0.1, 1], "lambda_t2i": [0.1, 1]}
+
+
+DOUBLING = "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 30}]\n" for n in range(7))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("epochs: 1:30", "epochs is '1:30'"),
+        ("epochs: 0x10", "epochs is '0x10'"),
+        ("lr: 0,001", "lr is '0,001'"),
+        ("epochs: !!int x", "mine.yaml:2: YAML tags"),
+        ("space.lr: [1]\nspace: {lr: [2]}", "Keep one"),
+        ("[a]: 1", "a key must be a name"),
+        ("a: &a [*a]", "nests more than"),
+        pytest.param("a: " + "[" * 5000, "nests more than", id="past the interpreter's depth"),
+        pytest.param(DOUBLING, "stands for over", id="aliases of aliases"),
+    ],
+)
+def test_what_is_ambiguous_or_endless_is_refused(saved, text, cause):
+    with pytest.raises(InputError, match=cause):
+        load_job(str(saved(f"corpus: c\n{text}\n")), {})
+
+
+PIECES = [*"[]{},:-?#&*!|>'\"\\%@`\t\0 1a", "\n", ": ", "\n  ", "---", "<<", "\\U99999999", "${", "???"]
+
+
+@settings(SEEDED, max_examples=400)
+@given(st.lists(st.sampled_from(PIECES), max_size=10).map("".join))
+def test_any_text_gives_values_or_a_message_with_the_files_name(saved, text):
+    try:
+        outcome = "mine.yaml" * ("lr" in read_job_file(saved(f"lr: {text}")))
+    except InputError as error:
+        outcome = str(error)
+    assert "mine.yaml" in outcome
