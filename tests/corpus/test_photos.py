@@ -1,8 +1,10 @@
+import io
 import pickle
 import unicodedata
 from random import Random
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image
 
@@ -27,9 +29,10 @@ def mean_error(data, expected):
 @pytest.mark.parametrize(
     ("kind", "mode"),
     [
-        *((kind, "RGB") for kind in ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")),
+        *((kind, "RGB") for kind in ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")),
         ("JPEG", "CMYK"),
-        ("PNG", "RGBA"),
+        ("TIFF", "CMYK"),
+        *((kind, "RGBA") for kind in ("PNG", "WEBP", "HEIF")),
     ],
 )
 def test_every_format_gives_the_same_picture(kind, mode):
@@ -50,17 +53,23 @@ def test_deep_grey_levels_are_scaled(kind, levels):
     assert mean_error(saved(Image.fromarray(levels), kind), GREY[..., None]) == 0
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
 def test_a_photo_taken_sideways_is_set_upright(kind, orientation, turns):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
-    assert mean_error(saved(Image.fromarray(np.rot90(PIXELS, turns)), kind, exif=exif), PIXELS) < 5
+    assert mean_error(saved(Image.fromarray(np.rot90(PIXELS, turns)), kind, exif=exif.tobytes()), PIXELS) < 5
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
 def test_damaged_metadata_does_not_cost_the_photo(kind):
     assert mean_error(saved(PHOTO, kind, exif=b"Exif\0\0not metadata"), PIXELS) < 5
+
+
+def test_a_ten_bit_heic_is_scaled():
+    heic = pillow_heif.from_bytes("RGB;16", PHOTO.size, (PIXELS.astype(np.uint16) * 257).tobytes())
+    heic.save(file := io.BytesIO())
+    assert mean_error(file.getvalue(), PIXELS) < 5
 
 
 def test_transparent_parts_are_white():
@@ -75,7 +84,7 @@ def test_transparent_parts_are_white():
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\n<!DOCTYPE html><title>404</title>", "web page"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "damaged"),
         pytest.param(npy(np.ones(3)), '"features"', id="npy"),
         pytest.param(saved(PHOTO, "EPS"), "none of the formats", id="eps"),
     ],
@@ -147,7 +156,7 @@ def test_what_is_no_vector_is_called_by_its_name(cause):
         decode_features(BAD_VECTORS[cause])
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "npy"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "HEIF", "npy"])
 def test_damage_is_a_bad_file_and_never_another_error(kind):
     decode, whole = (
         (decode_features, npy(np.ones(8))) if kind == "npy" else (decode_photo, saved(PHOTO, kind))

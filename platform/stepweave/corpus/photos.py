@@ -12,6 +12,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from stepweave.corpus import limits
 from stepweave.corpus.paths import BadFile, path_inside_corpus
@@ -19,14 +20,15 @@ from stepweave.storage import Location, StorageError
 
 __all__ = ["BadFile", "decode_features", "decode_photo", "probe_photo", "read_file"]
 
+register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)  # HEIC, as phones save
+
 # Pillow knows more formats, but some of them (EPS) start other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")
 _REPLACE = "Replace the file, or set its path to null to count the photo as missing."
 _TOO_MANY_PIXELS = f"the photo has more than {limits.PIXELS:,} pixels. Scale it down."
 _LOOKALIKES = (
     (rb"\Z", f"the file is empty. {_REPLACE}"),
     (rb"version https://git-lfs", "the file is a Git LFS pointer. Run `git lfs pull` to fetch its content."),
-    (rb"....ftyp(hei|hev|mif1)", "the file is a HEIC photo. Convert it to JPEG."),
     (rb"\x93NUMPY", 'the file is a .npy array. Give its path as "features", not as "image".'),
     (rb"\s*<", f"the file is a web page or an SVG drawing, as a failed download leaves. {_REPLACE}"),
 )
@@ -68,9 +70,14 @@ def probe_photo(data: bytes) -> None:
         pass
 
 
-def decode_photo(data: bytes) -> Image.Image:
-    """The photo as a viewer shows it: upright, in 8-bit RGB, and on white where it is transparent."""
+def decode_photo(data: bytes, at_least: int | None = None) -> Image.Image:
+    """The photo as a viewer shows it: upright, in 8-bit RGB, and on white where it is transparent.
+
+    With `at_least`, a JPEG may come reduced, which is quicker, while both edges keep that many pixels.
+    """
     with _opened(data) as photo:
+        if at_least:
+            photo.draft(None, (at_least, at_least))
         photo.load()
         with suppress(Exception):  # Damaged metadata leaves the pixels usable, and fails in many ways.
             ImageOps.exif_transpose(photo, in_place=True)
