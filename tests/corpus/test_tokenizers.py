@@ -59,6 +59,7 @@ def test_a_plain_sentence_is_cut_as_nltk_cuts_it():
         "$5",
         "a/b",
         "so;",
+        *("cannot", "gimme", "gonna", "gotta", "lemme", "wanna", "m3x10", "café"),
     ]
     for _ in range(200):
         sentence = " ".join(random.choices(words, k=6)) + " now."
@@ -113,8 +114,9 @@ def test_an_unknown_tokenizer_lists_the_known():
         tokenizer_for("bpe", None)
 
 
-def test_a_missing_segmenter_says_how_to_install_it(monkeypatch):
-    monkeypatch.setitem(sys.modules, "rjieba", None)
+@pytest.mark.parametrize(("language", "module"), [("zh", "rjieba"), ("ja", "fugashi"), ("ja", "unidic_lite")])
+def test_a_missing_segmenter_says_how_to_install_it(monkeypatch, language, module):
+    monkeypatch.setitem(sys.modules, module, None)
     tokenizer_for.cache_clear()
-    with pytest.raises(InputError, match=r"pip install .*\[zh\]"):
-        tokenizer_for("auto", "zh")
+    with pytest.raises(InputError, match=rf"{module} is not installed.*pip install .*\[{language}\]"):
+        tokenizer_for("auto", language)

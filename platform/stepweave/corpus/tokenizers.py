@@ -82,7 +82,7 @@ def visible(text: str) -> str:
     return _INVISIBLE.sub("", text)
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
     """One spelling for texts that read alike."""
     text = _OTHER_FORMS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), visible(text))
     return unicodedata.normalize("NFC", text.lower())
@@ -93,7 +93,7 @@ def _split_whitespace(text: str) -> list[str]:
 
 
 def _split_characters(text: str) -> list[str]:
-    return list("".join(_fold(text).split()))
+    return list("".join(fold(text).split()))
 
 
 # English. nltk's Treebank rules expect one sentence, and finding sentences needs downloaded data. So the
@@ -104,6 +104,8 @@ _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _OTHER_STOPS = "…،؛؟।。、，！？"
 _ALWAYS_APART = re.compile(rf"""(''|["()\[\]–—{_OTHER_STOPS}])""")
 _ABBREVIATION = re.compile(r"(?:[a-z]\.){2,}|(?:approx|dr|mr|mrs|ms|vs)\.")
+# Asking the rules is most of the time that cutting takes. They leave whole a word that is none of these.
+_PLAIN_WORD = re.compile(r"(?!cannot|gimme|gonna|gotta|lemme|wanna)([^\W_]+)([.,;:!?]?)")
 _CLINGS_LEFT = re.compile(rf"[.,;:!?%)\]}}{_OTHER_STOPS}]|\.+|n't|'(?:s|m|d|ll|re|ve)")
 _CLINGS_RIGHT = frozenset("([{$#")
 _LONGEST_CLINGING_RUN = 8
@@ -119,6 +121,8 @@ def _treebank() -> Any:
 @lru_cache(maxsize=200_000)
 def _split_chunk(chunk: str) -> tuple[str, ...]:
     """Cut until nothing changes, so that each token, when read alone, is that same token."""
+    if (plain := _PLAIN_WORD.fullmatch(chunk)) and not _ABBREVIATION.fullmatch(chunk):
+        return tuple(filter(None, plain.groups()))
     tokens = []
     pending = [chunk]
     while pending:
@@ -134,7 +138,7 @@ def _split_chunk(chunk: str) -> tuple[str, ...]:
 
 
 def _split_english(text: str) -> list[str]:
-    chunks = _fold(text).translate(_STRAIGHT_QUOTES).split()
+    chunks = fold(text).translate(_STRAIGHT_QUOTES).split()
     return [token for chunk in chunks for token in _split_chunk(chunk)]
 
 
@@ -174,14 +178,14 @@ def _mecab() -> Any:
 
 
 def _split_japanese(text: str) -> list[str]:
-    words: str = _mecab().parse(_join_unspaced(_fold(text).split()))
+    words: str = _mecab().parse(_join_unspaced(fold(text).split()))
     return words.split()
 
 
 def _split_chinese(text: str) -> list[str]:
     import rjieba
 
-    return " ".join(rjieba.cut(_join_unspaced(_fold(text).split()))).split()
+    return " ".join(rjieba.cut(_join_unspaced(fold(text).split()))).split()
 
 
 def _join_unspaced(tokens: Sequence[str]) -> str:
