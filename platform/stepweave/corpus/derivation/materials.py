@@ -7,8 +7,9 @@ from stepweave.corpus.derivation.mentions import Mention
 
 _UNNAMED = 0.3  # the evidence of "the other ingredients", for a material that no step names
 _OUTRANKED = 0.4  # what is left of a mention that fits another material better
-_REPEAT = 0.5  # of one that an earlier step has made as surely
-_SHARED_REPEAT = 0.9  # the same, if the earlier one may have meant another material
+_REPEAT = 0.5  # of one that an earlier step has made too
+_SURER_REPEAT = 0.75  # at least, if it is surer than all earlier ones
+_SHARED_REPEAT = 0.9  # if the earlier one may have meant another material
 # Lists tend to follow the order of use. It costs this much to leave the step of the material before.
 _FORWARD, _BACK = 0.02, 0.2
 
@@ -40,18 +41,20 @@ def material_links(
 def _evidence(mentions: Sequence[Sequence[Mention]], materials: int) -> list[dict[int, float]]:
     """For each material, how much speaks for each step that names it."""
     evidence: list[dict[int, float]] = [{} for _ in range(materials)]
-    ceilings = [1.0] * materials
+    surest, discounts = [0.0] * materials, [1.0] * materials
     for step, found in enumerate(mentions):
-        repeats: dict[int, float] = {}
+        made: dict[int, tuple[float, float]] = {}
         for mention in found:
             likeliest = mention.likeliest
             for material, strength in mention.strengths.items():
+                weight = strength * max(discounts[material], _SURER_REPEAT * (strength > surest[material]))
                 if material in likeliest:
                     repeat = _SHARED_REPEAT if len(likeliest) > 1 else _REPEAT
-                    repeats[material] = min(repeats.get(material, 1), 1 - strength * (1 - repeat))
+                    made[material] = max(made.get(material, (0, 0)), (strength, repeat))
                 else:
-                    strength *= _OUTRANKED
-                evidence[material][step] = max(evidence[material].get(step, 0), strength * ceilings[material])
-        for material, repeat in repeats.items():
-            ceilings[material] *= repeat
+                    weight *= _OUTRANKED
+                evidence[material][step] = max(evidence[material].get(step, 0), weight)
+        for material, (strength, repeat) in made.items():
+            surest[material] = max(surest[material], strength)
+            discounts[material] *= repeat
     return evidence

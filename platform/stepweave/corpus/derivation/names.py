@@ -12,6 +12,7 @@ Phrase = tuple[str, ...]
 # How surely a phrase means the material: "olive oil" or its mark, "oil", "olive".
 WHOLE, ENDING, PART = 1.0, 0.7, 0.4
 LONGEST = 12  # units of a name
+_CHARACTERS_READ = 300  # of a material
 
 _UNSPACED = "|".join(["ー", *(script.pattern for script in UNSPACED_SCRIPTS.values())])
 _IS_UNSPACED = re.compile(_UNSPACED)
@@ -60,7 +61,7 @@ _FILLERS = frozenset(
 @lru_cache(maxsize=10_000)
 def phrases_for(material: str) -> dict[Phrase, float]:
     """Each phrase that may stand for the material, with how surely it does."""
-    text = unicodedata.normalize("NFKC", material)
+    text = unicodedata.normalize("NFKC", material[:_CHARACTERS_READ])
     phrases: dict[Phrase, float] = {(mark,): WHOLE for mark in _MARK.findall(text)}
     # In "boneless, skinless chicken, cut up" the name is the first clause that says what it is.
     clauses = _CLAUSE.split(_ASIDE.sub(" ", _MARK.sub(" ", text)))
