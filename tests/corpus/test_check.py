@@ -7,6 +7,7 @@ import pytest
 
 from stepweave.cli.main import main
 from stepweave.corpus.check import check
+from stepweave.corpus.statistics import MOST_DOMAINS
 from stepweave.corpus.tokenizers import tokenizer_for
 from tests.corpus.samples import jsonl, kinpira, noise, npy, record, saved, write_corpus
 
@@ -36,31 +37,66 @@ def corpus(folder, *lines):
 
 
 def test_a_sound_corpus_is_counted(tmp_path):
-    def counts(*values):
-        return dict(zip(["procedures", "steps", "photos", "materials", "trees"], values, strict=True))
-
-    assert check(corpus(tmp_path, *SOUND)) == {
+    result = check(corpus(tmp_path, *SOUND))
+    by_split, by_domain = result.pop("by_split"), result.pop("by_domain")
+    whole = {
+        "procedures": 3,
+        "steps": 5,
+        "photos": 4,
+        "materials": 3,
+        "trees": 1,
+        "mean_steps": 5 / 3,
+        "mean_materials": 1,
+        "mean_tokens": 22 / 3,
+        "mean_step_tokens": 22 / 5,
+        "vocabulary": 13,  # chop the burdock . slice carrot fry both with soy sauce it leek
+        "unique_to_step": pytest.approx((2 / 4 + 2 / 4 + 5 / 7) / 3),  # all but "the" and "."
+        "chains": 0,
+        "skipping_links": 1 / 2,
+        "mean_depth": 2,
+        "mean_branches": 2,
+    }
+    assert result == {
         "corpus": str(tmp_path),
         "synthetic": False,
-        **counts(3, 5, 4, 3, 1),
+        **whole,
         "splits": {"train": 1, "val": 1, "test": 1},
-        "by_split": {
-            "train": counts(1, 3, 2, 3, 1),
-            "val": counts(1, 1, 1, 0, 0),
-            "test": counts(1, 1, 1, 0, 0),
-        },
         "missing_photos": 1,
         "groups": 1,
         "languages": {"unstated": 2, "en": 1},
         "trees_by": {"person": 1},
         "steps_per_procedure": {"min": 1, "mean": 5 / 3, "max": 3},
         "tokens_per_step": {"min": 3, "mean": (4 + 4 + 7 + 3 + 4) / 5, "max": 7},
-        "train_vocabulary": 11,  # chop the burdock . slice carrot fry both with soy sauce
         "unseen_test_tokens": 1 / 4,  # leek
         "feature_width": 4,
+        "leaks": [],
         "problems": [],
         "warnings": [],
     }
+    assert by_domain == {"unstated": whole}
+    keys = ("steps", "vocabulary", "chains")
+    assert {split: [figures[key] for key in keys] for split, figures in by_split.items()} == {
+        "train": [3, 11, 0],
+        "val": [1, 3, None],
+        "test": [1, 4, None],
+    }
+
+
+def test_each_domain_has_the_figures_that_it_would_have_alone(tmp_path, drawn_kitchen):
+    lines = list(map(json.loads, (drawn_kitchen / "procedures.jsonl").read_text().splitlines()))
+    for index, line in enumerate(lines):
+        line["domain"] = "abb"[index % 3]
+    together = check(corpus(tmp_path, *lines))["by_domain"]
+    assert list(together) == ["b", "a"]
+    for domain, figures in together.items():
+        alone = check(corpus(tmp_path, *(line for line in lines if line["domain"] == domain)))
+        assert figures == {key: alone[key] for key in figures}
+
+
+def test_domains_past_the_limit_are_counted_together(tmp_path):
+    lines = [record(f"tea{index}", domain=f"d{index}") for index in range(MOST_DOMAINS + 2)]
+    others = check(corpus(tmp_path, *lines))["by_domain"]["(all others)"]
+    assert (others["procedures"], others["vocabulary"]) == (2, 5)  # brew the . and two teas
 
 
 def test_every_problem_is_listed_in_the_order_of_the_lines(tmp_path):
@@ -114,7 +150,7 @@ def test_without_a_segmenter_token_figures_are_absent_and_the_rest_is_checked(tm
     monkeypatch.setitem(sys.modules, "fugashi", None)
     tokenizer_for.cache_clear()
     result = check(corpus(tmp_path, *SOUND, record(language="ja")))
-    assert (result["procedures"], result["tokens_per_step"], result["train_vocabulary"]) == (4, None, None)
+    assert (result["procedures"], result["tokens_per_step"], result["vocabulary"]) == (4, None, None)
     assert main(["check", str(tmp_path)]) == 0
     assert "procedures.jsonl:4: warning: tokens are not counted" in capsys.readouterr().out
 

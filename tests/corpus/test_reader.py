@@ -4,8 +4,11 @@ import re
 from random import Random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from stepweave.corpus import limits
+from stepweave.corpus.check import check
 from stepweave.corpus.reader import read_procedures, scan
 from stepweave.corpus.schema import to_record
 from stepweave.errors import InputError
@@ -146,3 +149,37 @@ def test_damaged_bytes_give_printable_problems_and_no_other_failure(tmp_path, en
         found += problems(tmp_path, bytes(data))
     assert len(found) > 150
     assert all(problem.message.isprintable() for problem in found)
+
+
+TEXTS = st.text(st.characters(codec="utf-8"), max_size=8).map("a{}z".format)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    texts=st.lists(TEXTS, min_size=1, max_size=3),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    escaped=st.booleans(),
+)
+def test_any_text_comes_back_as_written(tmp_path_factory, texts, encoding, ending, escaped):
+    lines = [record(str(index), steps=[{"text": text}], materials=texts) for index, text in enumerate(texts)]
+    content = ending.join(json.dumps(line, ensure_ascii=escaped) for line in lines).encode(encoding)
+    procedures = read(tmp_path_factory.getbasetemp() / "written", content)
+    assert [(each.steps[0].text, list(each.materials)) for each in procedures] == [(t, texts) for t in texts]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-2, 4) | st.floats(-2, 4) | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["text", "image"]), inner),
+    max_leaves=4,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.sampled_from([*kinpira(), "domain", "group", "tree.steps", "tree.materials", "tree.by"]), VALUES)
+def test_any_value_in_any_place_is_counted_or_is_a_problem(tmp_path_factory, key, value):
+    line = kinpira()
+    (line["tree"] if "." in key else line)[key.removeprefix("tree.")] = value
+    result = check(str(write_corpus(tmp_path_factory.getbasetemp() / "changed", jsonl(line))))
+    assert json.loads(json.dumps(result, allow_nan=False))["procedures"] == 1
+    assert all(problem["message"].isprintable() for problem in result["problems"])

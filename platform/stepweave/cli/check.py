@@ -4,17 +4,28 @@ import argparse
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+_DOMAINS_SHOWN = 20
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", metavar="CORPUS", help="the folder that holds procedures.jsonl")
+    parser.add_argument("--html", metavar="FILE", help="also write a page with plots, samples and topics")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.output import print_json
+    import sys
+
+    from stepweave.cli.output import plain, print_json
     from stepweave.corpus.check import check
 
-    result = check(arguments.corpus)
+    if arguments.html is None:
+        result = check(arguments.corpus)
+    else:
+        from stepweave.reports.corpus_page import check_with_page
+
+        result = check_with_page(arguments.corpus, arguments.html)
+        print(plain(f"Wrote {arguments.html}"), file=sys.stderr)
     if arguments.json:
         print_json(result)
     else:
@@ -23,17 +34,14 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def print_summary(corpus: str, result: Mapping[str, Any]) -> None:
-    from stepweave.cli.output import plain, print_table
+    """`result` is what `check` returns."""
+    from stepweave.cli.output import plain
     from stepweave.corpus.records import PROCEDURES_FILE
 
     print(plain(f"{'Synthetic corpus' if result['synthetic'] else 'Corpus'} {corpus}\n"))
     if result["procedures"]:
-        columns = list(result["by_split"]["train"])
-        rows = {**result["by_split"], "all": result}
-        print_table(
-            ["split", *columns], [[name, *(f"{row[key]:,}" for key in columns)] for name, row in rows.items()]
-        )
-        print("", *(plain(f"{name:<22}{value}") for name, value in _details(result)), "", sep="\n")
+        _print_tables(result)
+        print(*(plain(f"{name:<22}{value}") for name, value in _details(result)), "", sep="\n")
     # Problems come last, where a terminal leaves them in view.
     for kind, label in (("warnings", "warning"), ("problems", "problem")):
         for entry in result[kind]:
@@ -43,15 +51,31 @@ def print_summary(corpus: str, result: Mapping[str, Any]) -> None:
     print(f"{count:,} problem{'s' * (count > 1)}." if count else "No problems.")
 
 
+def _print_tables(result: Mapping[str, Any]) -> None:
+    from stepweave.cli.output import print_table
+    from stepweave.corpus.figures import TABLES, table_cells
+
+    rows = [*result["by_split"].items(), ("all", result)]
+    domains = list(result["by_domain"].items()) if len(result["by_domain"]) > 1 else []
+    rows += [(f"  {name[:30]}", figures) for name, figures in domains[:_DOMAINS_SHOWN]]
+    for title, columns in TABLES.items():
+        if any(result[key] is not None for key in columns):
+            header = [title, *(heading for heading, _ in columns.values())]
+            print_table(header, [[name, *table_cells(figures, title)] for name, figures in rows])
+            print()
+    if len(domains) > _DOMAINS_SHOWN:
+        print(f"These are the {_DOMAINS_SHOWN} largest domains. `check --json` has the others.\n")
+
+
 def _details(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for key in ("languages", "trees_by"):
         if result[key]:
             yield key.replace("_", " "), ", ".join(f"{name} {count:,}" for name, count in result[key].items())
-    for key in ("groups", "missing_photos", "feature_width", "train_vocabulary"):
+    for key in ("groups", "missing_photos", "feature_width"):
         if result[key]:
             yield key.replace("_", " "), f"{result[key]:,}"
     if result["unseen_test_tokens"] is not None:
         yield "unseen test tokens", f"{result['unseen_test_tokens']:.1%}"
     for key in ("steps_per_procedure", "tokens_per_step"):
         if result[key]:
-            yield key.replace("_", " "), "{min:,} to {max:,}, mean {mean:.1f}".format(**result[key])
+            yield key.replace("_", " "), "{min:,} to {max:,}".format(**result[key])

@@ -1,25 +1,41 @@
 """What a corpus holds, counted one procedure at a time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
-from stepweave.corpus.languages import unspaced_language
+from stepweave.corpus.figures import figures_from, sums_of
+from stepweave.corpus.languages import language_code, unspaced_language
 from stepweave.corpus.problems import Problem
 from stepweave.corpus.records import SPLITS, Procedure
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
 
-_COUNTS = ("procedures", "steps", "photos", "materials", "trees")
+MOST_DOMAINS = 100  # Later ones are counted together.
 _UNSTATED = "unstated"
+_OTHERS = "(all others)"
+
+
+@dataclass
+class _Part:
+    bit: int  # set for each token that the part has
+    sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(int))
 
 
 class Statistics:
     def __init__(self) -> None:
-        self._counts = {split: Counter[str]() for split in SPLITS}
-        self._words = {split: Counter[str]() for split in SPLITS}
-        self._procedures_by_steps = Counter[int]()
-        self._steps_by_tokens = Counter[int]()
+        # For each measure and split: how often each value occurs.
+        self.distributions = {
+            measure: {split: Counter[int]() for split in SPLITS}
+            for measure in ("steps", "materials", "tokens")
+        }
+        self._whole = _Part(1)
+        self._splits = {split: _Part(2 << index) for index, split in enumerate(SPLITS)}
+        self._domains: dict[str, _Part] = {}
+        self._parts_by_token: dict[str, int] = {}  # A set of tokens for each part would take far more memory.
+        self._test_tokens = Counter[str]()
         self._languages = Counter[str]()
         self._trees_by = Counter[str]()
         self._groups: set[str] = set()
@@ -28,53 +44,68 @@ class Statistics:
         self._mistagged: list[int] = []  # lines
 
     def add(self, procedure: Procedure) -> None:
-        self._counts[procedure.split].update(
-            procedures=1,
-            steps=len(procedure.steps),
-            photos=sum(bool(step.image or step.features) for step in procedure.steps),
-            materials=len(procedure.materials),
-            trees=int(procedure.tree is not None),
-        )
-        self._procedures_by_steps[len(procedure.steps)] += 1
-        self._languages[procedure.language or _UNSTATED] += 1
+        split, tokens = procedure.split, self._tokens(procedure)
+        parts = (self._whole, self._splits[split], self._domain(procedure.domain or _UNSTATED))
+        for name, value in sums_of(procedure, tokens).items():
+            for part in parts:
+                part.sums[name] += value
+        bits = sum(part.bit for part in parts)
+        for token in set(chain.from_iterable(tokens)):
+            self._parts_by_token[token] = self._parts_by_token.get(token, 0) | bits
+        if split == "test":
+            self._test_tokens.update(chain.from_iterable(tokens))
+        self.distributions["steps"][split][len(procedure.steps)] += 1
+        self.distributions["materials"][split][len(procedure.materials)] += 1
+        self.distributions["tokens"][split].update(map(len, tokens))
+        self._languages[language_code(procedure.language or "") or _UNSTATED] += 1
         self._synthetic |= procedure.synthetic
         if procedure.tree:
             self._trees_by[procedure.tree.by or _UNSTATED] += 1
         if procedure.group:
             self._groups.add(procedure.group)
-        self._add_words(procedure)
 
-    def _add_words(self, procedure: Procedure) -> None:
+    def _domain(self, name: str) -> _Part:
+        if name not in self._domains and len(self._domains) >= MOST_DOMAINS:
+            name = _OTHERS
+        if name not in self._domains:
+            self._domains[name] = _Part(2 << (len(SPLITS) + len(self._domains)))
+        return self._domains[name]
+
+    def _tokens(self, procedure: Procedure) -> list[list[str]]:
         try:
             tokenizer = tokenizer_for("auto", procedure.language)
         except InputError as reason:
             self._missing_tokenizers.setdefault(str(reason), procedure.line)
-            return
+            return []
         if tokenizer.name == "en" and unspaced_language(" ".join(step.text for step in procedure.steps)):
             self._mistagged.append(procedure.line)
-        for step in procedure.steps:
-            tokens = tokenizer.split(step.text)
-            self._words[procedure.split].update(tokens)
-            self._steps_by_tokens[len(tokens)] += 1
+        return [tokenizer.split(step.text) for step in procedure.steps]
 
     def summary(self) -> dict[str, Any]:
         """A figure that cannot be computed is None."""
-        by_split = {split: {name: self._counts[split][name] for name in _COUNTS} for split in SPLITS}
-        totals = {name: sum(counts[name] for counts in by_split.values()) for name in _COUNTS}
-        has_words = not self._missing_tokenizers
+        has_tokens = not self._missing_tokenizers
+        tokens_by_parts = Counter(self._parts_by_token.values())
+
+        def figures(part: _Part) -> dict[str, Any]:
+            vocabulary = sum(count for bits, count in tokens_by_parts.items() if bits & part.bit)
+            return figures_from(part.sums, vocabulary if has_tokens else None)
+
+        whole = figures(self._whole)
+        by_split = {split: figures(part) for split, part in self._splits.items()}
+        domains = sorted(self._domains.items(), key=lambda domain: -domain[1].sums["procedures"])
         return {
             "synthetic": self._synthetic,
-            **totals,
+            **whole,
             "splits": {split: counts["procedures"] for split, counts in by_split.items()},
             "by_split": by_split,
-            "missing_photos": totals["steps"] - totals["photos"],
+            "by_domain": {name: figures(part) for name, part in domains},
+            "missing_photos": whole["steps"] - whole["photos"],
             "groups": len(self._groups),
             "languages": dict(self._languages.most_common()),
             "trees_by": dict(self._trees_by.most_common()),
-            "steps_per_procedure": _spread(self._procedures_by_steps),
-            "tokens_per_step": _spread(self._steps_by_tokens) if has_words else None,
-            "train_vocabulary": len(self._words["train"]) if has_words else None,
-            "unseen_test_tokens": self._unseen_share("test") if has_words else None,
+            "steps_per_procedure": self._spread("steps"),
+            "tokens_per_step": self._spread("tokens") if has_tokens else None,
+            "unseen_test_tokens": self._unseen_share() if has_tokens else None,
         }
 
     def warnings(self) -> Iterator[Problem]:
@@ -87,18 +118,18 @@ class Statistics:
                 f"({len(self._mistagged):,}, the first on this line), so whole clauses become one token. "
                 "Correct the tag, or remove it.",
             )
-        for split, counts in self._counts.items():
-            if counts["steps"] and not counts["photos"]:
+        for split, part in self._splits.items():
+            if part.sums["steps"] and not part.sums["photos"]:
                 yield Problem(None, f'no step in {split} has a photo. Give steps an "image" or "features".')
 
-    def _unseen_share(self, split: str) -> float | None:
-        words = self._words[split]
-        unseen = sum(count for word, count in words.items() if word not in self._words["train"])
-        return unseen / words.total() if words else None
+    def _unseen_share(self) -> float | None:
+        tokens, train = self._test_tokens, self._splits["train"].bit
+        unseen = sum(count for token, count in tokens.items() if not self._parts_by_token[token] & train)
+        return unseen / tokens.total() if tokens else None
 
-
-def _spread(counts: Counter[int]) -> dict[str, float] | None:
-    if not counts:
-        return None
-    mean = sum(value * count for value, count in counts.items()) / counts.total()
-    return {"min": min(counts), "mean": mean, "max": max(counts)}
+    def _spread(self, measure: str) -> dict[str, float] | None:
+        counts = sum(self.distributions[measure].values(), Counter[int]())
+        if not counts:
+            return None
+        mean = sum(value * count for value, count in counts.items()) / counts.total()
+        return {"min": min(counts), "mean": mean, "max": max(counts)}

@@ -1,0 +1,107 @@
+"""The procedures that the page shows: a few samples, and both sides of a few leaks."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import Any
+
+from markupsafe import Markup
+
+from stepweave.corpus.derivation import derive_tree
+from stepweave.corpus.leaks import KINDS, Leak
+from stepweave.corpus.photos import BadFile, decode_photo, read_file
+from stepweave.corpus.reader import scan
+from stepweave.corpus.records import Procedure, Step
+from stepweave.digests import digest
+from stepweave.reports.labels import shorten
+from stepweave.reports.thumbnails import inline_jpeg
+from stepweave.reports.tree_drawing import draw_tree
+from stepweave.storage import Location
+
+_DRAWN = 2000
+_SAMPLES = 6
+_STEPS_SHOWN = 12
+_LEAKS_SHOWN = 3  # of each kind
+_CHARACTERS_SHOWN = 400
+_THUMBNAIL = 240  # pixels
+
+
+@dataclass(frozen=True)
+class Shown:
+    procedure: Procedure
+    steps: list[tuple[Step, str | None]]  # the first few, each with its thumbnail
+    tree: Markup
+
+
+@dataclass(frozen=True)
+class Side:
+    procedure: Procedure
+    step: int | None
+    text: str
+    photo: str | None
+
+
+class Examples:
+    def __init__(self, corpus: Location, leaks: Sequence[Mapping[str, Any]]) -> None:
+        self._corpus = corpus
+        self._leaks: defaultdict[str, list[Leak]] = defaultdict(list)
+        for leak in leaks:
+            self._leaks[leak["kind"]].append(Leak(**leak))
+        self._shown = {  # each from another source, for variety
+            kind: list({leak.source_line: leak for leak in found}.values())[:_LEAKS_SHOWN]
+            for kind, found in self._leaks.items()
+        }
+        self._by_line: dict[int, Procedure] = {}
+        # By a hash of the id: the same every time, and never for how good they look.
+        self.drawn = heapq.nsmallest(_DRAWN, self._sound_procedures(), key=lambda each: digest(each.id))
+
+    def _sound_procedures(self) -> Iterator[Procedure]:
+        """On the way, it keeps those of the leaks that are shown."""
+        shown = chain.from_iterable(self._shown.values())
+        wanted = {line for leak in shown for line in (leak.line, leak.source_line)}
+        for procedure, problems in scan(self._corpus):
+            if procedure and procedure.line in wanted:
+                self._by_line[procedure.line] = procedure
+            if procedure and not problems:
+                yield procedure
+
+    def samples(self) -> list[Shown]:
+        """The domains take turns. A procedure without a tree gets the one that jobs would derive."""
+        by_domain = defaultdict(list)
+        for procedure in self.drawn:
+            by_domain[procedure.domain].append(procedure)
+        in_turn = filter(None, chain.from_iterable(zip_longest(*by_domain.values())))
+        return [self._sample(procedure) for procedure in islice(in_turn, _SAMPLES)]
+
+    def _sample(self, procedure: Procedure) -> Shown:
+        tree = procedure.tree or derive_tree(procedure)
+        steps = [(step, self._thumbnail(step)) for step in procedure.steps[:_STEPS_SHOWN]]
+        return Shown(procedure, steps, draw_tree(procedure.materials, tree.materials, tree.steps))
+
+    def leaks(self) -> Iterator[tuple[str, int, list[tuple[Side, Side]]]]:
+        """For each kind: its wording, how many procedures have it, and a few beside their sources."""
+        for kind in filter(self._leaks.__contains__, KINDS):
+            leaks = self._leaks[kind]
+            sources = " or ".join(sorted({leak.source_split for leak in leaks}))
+            pairs = [
+                (self._side(kind, leak.line, leak.step), self._side(kind, leak.source_line, leak.source_step))
+                for leak in self._shown[kind]
+            ]
+            yield KINDS[kind].wording.format(sources), len(leaks), pairs
+
+    def _side(self, kind: str, line: int, step: int | None) -> Side:
+        procedure = self._by_line[line]
+        steps = procedure.steps if step is None else procedure.steps[step : step + 1]
+        text = f"Group: {procedure.group}" if kind == "group" else " ".join(each.text for each in steps)
+        photo = None if step is None else self._thumbnail(steps[0])
+        return Side(procedure, step, shorten(text, _CHARACTERS_SHOWN), photo)
+
+    def _thumbnail(self, step: Step) -> str | None:
+        if step.image is None:
+            return None
+        try:
+            return inline_jpeg(decode_photo(read_file(self._corpus, step.image)), _THUMBNAIL)
+        except BadFile:  # It is listed as a problem.
+            return None

@@ -1,0 +1,106 @@
+import unicodedata
+from random import Random
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from stepweave.corpus.check import check
+from stepweave.corpus.leaks.sketches import Sketches
+from stepweave.corpus.leaks.texts import _min_hashes
+from tests.corpus.samples import jsonl, noise, record, saved, write_corpus
+
+
+def words(seed, count=120):
+    return [f"wörd{number}" for number in Random(seed).choices(range(5000), k=count)]
+
+
+def leaks(folder, *lines, files=None):
+    """Each line is a split with its steps: a text, or a whole step."""
+    records = [
+        record(str(index), split=split, steps=[{"text": s} if isinstance(s, str) else s for s in steps])
+        for index, (split, *steps) in enumerate(lines)
+    ]
+    return [
+        tuple(leak.values()) for leak in check(str(write_corpus(folder, jsonl(*records), files)))["leaks"]
+    ]
+
+
+TEXT, OTHER, THIRD = (" ".join(words(seed)) for seed in range(3))
+EDITED = " ".join("new" if place % 20 == 0 else word for place, word in enumerate(words(0)))
+JAPANESE = (
+    "玉ねぎを薄く切り、フライパンで色が変わるまで炒めます。豚肉を加えて、しょうゆと砂糖で味を付けます。"
+)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "found"),
+    [
+        ([TEXT], [unicodedata.normalize("NFD", TEXT.upper())], ("text", 2, None, "train", 1, None)),
+        ([TEXT], [EDITED], ("similar_text", 2, None, "train", 1, None)),
+        ([JAPANESE], [JAPANESE.replace("豚", "牛")], ("similar_text", 2, None, "train", 1, None)),
+        ([TEXT, OTHER], [THIRD, THIRD[::-1], TEXT], ("step", 2, 2, "train", 1, 0)),
+        ([TEXT, "Serve warm."], [OTHER, "Serve warm."], None),
+        ([TEXT], [" ".join(reversed(words(0)))], None),
+    ],
+    ids=["copy", "edited", "japanese", "long step", "short step", "same words"],
+)
+def test_text_on_two_sides(tmp_path, first, second, found):
+    assert leaks(tmp_path, ("train", *first), ("test", *second)) == ([found] if found else [])
+
+
+def test_a_copy_within_a_split_is_no_leak_and_one_from_val_to_test_is(tmp_path):
+    lines = [("test", OTHER), ("train", TEXT), ("train", TEXT), ("val", OTHER)]
+    assert leaks(tmp_path, *lines) == [("text", 1, None, "val", 4, None)]
+
+
+def scene(seed):
+    return noise(seed).resize((320, 240), Image.Resampling.BICUBIC)
+
+
+def with_a_screw(photo):
+    ImageDraw.Draw(photo).ellipse((100, 100, 112, 112), "black")
+    return photo
+
+
+@pytest.mark.parametrize(
+    ("copy", "kind"),
+    [
+        (saved(scene(0)), "photo"),
+        (saved(scene(0), "JPEG", quality=60), "similar_photo"),
+        (saved(scene(0).resize((160, 120)), "WEBP"), "similar_photo"),
+        (saved(with_a_screw(scene(0))), None),
+        (saved(scene(1)), None),
+    ],
+    ids=["same file", "re-encoded", "resized", "one step on", "another"],
+)
+def test_a_photo_on_two_sides(tmp_path, copy, kind):
+    lines = [("train", {"text": "One.", "image": "a"}), ("val", "Two.", {"text": "Three.", "image": "b"})]
+    found = leaks(tmp_path, *lines, files={"a": saved(scene(0)), "b": copy})
+    assert found == ([(kind, 2, 1, "train", 1, 0)] if kind else [])
+
+
+def test_hashes_agree_about_as_often_as_the_texts_overlap():
+    errors = []
+    for kept in range(0, 121, 4):
+        one, other = words(kept), words(kept)[:kept] + words(1000 + kept, 120 - kept)
+        runs = [set(zip(text, text[1:], text[2:], strict=False)) for text in (one, other)]
+        first, second = (np.frombuffer(_min_hashes(text), np.uint16) for text in (one, other))
+        errors.append((first == second).mean() - len(runs[0] & runs[1]) / len(runs[0] | runs[1]))
+    # The standard error of one is at most 0.5 / √128 = 0.044.
+    assert abs(np.mean(errors)) < 0.02
+    assert np.abs(errors).max() < 0.15
+
+
+def test_lookalikes_cost_a_bounded_number_of_comparisons_each():
+    compared = []
+
+    def distance(rows, _):
+        compared.append(len(rows))
+        return np.ones(len(rows), int)
+
+    sketches = Sketches("text", np.uint64, distance, limit=1)
+    for line in range(2000):
+        sketches.add(bytes(8), "test" if line % 2 else "train", line)
+    assert len(list(sketches.leaks())) == 1000
+    assert sum(compared) <= 4 * 1000
