@@ -62,6 +62,8 @@ DOUBLING = "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 30}]\n" 
         ("lr: 0,001", "lr is '0,001'"),
         ("epochs: !!int x", "mine.yaml:2: YAML tags"),
         ("space.lr: [1]\nspace: {lr: [2]}", "Keep one"),
+        (r'workspace: "a\0"', "no file can be named"),
+        (r'workspace: "\ud800"', "no file can be named"),
         ("[a]: 1", "a key must be a name"),
         ("a: &a [*a]", "nests more than"),
         pytest.param("a: " + "[" * 5000, "nests more than", id="past the interpreter's depth"),

@@ -4,6 +4,7 @@ PyYAML only parses it. Its YAML 1.1 types would read 010 as 8, 1:30 as 90 and th
 """
 
 import codecs
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,6 +73,10 @@ class _Reader:
         if node.tag not in _UNTAGGED:
             self._refuse(node, f"YAML tags such as {node.tag!r} are not read. Write the value alone")
         if isinstance(node, yaml.ScalarNode):
+            if as_text and not _can_be_a_path(node.value):
+                self._refuse(
+                    node, f"no file can be named {node.value!a} here. Retype it, or set PYTHONUTF8=1"
+                )
             return node.value if node.style else _unquoted(node.value, as_text)
         if depth == MAX_NESTING:
             self._refuse(node, _TOO_DEEP)
@@ -94,6 +99,13 @@ class _Reader:
 
     def _refuse(self, node: yaml.Node, message: str) -> NoReturn:
         raise InputError(f"{self._file}:{node.start_mark.line + 1}: {message}.")
+
+
+def _can_be_a_path(text: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:  # as under an ASCII locale
+        return False
 
 
 def _unquoted(text: str, as_text: bool) -> values.Value:
