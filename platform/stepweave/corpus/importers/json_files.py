@@ -78,7 +78,10 @@ def list_entries(source: Source, file: Path) -> Iterator[tuple[str, Any]]:
                     raise Unreadable(TOO_DEEP)
         except (ijson.JSONError, UnicodeError) as error:
             cause = str(error).splitlines()[0]
-            raise Unreadable(f"invalid JSON ({cause}). If the file is cut short, fetch it again.") from None
+            raise Unreadable(
+                f"invalid JSON ({cause}). `python -m json.tool FILE` shows where. "
+                "If it is cut short, fetch it again."
+            ) from None
 
 
 def listed(value: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """From the text of a source to the one paragraph of a step."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from lxml import etree, html
@@ -17,7 +18,7 @@ def tidy(value: object) -> str:
     """One line with single spaces. A whole number is its digits, and anything else that is no text is ""."""
     if not isinstance(value, str):
         return "" if (number := whole_number(value)) is None else str(number)
-    lines = (" ".join(line.split()) for line in visible(value).splitlines())
+    lines = (" ".join(line.split()) for line in unicodedata.normalize("NFC", visible(value)).splitlines())
     return _BREAK_IN_CJK.sub("", "\n".join(filter(None, lines))).replace("\n", " ")
 
 

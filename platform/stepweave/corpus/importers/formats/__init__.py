@@ -110,6 +110,8 @@ def _by_suffix(file: Path) -> list[str]:
 
 
 def _format_of_one(source: Source, file: Path) -> str:
+    if not file.stat().st_size:
+        raise Unreadable("the file is empty. Save or fetch it again.")
     if name := _claimant(source, file):
         return name
     # Where the suffix leaves one format, its reader can say best what the file lacks.

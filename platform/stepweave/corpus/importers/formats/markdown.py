@@ -13,6 +13,7 @@ from stepweave.corpus.importers.source import Source
 from stepweave.corpus.importers.texts import paragraph, tidy
 from stepweave.corpus.languages import language_code
 from stepweave.corpus.problems import quote
+from stepweave.corpus.tokenizers import visible
 
 SUFFIXES: tuple[str, ...] = (".md", ".markdown")
 IS_DATA_SET = False
@@ -40,7 +41,7 @@ def claims(source: Source, file: Path) -> bool:
 
 
 def read(source: Source, file: Path) -> Iterator[Draft]:
-    front, sections = outline(source.text(file))
+    front, sections = outline(visible(source.text(file)))
     first = sections[1] if len(sections) > 1 else None
     title = first if first and first.level == 1 and role_of(first.heading) not in ("step", "method") else None
     parts = list(_with_roles(sections, title))

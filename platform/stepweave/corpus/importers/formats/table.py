@@ -75,9 +75,7 @@ def _value(column: str, cell: str) -> str:
         if number.adjusted() >= max(len(number.as_tuple().digits), _DIGITS_SHOWN):
             raise Unreadable(f"a spreadsheet has rounded the {column} {text}. Format the column as text.")
         return f"{number:.0f}" if number == int(number) else text
-    if column in ("materials", "image", "features"):
-        return cell.strip()
-    return text if column == "text" else unicodedata.normalize("NFC", text)
+    return cell.strip() if column in ("materials", "image", "features") else text
 
 
 def _one_value(rows: list[dict[str, str]], key: str) -> str | None:
