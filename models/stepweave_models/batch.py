@@ -3,10 +3,13 @@
 B procedures, S steps, F photo width, M materials, T words of a material, L words of a step.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
+
+from stepweave_models.ragged import Ragged, send
 
 PAD, UNK, BOS, EOS = range(4)
 NO_PARENT = -1
@@ -14,21 +17,64 @@ NO_PARENT = -1
 
 @dataclass(frozen=True)
 class Batch:
+    """A word's id may lie past the vocabulary only if the procedure's materials hold that word."""
+
     photos_BSF: Tensor  # the encoder's raw features; zeros where missing or padding
     step_mask_BS: Tensor
     has_photo_BS: Tensor
-    materials_BMT: Tensor  # rows of `word_vectors`, then PAD; M and T are at least 1
+    materials_BMT: Tensor  # word ids, then PAD; M and T are at least 1
     words_BSL: Tensor | None = None  # a step's words, EOS, then PAD
     material_parents_BM: Tensor | None = None  # NO_PARENT where there is no label
     step_parents_BS: Tensor | None = None
     labeled_B: Tensor | None = None
     source_B: Tensor | None = None  # the index in the training split; -1 outside it
+    on_host: "Batch | None" = None  # the batch before `to` moved it
+
+    def to(self, device: torch.device) -> "Batch":
+        if device == self.photos_BSF.device:
+            return self
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        moved = {name: send(value, device) for name, value in values.items() if isinstance(value, Tensor)}
+        return replace(self, **moved, on_host=self._host)
 
     @property
     def material_mask_BM(self) -> Tensor:
         return (self.materials_BMT != PAD).any(-1)
 
-    def to(self, device: torch.device | str) -> "Batch":
-        return replace(
-            self, **{name: value.to(device) for name, value in vars(self).items() if value is not None}
-        )
+    @property
+    def targets_N(self) -> Tensor:
+        """The N real words, in order."""
+        words = self.words
+        assert self.words_BSL is not None
+        return words.take(self.words_BSL)
+
+    @cached_property
+    def steps(self) -> Ragged:
+        return self._ragged(self._host.step_mask_BS)
+
+    @cached_property
+    def words(self) -> Ragged:
+        if self._host.words_BSL is None:
+            raise ValueError("This batch is for generation, and has no words.")
+        return self._ragged(self._host.words_BSL != PAD)
+
+    @cached_property
+    def materials(self) -> Ragged:
+        return self._ragged(_never_empty(self._host.material_mask_BM))
+
+    @cached_property
+    def material_words(self) -> Ragged:
+        """Of `materials_BMT.flatten(1)`."""
+        return self._ragged(_never_empty(self._host.materials_BMT.flatten(1) != PAD))
+
+    @property
+    def _host(self) -> "Batch":
+        return self.on_host or self
+
+    def _ragged(self, mask: Tensor) -> Ragged:
+        return Ragged(mask, self.photos_BSF.device)
+
+
+def _never_empty(mask_BM: Tensor) -> Tensor:
+    """A recurrent layer cannot read an empty list, so it gets one blank."""
+    return mask_BM | (torch.arange(mask_BM.shape[1]) == 0)

@@ -65,6 +65,7 @@ class ModelConfig:
     use_materials: bool
     photo_features: str = "raw"
     forget_gate: str = "per_child"  # "shared" is Eq. 9 as printed
+    copy: bool = False  # needs the materials
 
     def __post_init__(self) -> None:
         choices = {

@@ -14,12 +14,11 @@ retrieval.owners     N     the training procedure that each came from
 
 from collections.abc import Mapping
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stepweave_models.batch import EOS, PAD
-from stepweave_models.layers import standardise
+from stepweave_models.batch import EOS, PAD, UNK
+from stepweave_models.layers import in_float32, standardise
 
 Fitted = Mapping[str, Tensor]
 
@@ -44,7 +43,8 @@ class PhraseVectors(Frozen):
 
     def forward(self, phrases: Tensor) -> Tensor:
         """Maps word ids (…, L) to unit vectors (…, E)."""
-        words_PL = phrases.masked_fill(phrases == EOS, PAD).flatten(end_dim=-2)
+        known = phrases.masked_fill(phrases >= len(self.vectors_WE), UNK)
+        words_PL = known.masked_fill(known == EOS, PAD).flatten(end_dim=-2)
         means_PE = F.embedding_bag(words_PL, self.vectors_WE, mode="mean", padding_idx=PAD)
         return F.normalize(means_PE, dim=-1).view(*phrases.shape[:-1], self.width)
 
@@ -60,6 +60,6 @@ class JointPhotos(Frozen):
         self.width = len(self.bias_J)
 
     def forward(self, photos_BSF: Tensor, has_photo_BS: Tensor) -> Tensor:
-        with torch.autocast(photos_BSF.device.type, enabled=False):  # the same neighbours at any precision
+        with in_float32(photos_BSF):  # the same neighbours at any precision
             joint_BSJ = F.linear(standardise(photos_BSF), self.weight_JF, self.bias_J)
         return F.normalize(joint_BSJ, dim=-1).masked_fill(~has_photo_BS[..., None], 0)

@@ -1,10 +1,9 @@
-"""Small layers that several models share.
-
-B procedures, S positions, N real positions, D width.
-"""
+"""Small layers that several models share."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -20,9 +19,10 @@ def projection(input_width: int, width: int, dropout: float) -> nn.Module:
     return nn.Sequential(nn.Linear(input_width, width), nn.LayerNorm(width), nn.Dropout(dropout))
 
 
-def pad(values_ND: Tensor, mask: Tensor) -> Tensor:
-    """The inverse of `values[mask]`, with zeros elsewhere."""
-    return values_ND.new_zeros(*mask.shape, values_ND.shape[-1]).index_put((mask,), values_ND)
+def in_float32(tensor: Tensor) -> AbstractContextManager[object]:
+    """Turns autocast off on the tensor's device."""
+    kind = tensor.device.type
+    return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()
 
 
 def mask_logits(logits: Tensor, allowed: Tensor) -> Tensor:

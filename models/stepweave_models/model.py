@@ -5,7 +5,8 @@ B procedures, S steps, M materials, C children of a tree, N real words, V vocabu
 
 import bisect
 import pkgutil
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import torch
 import torch.nn.functional as F
@@ -13,16 +14,17 @@ from torch import Tensor, nn
 
 from stepweave_models.batch import NO_PARENT, PAD, Batch
 from stepweave_models.config import GENERATORS, SIZES, ModelConfig, predicts_trees
+from stepweave_models.copying import FORGOTTEN, Pointer, inner_guide, outer_ids, relabel
 from stepweave_models.decoding import write_steps
 from stepweave_models.fitted import Fitted, JointPhotos, PhraseVectors
 from stepweave_models.generators.base import EncoderShape, Generator, Plan
 from stepweave_models.generators.decoder import Cue
 from stepweave_models.layers import standardise
 from stepweave_models.losses import Loss
+from stepweave_models.search import Guide, Search
 from stepweave_models.tree.links import LinkPredictor, Links
 from stepweave_models.tree.lstm import TreeLSTM
 from stepweave_models.tree.reprediction import Reprediction
-from stepweave_models.tree.sampling import straight_through
 from stepweave_models.tree.vae import PhotoVAE
 
 __all__ = ["Generated", "Loss", "Model", "build_model"]
@@ -35,6 +37,7 @@ class Generated:
     steps: list[list[int]] | None  # None from tree_only
     material_parents: list[int] | None  # None without a tree, or when materials are not read
     step_parents: list[int | None] | None  # None without a tree; the last step's parent is None
+    sureness: float | None = field(default=None, compare=False)  # the mean probability of the tree's links
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class _Encoded:
     links: Links | None
     tree_BSH: Tensor | None  # h
     cue: Cue | None
+    batch: Batch  # as the decoder sees it
 
 
 class Model(nn.Module):
@@ -75,13 +79,15 @@ class Model(nn.Module):
         plan = Plan(
             photo_width + joined_width, size.width, size.dropout, config.vocabulary_size, encoder, fitted
         )
-        self.generator = pkgutil.resolve_name(implementation)(plan)
+        self.generator = generator = pkgutil.resolve_name(implementation)(plan)
+        if config.copy and self.materials:
+            generator.decoder.pointer = Pointer(self.materials, generator.decoder.rnn.hidden_size, size.width)
 
     def forward(self, batch: Batch, tau: float = 0.5) -> dict[str, Loss]:
         """The terms of Eq. 6, unweighted, and the generator's own. Outside training nothing is sampled."""
         temperature = tau if self.training else None
         encoded = self._encode(batch, temperature)
-        losses = {}
+        batch, losses = encoded.batch, {}
         if encoded.links:
             losses["tree"] = encoded.links.loss(encoded.links.true_parents(batch))
         if self.generator is None or encoded.cue is None:
@@ -89,31 +95,43 @@ class Model(nn.Module):
         if batch.words_BSL is None:
             raise ValueError("The text loss needs a batch with its words.")
 
-        real_BSL = batch.words_BSL != PAD
-        logits_NV = self.generator.decoder(encoded.cue, batch.words_BSL).float()
-        losses["text"] = Loss(
-            F.cross_entropy(logits_NV, batch.words_BSL[real_BSL], reduction="sum"), real_BSL.sum()
-        )
+        if self.reprediction:
+            logits_NV = self.generator.decoder(encoded.cue, batch).float()
+            total = F.cross_entropy(logits_NV, batch.targets_N, reduction="sum")
+            losses |= self.reprediction(logits_NV, temperature, encoded.links, encoded.photos_BSF, batch)
+        else:
+            total = self.generator.decoder.loss(encoded.cue, batch)
+        losses["text"] = Loss(total, (batch.words_BSL != PAD).sum())
         if self.tree_lstm:
             losses["t2i"] = self.tree2image(encoded.tree_BSH, encoded.photos_BSF, batch)
-        if self.reprediction:
-            written_NV = straight_through(logits_NV, temperature)
-            losses |= self.reprediction(
-                written_NV, real_BSL.sum(-1), encoded.links, encoded.photos_BSF, batch
-            )
         return losses | encoded.cue.losses
 
     @torch.no_grad()
-    def generate(self, batch: Batch, beam: int, max_words: int) -> list[Generated]:
+    def generate(
+        self, batch: Batch, search: Search, guides: Mapping[int, Guide] | None = None
+    ) -> list[Generated]:
         """Writes each procedure from its photos and materials. Call `eval()` first."""
         encoded = self._encode(batch, tau=None)
         results = [Generated(None, None, None)] * len(batch.step_mask_BS)
         if encoded.links:
             results = self._trees(encoded.links)
         if self.generator and encoded.cue:
-            texts = write_steps(self.generator.decoder, encoded.cue, batch.step_mask_BS, beam, max_words)
-            results = [replace(result, steps=steps) for result, steps in zip(results, texts, strict=True)]
+            lists, size = batch.materials_BMT.flatten(1).tolist(), self.config.vocabulary_size
+            inner = {at: inner_guide(guide, lists[0], size) for at, guide in (guides or {}).items()}
+            texts = write_steps(self.generator.decoder, encoded.cue, batch.steps, search, inner)
+            results = [
+                replace(result, steps=[outer_ids(words, listed, size) for words in steps])
+                for result, steps, listed in zip(results, texts, lists, strict=True)
+            ]
         return results
+
+    @torch.no_grad()
+    def predict_trees(self, batch: Batch) -> list[Generated]:
+        """Without the text. Call `eval()` first."""
+        links = self._encode(batch, tau=None).links
+        if links is None:
+            raise ValueError("This model predicts no trees.")
+        return self._trees(links)
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
@@ -121,10 +139,13 @@ class Model(nn.Module):
     def _encode(self, batch: Batch, tau: float | None) -> _Encoded:
         # Zeroed once, before anything reads them, so that no path can see a hidden photo.
         batch = replace(batch, photos_BSF=batch.photos_BSF.masked_fill(~batch.has_photo_BS[..., None], 0))
+        pointer, inner = getattr(self.generator and self.generator.decoder, "pointer", None), batch
+        if pointer:
+            inner, ids_BP = relabel(batch, self.config.vocabulary_size, FORGOTTEN * self.training)
         photos_BSF = standardise(
             self.joint(batch.photos_BSF, batch.has_photo_BS) if self.joint else batch.photos_BSF
         )
-        materials_BME = standardise(self.materials(batch.materials_BMT)) if self.materials else None
+        materials_BME = standardise(self.materials(inner.materials_BMT)) if self.materials else None
         links = self.links(photos_BSF, materials_BME, batch) if self.links else None
 
         inputs, tree_BSH = [photos_BSF], None
@@ -137,15 +158,17 @@ class Model(nn.Module):
             )
             inputs.append(mean_B1E.expand(-1, photos_BSF.shape[1], -1))
         cue = self.generator(torch.cat(inputs, dim=-1), batch) if self.generator else None
-        return _Encoded(photos_BSF, links, tree_BSH, cue)
+        if cue and pointer:
+            cue = replace(cue, sources=pointer.read(inner, ids_BP))
+        return _Encoded(photos_BSF, links, tree_BSH, cue, inner)
 
     def _trees(self, links: Links) -> list[Generated]:
         materials_read = links.materials_BMD.shape[1]
         trees = []
-        for parents in links.best_parents().tolist():
+        for parents, sureness in zip(links.best_parents().tolist(), links.sureness().tolist(), strict=True):
             materials = [parent for parent in parents[:materials_read] if parent != NO_PARENT]
             steps = [parent for parent in parents[materials_read:] if parent != NO_PARENT]
-            trees.append(Generated(None, materials if self.materials else None, [*steps, None]))
+            trees.append(Generated(None, materials if self.materials else None, [*steps, None], sureness))
         return trees
 
 

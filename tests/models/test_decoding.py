@@ -7,30 +7,50 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from stepweave_models.batch import BOS, EOS, PAD
-from stepweave_models.decoding import write_steps
-from stepweave_models.generators.decoder import Cue, Decoder
+from stepweave_models import decoding
+from stepweave_models.batch import BOS, EOS, PAD, Batch
+from stepweave_models.generators.base import Plan
+from stepweave_models.generators.decoder import WRITTEN, Cue
+from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
+from stepweave_models.ragged import Ragged
 from stepweave_models.recurrent import BiRNN
+from stepweave_models.search import Guide, Search
 from tests.models.planted import collate, example
 from tests.models.zoo import WRITERS, build
 
 WORDS = range(EOS + 1, EOS + 4)
 MASK = torch.tensor([[True, True, False], [True, False, False], [True, True, True]])
+CPU = torch.device("cpu")
+TEXTS = [list(text) for length in (1, 2, 3, 4) for text in itertools.product(WORDS, repeat=length)]
 
 each_decoder = pytest.mark.parametrize(
     ("cell", "cascades"), list(itertools.product([nn.GRU, nn.LSTM], [False, True]))
 )
 
 
-def small_decoder(cell, cascades, seed=0):
+def write_steps(decoder, cue, mask, *search, guides=None, **options):
+    return decoding.write_steps(decoder, cue, Ragged(mask, CPU), Search(*search, **options), guides)
+
+
+def holds(text, phrase):
+    return any(tuple(text[at : at + len(phrase)]) == phrase for at in range(len(text)))
+
+
+def repeats(text, order):
+    grams = [tuple(text[at : at + order]) for at in range(len(text) - order + 1)]
+    return len(set(grams)) < len(grams)
+
+
+def small_decoder(cell, cascades, seed=0, wish_to_end=0):
     torch.manual_seed(seed)
-    decoder = Decoder(cell, WORDS.stop, width=6, context_width=5, hidden=8, readout=nn.Linear(8, WORDS.stop))
+    decoder = RecurrentDecoder(cell, Plan(5, 6, 0.0, WORDS.stop, None, {}), context_width=5, hidden=8)
     with torch.no_grad():
         for parameter in decoder.parameters():
             parameter *= 3
         # Sharp choices among the words that may be written, or the shortest text would always win.
-        decoder.readout.weight *= 4
-        decoder.readout.bias[:EOS] = -50
+        decoder.output.weight *= 4
+        decoder.output.bias[:EOS] = -50
+        decoder.output.bias[EOS] += wish_to_end
     return decoder, Cue(torch.randn(3, 3, 5), None if cascades else torch.randn(3, 3, 8))
 
 
@@ -55,7 +75,7 @@ class PlainDecoder:
         for word in [BOS, *words]:
             joined = torch.cat([decoder.embedding.weight[word], self.cue.context_BSC[row, step]])
             state = self.cell(weight @ joined + decoder.context_in.bias, state)
-            logits.append(decoder.readout(state[0] if self.is_lstm else state))
+            logits.append(decoder.output(state[0] if self.is_lstm else state))
         return torch.stack(logits), state
 
     def score(self, row, step, before, words, ended=True):
@@ -86,7 +106,7 @@ def test_the_fast_decoder_equals_a_loop_over_a_cell(cell, cascades):
             words[row, step, : len(text) + 1] = torch.tensor([*text, EOS])
             logits, state = plain.read(row, step, text, state)
             expected.append(logits)
-    fast, slow = decoder(cue, words), torch.cat(expected)
+    fast, slow = decoder(cue, Batch(cue.context_BSC, MASK, MASK, words, words)), torch.cat(expected)
     assert_close(fast, slow, rtol=1e-4, atol=1e-4)
     gradients = [
         torch.autograd.grad(logits.square().mean(), list(decoder.parameters())) for logits in (fast, slow)
@@ -103,7 +123,7 @@ def test_the_birnn_equals_torch_on_each_sequence_alone(cell):
         nn.utils.parameters_to_vector(nn.ModuleList(directions).parameters()), theirs.parameters()
     )
     lengths, inputs = [5, 0, 70, 12, 1], torch.randn(5, 72, 3)
-    outputs = ours(inputs, torch.arange(72) < torch.tensor(lengths)[:, None])
+    outputs = ours(inputs, Ragged(torch.arange(72) < torch.tensor(lengths)[:, None], CPU))
     for row, length in enumerate(lengths):
         assert not outputs[row, length:].any()
         if length:
@@ -113,9 +133,9 @@ def test_the_birnn_equals_torch_on_each_sequence_alone(cell):
 @each_decoder
 @torch.no_grad()
 def test_a_wide_beam_equals_exhaustive_search(cell, cascades):
-    texts = [list(text) for length in (1, 2, 3) for text in itertools.product(WORDS, repeat=length)]
+    texts = [text for text in TEXTS if len(text) <= 3]
     lengths, greedy_misses = set(), 0
-    for seed in range(4):
+    for seed in range(6):
         decoder, cue = small_decoder(cell, cascades, seed)
         best = PlainDecoder(decoder, cue).write(lambda score: max(texts, key=score))
         assert write_steps(decoder, cue, MASK, beam=len(texts), max_words=3) == best
@@ -126,21 +146,79 @@ def test_a_wide_beam_equals_exhaustive_search(cell, cascades):
 
 
 @each_decoder
-@pytest.mark.parametrize("beam", [1, 3])
+@pytest.mark.parametrize(
+    ("beam", "alpha", "order"), [(1, 0, 0), (3, 0, 0), (3, 1.5, 0), (3, 1.5, 2), (2, 2, 1)]
+)
 @torch.no_grad()
-def test_a_narrow_beam_equals_a_search_of_one_text_at_a_time(cell, cascades, beam):
+def test_a_narrow_beam_equals_a_search_of_one_text_at_a_time(cell, cascades, beam, alpha, order):
     def search(score):
+        def rank(text, is_over=True):
+            return score(text, is_over) / (len(text) + is_over) ** alpha
+
         live, ended = [[]], []
         while live:
             options = [([*text, word], False) for text in live if len(text) < 5 for word in WORDS]
+            options = [option for option in options if not (order and repeats(option[0], order))]
             options += [(text, True) for text in live if text]
             kept = sorted(options, key=lambda option: -score(*option))[:beam]
-            live = [text for text, is_over in kept if not is_over]
             ended += [text for text, is_over in kept if is_over]
-        return max(ended, key=score)
+            live = [
+                text for text, over in kept if not over and all(rank(text, over) > rank(e) for e in ended)
+            ]
+        return max(ended, key=rank)
+
+    decoder, cue = small_decoder(cell, cascades, wish_to_end=4 * bool(alpha))
+    assert write_steps(decoder, cue, MASK, beam, 5, alpha, order) == PlainDecoder(decoder, cue).write(search)
+
+
+@torch.no_grad()
+def test_a_length_penalty_lengthens_texts_and_blocking_ends_their_repeats():
+    decoder, cue = small_decoder(nn.GRU, cascades=False, wish_to_end=4)
+    plain, long, blocked = (
+        list(itertools.chain(*write_steps(decoder, cue, MASK, 3, 8, *options)))
+        for options in ((), (2,), (2, 2))
+    )
+    assert sum(map(len, long)) > sum(map(len, plain))
+    assert any(repeats(text, 2) for text in long)
+    assert not any(repeats(text, 2) for text in blocked)
+
+
+@each_decoder
+@pytest.mark.parametrize("alpha", [0, 0.5])
+@torch.no_grad()
+def test_looking_seldom_as_on_a_gpu_finds_the_same(cell, cascades, alpha):
+    lengths = set()
+    for wish_to_end in range(-2, 5):
+        decoder, cue = small_decoder(cell, cascades, wish_to_end=wish_to_end)
+        state, search = decoder.begin(cue, Ragged(MASK, CPU), {}), Search(3, 9, alpha)
+        often, seldom = (
+            decoding.beam_search(decoder.advance, state, search, decoder.carried, n) for n in (1, 4)
+        )
+        assert_close(often, seldom)
+        lengths.update((often[WRITTEN] != PAD).sum(1).tolist())
+    assert len(lengths) > 2
+
+
+@each_decoder
+@pytest.mark.parametrize(
+    "guide", [Guide((5, 5)), Guide((), ((4, 6),)), Guide((6,), ((5,), (4,))), Guide((4, 5), ((5,),))], ids=str
+)
+@torch.no_grad()
+def test_a_wide_guided_search_finds_the_best_text_that_obeys(cell, cascades, guide):
+    def obeys(text):
+        return tuple(text[: len(guide.start)]) == guide.start and all(holds(text, p) for p in guide.phrases)
 
     decoder, cue = small_decoder(cell, cascades)
-    assert write_steps(decoder, cue, MASK, beam, max_words=5) == PlainDecoder(decoder, cue).write(search)
+    owed = len(guide.start) + sum(len(each) for each in guide.phrases if not holds(guide.start, each))
+    last = Cue(cue.context_BSC[2:], None if cascades else cue.start_BSH[2:])
+    [written] = write_steps(decoder, last, MASK[2:], len(TEXTS), 4 - owed, guides={1: guide})
+
+    plain, state = PlainDecoder(decoder, cue), None
+    for step, text in enumerate(written):
+        allowed = filter(obeys, TEXTS) if step == 1 else (each for each in TEXTS if len(each) <= 4 - owed)
+        assert text == max(allowed, key=lambda each, at=(2, step, state): plain.score(*at, each))
+        state = plain.read(2, step, text, state)[1]
+    assert obeys(write_steps(decoder, last, MASK[2:], 1, 1, 0, 1, guides={1: guide})[0][1])
 
 
 @pytest.mark.parametrize("generator", WRITERS)
@@ -148,18 +226,19 @@ def test_a_narrow_beam_equals_a_search_of_one_text_at_a_time(cell, cascades, bea
 def test_word_by_word_decoding_sees_what_training_sees(generator):
     model, batch = build(generator, "original", use_materials=False).eval(), collate([example(0, steps=3)])
     decoder, cue = model.generator.decoder, model.generator(batch.photos_BSF, batch)
-    state, logits = None, []
+    before, logits = {}, []
     for step, words in enumerate(example(0, steps=3).words):
-        state = decoder.begin(cue, torch.arange(3)[None] == step, state if cue.cascades else None)
+        state = decoder.begin(cue, Ragged(torch.arange(3)[None] == step, CPU), before)
         for word in [BOS, *words]:
             next_logits, state = decoder.advance(torch.tensor([word]), state)
             logits.append(next_logits)
-    assert_close(torch.cat(logits), decoder(cue, batch.words_BSL))
+        before = state | {WRITTEN: torch.tensor([words])} if cue.cascades else {}
+    assert_close(torch.cat(logits), decoder(cue, batch))
 
 
 @torch.no_grad()
 def test_broken_weights_are_an_error_and_not_an_empty_text():
     decoder, cue = small_decoder(nn.GRU, cascades=False)
-    decoder.readout.bias.fill_(torch.nan)
+    decoder.output.bias.fill_(torch.nan)
     with pytest.raises(ValueError, match="not finite"):
         write_steps(decoder, cue, MASK, beam=3, max_words=4)

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from stepweave_models import output
 from stepweave_models.batch import EOS, NO_PARENT, PAD
 from stepweave_models.config import GENERATORS, SIZES, VARIANTS, ModelConfig
 from stepweave_models.infill import hide_step
@@ -62,7 +63,7 @@ def test_each_term_counts_what_it_covers():
 def test_only_earlier_words_reach_the_validation_text_loss(generator):
     model = build(generator, "full").eval()
     logits = []
-    model.generator.decoder.register_forward_hook(lambda _module, _inputs, output: logits.append(output))
+    model.generator.decoder.register_forward_hook(lambda _module, _inputs, result: logits.append(result))
     batch = collate([example(0, steps=4)])
     words = batch.words_BSL.clone()
     words[:, 1:] = words[:, 1:].masked_fill(words[:, 1:] > EOS, FIRST_VERB)
@@ -74,6 +75,17 @@ def test_only_earlier_words_reach_the_validation_text_loss(generator):
     unchanged = int((words[0, 0] != PAD).sum()) + 1  # the first step, and the first word of the second
     assert_close(logits[1][:unchanged], logits[0][:unchanged])
     assert not torch.allclose(logits[1], logits[0])
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_the_blockwise_output_loss_equals_torchs(monkeypatch, bias):
+    monkeypatch.setitem(output.LOGITS_AT_ONCE, "cpu", 0)  # blocks of 128 words
+    layer, features = torch.nn.Linear(5, 11, bias), torch.randn(300, 5, requires_grad=True)
+    targets = torch.randint(11, (300,))
+    ours = output.output_loss(layer, features, targets)
+    theirs = torch.nn.functional.cross_entropy(layer(features), targets, reduction="sum")
+    assert_close(ours, theirs)
+    assert_close(*(torch.autograd.grad(loss / 7, [features, *layer.parameters()]) for loss in (ours, theirs)))
 
 
 @pytest.mark.parametrize("generator", GENERATORS)

@@ -7,6 +7,7 @@ import torch
 from stepweave_models.config import GENERATORS, VARIANTS, ModelConfig, needs
 from stepweave_models.fitting import fit_joint, fit_phases
 from stepweave_models.model import build_model
+from stepweave_models.search import Search
 from tests.models.planted import PHOTO_WIDTH, VOCABULARY, WORD_VECTORS, example, stream
 
 WRITERS = [name for name, traits in GENERATORS.items() if traits.writes_text]
@@ -42,7 +43,7 @@ def totals(model, batch):
 
 
 def write(model, batch):
-    return model.eval().generate(batch, beam=2, max_words=4)
+    return model.eval().generate(batch, Search(beam=2, max_words=4))
 
 
 def assert_tree(result, steps, materials):

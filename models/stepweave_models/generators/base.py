@@ -40,7 +40,3 @@ class Generator(nn.Module, ABC):
 
         The batch's text may be used for `Cue.losses`, and for nothing else.
         """
-
-
-def plain_readout(hidden: int, plan: Plan) -> nn.Module:
-    return nn.Sequential(nn.Dropout(plan.dropout), nn.Linear(hidden, plan.vocabulary_size))

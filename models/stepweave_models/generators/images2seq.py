@@ -6,8 +6,9 @@ B procedures, S steps, I input width, C context width.
 from torch import Tensor, nn
 
 from stepweave_models.batch import Batch
-from stepweave_models.generators.base import EncoderShape, Generator, Plan, plain_readout
-from stepweave_models.generators.decoder import Cue, Decoder
+from stepweave_models.generators.base import EncoderShape, Generator, Plan
+from stepweave_models.generators.decoder import Cue
+from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
 from stepweave_models.layers import projection
 from stepweave_models.recurrent import BiRNN
 
@@ -19,9 +20,8 @@ class Images2seq(Generator):
         self.local = projection(plan.input_width, width, plan.dropout)
         self.encoder = BiRNN(nn.LSTM, width, *(plan.encoder or EncoderShape(width, layers=1)))
         self.start = nn.Linear(self.encoder.width, width)
-        readout = readout or plain_readout(width, plan)
-        self.decoder = Decoder(nn.LSTM, plan.vocabulary_size, width, self.encoder.width, width, readout)
+        self.decoder = RecurrentDecoder(nn.LSTM, plan, self.encoder.width, width, readout)
 
     def forward(self, inputs_BSI: Tensor, batch: Batch) -> Cue:
-        context_BSC = self.encoder(self.local(inputs_BSI), batch.step_mask_BS)
+        context_BSC = self.encoder(self.local(inputs_BSI), batch.steps)
         return Cue(context_BSC, start_BSH=self.start(context_BSC).tanh())

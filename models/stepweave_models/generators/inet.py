@@ -22,10 +22,12 @@ class RelationalBlock(nn.Module):
         self.query_key_value = nn.Linear(plan.width, 3 * (plan.width // 2), bias=False)
         self.out = nn.Linear(plan.width // 2, plan.width)
 
-    def forward(self, steps_BSD: Tensor, mask_BS: Tensor) -> Tensor:
-        steps_BSD = self.recurrent(steps_BSD, mask_BS)
+    def forward(self, steps_BSD: Tensor, batch: Batch) -> Tensor:
+        steps_BSD = self.recurrent(steps_BSD, batch.steps)
         queries_BSA, keys_BSA, values_BSA = self.query_key_value(steps_BSD).chunk(3, dim=-1)
-        related_BSA = F.scaled_dot_product_attention(queries_BSA, keys_BSA, values_BSA, mask_BS[:, None])
+        related_BSA = F.scaled_dot_product_attention(
+            queries_BSA, keys_BSA, values_BSA, batch.step_mask_BS[:, None]
+        )
         related_BSD: Tensor = steps_BSD + self.out(related_BSA)
         return related_BSD
 
@@ -42,6 +44,6 @@ class INet(Generator):
         self.decoder = gru_decoder(plan)
 
     def forward(self, inputs_BSI: Tensor, batch: Batch) -> Cue:
-        imagined_BSD = self.imagine(self.local(inputs_BSI), batch.step_mask_BS)
-        context_BSD = self.tell(imagined_BSD, batch.step_mask_BS)
+        imagined_BSD = self.imagine(self.local(inputs_BSI), batch)
+        context_BSD = self.tell(imagined_BSD, batch)
         return Cue(context_BSD, start_BSH=self.start(context_BSD).tanh())

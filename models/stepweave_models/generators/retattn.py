@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from stepweave_models.batch import Batch
 from stepweave_models.fitted import Fitted, Frozen, JointPhotos
-from stepweave_models.generators.base import Plan, plain_readout
+from stepweave_models.generators.base import Plan
 from stepweave_models.generators.decoder import Cue
 from stepweave_models.generators.images2seq import Images2seq
-from stepweave_models.layers import mask_logits
+from stepweave_models.layers import in_float32, mask_logits
 
 NEIGHBOURS = 10
 
@@ -30,7 +30,7 @@ class Retriever(Frozen):
 
     def forward(self, batch: Batch) -> Tensor:
         """The nearest steps (B, S, K, J) of other procedures; zeros for no photo, or no step left."""
-        with torch.autocast(self.steps_NJ.device.type, enabled=False):
+        with in_float32(self.steps_NJ):
             cosines_BSN = self.photos(batch.photos_BSF, batch.has_photo_BS) @ self.steps_NJ.T
         if batch.source_B is not None:  # a training procedure would otherwise be handed its own answer
             cosines_BSN.masked_fill_(self.owners_N == batch.source_B[:, None, None], -math.inf)
@@ -46,15 +46,14 @@ class AttentiveReadout(nn.Module):
         super().__init__()
         self.query = nn.Linear(plan.width, memory_width, bias=False)
         self.combine = nn.Linear(plan.width + memory_width, plan.width)
-        self.out = plain_readout(plan.width, plan)
 
     def forward(self, hidden_RH: Tensor, memory_RKJ: Tensor) -> Tensor:
         query_RJ = self.query(hidden_RH) / math.sqrt(memory_RKJ.shape[-1])
         scores_RK = torch.einsum("rj,rkj->rk", query_RJ, memory_RKJ)
         weights_RK = mask_logits(scores_RK, allowed=memory_RKJ.any(-1)).softmax(-1)
         attended_RJ = torch.einsum("rk,rkj->rj", weights_RK, memory_RKJ)
-        logits_RV: Tensor = self.out(self.combine(torch.cat([hidden_RH, attended_RJ], dim=-1)).tanh())
-        return logits_RV
+        combined_RH: Tensor = self.combine(torch.cat([hidden_RH, attended_RJ], dim=-1))
+        return combined_RH.tanh()
 
 
 class RetAttn(Images2seq):

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from stepweave_models.batch import Batch
 from stepweave_models.generators.base import EncoderShape, Generator, Plan
-from stepweave_models.generators.decoder import Cue, Decoder
+from stepweave_models.generators.decoder import Cue
+from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
 from stepweave_models.layers import projection
+from stepweave_models.ragged import Ragged
 from stepweave_models.recurrent import BiRNN
 
 
@@ -20,18 +22,16 @@ class ResidualBiGRU(nn.Module):
         self.rnn = BiRNN(nn.GRU, plan.width, *(plan.encoder or EncoderShape(plan.width // 2, layers=1)))
         self.out = nn.Linear(self.rnn.width, plan.width)
 
-    def forward(self, steps_BSD: Tensor, mask_BS: Tensor) -> Tensor:
-        context_BSD: Tensor = self.out(self.rnn(steps_BSD, mask_BS))
+    def forward(self, steps_BSD: Tensor, steps: Ragged) -> Tensor:
+        context_BSD: Tensor = self.out(self.rnn(steps_BSD, steps))
         return steps_BSD + context_BSD
 
 
-def gru_decoder(plan: Plan) -> Decoder:
+def gru_decoder(plan: Plan) -> RecurrentDecoder:
     """Its readout narrows to half the width, which halves the cost of the output layer."""
     width, narrow = plan.width, plan.width // 2
-    readout = nn.Sequential(
-        nn.Linear(width, narrow), nn.Tanh(), nn.Dropout(plan.dropout), nn.Linear(narrow, plan.vocabulary_size)
-    )
-    return Decoder(nn.GRU, plan.vocabulary_size, width, context_width=width, hidden=width, readout=readout)
+    readout = nn.Sequential(nn.Linear(width, narrow), nn.Tanh())
+    return RecurrentDecoder(nn.GRU, plan, width, width, readout, narrow)
 
 
 class XE(Generator):
@@ -45,5 +45,5 @@ class XE(Generator):
         self.decoder = gru_decoder(plan)
 
     def forward(self, inputs_BSI: Tensor, batch: Batch) -> Cue:
-        context_BSD = self.encoder(self.local(inputs_BSI), batch.step_mask_BS).relu()
+        context_BSD = self.encoder(self.local(inputs_BSI), batch.steps).relu()
         return Cue(context_BSD, start_BSH=self.start(inputs_BSI).tanh())

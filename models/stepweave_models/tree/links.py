@@ -35,6 +35,12 @@ class Links:
     def best_parents(self) -> Tensor:
         return self.logits_BCS.argmax(-1).masked_fill(~self.allowed_BCS.any(-1), NO_PARENT)
 
+    def sureness(self) -> Tensor:
+        """The mean probability (B) of the best links, over the children that have a choice."""
+        choosing_BC = self.allowed_BCS.sum(-1) > 1
+        doubt_B = ((1 - self.logits_BCS.softmax(-1).amax(-1)) * choosing_BC).sum(1)
+        return 1 - doubt_B / choosing_BC.sum(1).clamp(min=1)
+
     def true_parents(self, batch: Batch) -> Tensor:
         if batch.material_parents_BM is None or batch.step_parents_BS is None:
             return torch.full_like(self.best_parents(), NO_PARENT)
@@ -64,16 +70,14 @@ class LinkPredictor(nn.Module):
     def forward(self, photos_BSF: Tensor, materials_BME: Tensor | None, batch: Batch) -> Links:
         step_mask_BS = batch.step_mask_BS
         photos_BSD = self.photos(photos_BSF)
-        children_BSD = self.as_child(photos_BSD, step_mask_BS)
-        parents_BSD = self.as_parent(photos_BSD, step_mask_BS)
+        children_BSD = self.as_child(photos_BSD, batch.steps)
+        parents_BSD = self.as_parent(photos_BSD, batch.steps)
         steps_BSD = torch.maximum(children_BSD, parents_BSD)
 
         materials_BMD, material_mask_BM = steps_BSD[:, :0], step_mask_BS[:, :0]
         if self.materials is not None:
             material_mask_BM = batch.material_mask_BM
-            read_BM = material_mask_BM.clone()
-            read_BM[:, 0] = True  # an LSTM cannot read an empty list; the blank that it gets has no links
-            materials_BMD = self.materials(materials_BME, read_BM)
+            materials_BMD = self.materials(materials_BME, batch.materials)
 
         material_pairs_BMS = material_mask_BM[:, :, None] & step_mask_BS[:, None]
         step_pairs_BSS = (step_mask_BS[:, :, None] & step_mask_BS[:, None]).triu(1)  # a parent comes later

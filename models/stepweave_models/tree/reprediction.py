@@ -6,10 +6,11 @@ B procedures, S steps, N real words, V vocabulary, D width, F photo width.
 import torch
 from torch import Tensor, nn
 
-from stepweave_models.batch import NO_PARENT, Batch
+from stepweave_models.batch import NO_PARENT, PAD, Batch
 from stepweave_models.losses import Loss
 from stepweave_models.recurrent import BiRNN
 from stepweave_models.tree.links import Links
+from stepweave_models.tree.sampling import straight_through
 from stepweave_models.tree.vae import PhotoVAE
 
 
@@ -21,11 +22,14 @@ class Reprediction(nn.Module):
         self.step2image = PhotoVAE(2 * width, width, photo_width)
 
     def forward(
-        self, written_NV: Tensor, lengths_BS: Tensor, links: Links, photos_BSF: Tensor, batch: Batch
+        self, logits_NV: Tensor, tau: float | None, links: Links, photos_BSF: Tensor, batch: Batch
     ) -> dict[str, Loss]:
-        """`written_NV` is one-hot. Multiplying by it, rather than looking words up, reaches the decoder."""
-        read_ND = self.reader.read(written_NV @ self.embedding.weight, lengths_BS.flatten())
-        steps_N = torch.repeat_interleave(lengths_BS.flatten())
+        """It reads a straight-through sample of the decoder's words, so that its losses reach the decoder."""
+        assert batch.words_BSL is not None
+        # A word that only a pointer can write has no embedding, and is passed over.
+        written_NV = straight_through(logits_NV[:, : self.embedding.num_embeddings], tau)
+        read_ND = self.reader.read(written_NV @ self.embedding.weight, batch.words)
+        lengths_BS, steps_N = (batch.words_BSL != PAD).sum(-1), batch.words.sequences_N
         sums = read_ND.new_zeros(lengths_BS.numel(), read_ND.shape[1]).index_add(0, steps_N, read_ND)
         texts_BSD = sums.unflatten(0, lengths_BS.shape) / lengths_BS.clamp(min=1)[..., None]  # z_ŷ
         true_BC = links.true_parents(batch)

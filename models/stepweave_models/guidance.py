@@ -1,0 +1,84 @@
+"""Constrained beam search (Anderson et al. 2017): a step that starts with, or holds, the user's words.
+
+Hypotheses compete only with those that still owe the same words, so a costly word is never crowded out.
+N hypotheses, V vocabulary, L words.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from stepweave_models.batch import BOS, EOS
+from stepweave_models.generators.decoder import WRITTEN, State, select
+from stepweave_models.search import Guide, Search, next_word_scores
+
+Words = tuple[int, ...]
+
+
+class _Debt(NamedTuple):
+    next_words: Words  # the rest of the start, or of a phrase that has begun
+    phrases: frozenset[Words]
+
+    @property
+    def size(self) -> int:
+        return len(self.next_words) + sum(map(len, self.phrases))
+
+
+class _Hypothesis(NamedTuple):
+    score: float
+    words: Words
+    parent: int
+
+
+def guided_search(
+    advance: Callable[[Tensor, State], tuple[Tensor, State]], state: State, search: Search, guide: Guide
+) -> State:
+    """The best text found for the one row of `state`, and the state that ended it."""
+    device = next(iter(state.values())).device
+    owed = _Debt(guide.start, frozenset(each for each in guide.phrases if not _holds(guide.start, each)))
+    search = replace(search, max_words=search.max_words + owed.size)
+    live = [(owed, _Hypothesis(0.0, (), 0))]
+    best, ended = -math.inf, {WRITTEN: torch.zeros(1, 0)}
+
+    while live:
+        words_NL = torch.tensor([(BOS, *each.words) for _, each in live], device=device)
+        logits_NV, state = advance(words_NL[:, -1], state)
+        free_NV = next_word_scores(logits_NV, words_NL[:, 1:], search).cpu()
+        asked_NV = logits_NV.float().log_softmax(-1).cpu()  # the user's words may repeat themselves
+        length = words_NL.shape[1]
+
+        beams: dict[_Debt, list[_Hypothesis]] = defaultdict(list)
+        for place, (debt, (score, words, _)) in enumerate(live):
+            for word, gain, left in _choices(debt, free_NV[place], asked_NV[place], search.beam):
+                if gain > -math.inf and (word == EOS or length + left.size <= search.max_words):
+                    beams[left].append(_Hypothesis(score + gain, (*words, word), place))
+        kept = [(debt, each) for debt, beam in beams.items() for each in sorted(beam)[-search.beam :]]
+        for _, each in kept:
+            if each.words[-1] == EOS and search.rank(each.score, length) > best:
+                best = search.rank(each.score, length)
+                ended = select(state | {WRITTEN: words_NL[:, 1:]}, words_NL.new_tensor([each.parent]))
+        live = [(debt, each) for debt, each in kept if search.rank(each.score, length) > best]
+        state = select(state, words_NL.new_tensor([each.parent for _, each in live]))
+    return ended
+
+
+def _choices(debt: _Debt, free_V: Tensor, asked_V: Tensor, beam: int) -> Iterator[tuple[int, float, _Debt]]:
+    """Each word that may come next, its log-probability, and what is owed after it."""
+    if debt.next_words:
+        yield debt.next_words[0], float(asked_V[debt.next_words[0]]), _Debt(debt.next_words[1:], debt.phrases)
+        return
+    for phrase in sorted(debt.phrases):
+        others = frozenset(each for each in debt.phrases if not _holds(phrase, each))
+        yield phrase[0], float(asked_V[phrase[0]]), _Debt(phrase[1:], others)
+    for word in free_V.topk(min(beam + 1, len(free_V))).indices.tolist():
+        if word != EOS or not debt.phrases:
+            yield word, float(free_V[word]), debt
+
+
+def _holds(words: Words, phrase: Words) -> bool:
+    return any(words[start : start + len(phrase)] == phrase for start in range(len(words)))

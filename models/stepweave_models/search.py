@@ -1,0 +1,49 @@
+"""What a search for a step's text may write, and how it ranks what it finds.
+
+N hypotheses, V vocabulary, L words so far, G their n-grams.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from stepweave_models.batch import EOS
+
+Score = TypeVar("Score", Tensor, float)
+
+
+@dataclass(frozen=True)
+class Search:
+    beam: int
+    max_words: int
+    length_penalty: float = 0.0
+    no_repeat: int = 0  # no n-gram of this length comes twice in a step; 0 allows any
+
+    def rank(self, log_probability: Score, length: int) -> Score:
+        """log p / length^α, where the length counts the end mark."""
+        return log_probability / math.pow(length, self.length_penalty)
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Words that the user wants in one step."""
+
+    start: tuple[int, ...] = ()
+    phrases: tuple[tuple[int, ...], ...] = ()  # each must come whole, in any order
+
+
+def next_word_scores(logits_NV: Tensor, words_NL: Tensor, search: Search) -> Tensor:
+    """Log-probabilities, with −∞ on what may not follow these words."""
+    length = words_NL.shape[1]
+    scores_NV = logits_NV.float().log_softmax(-1)
+    scores_NV[:, : EOS + (length == 0)] = -math.inf  # the special words, and an empty step
+    if length == search.max_words:
+        scores_NV[:, EOS + 1 :] = -math.inf
+    if 0 < search.no_repeat <= length:
+        grams_NGn = words_NL.unfold(1, search.no_repeat, 1)
+        repeats_NG = (grams_NGn[..., :-1] == words_NL[:, None, length - search.no_repeat + 1 :]).all(-1)
+        scores_NV.scatter_add_(1, grams_NGn[..., -1], torch.where(repeats_NG, -math.inf, 0.0))
+    return scores_NV
