@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-WITHOUT_RAY := tests/corpus tests/evaluation tests/models tests/reports tests/settings tests/tracking
+WITHOUT_RAY := tests/corpus tests/evaluation tests/models tests/reports tests/settings tests/tracking tests/web
 
-.PHONY: install demo test test-all test-without-ray test-with-ray lint
+.PHONY: install demo test test-all test-without-ray test-with-ray lint bench
 
 install: .venv/installed
 
@@ -21,6 +21,9 @@ test-without-ray: lint
 
 test-with-ray: .venv/installed-dev
 	$(BIN)/pytest --quiet -m "$(MARKS)" $(addprefix --ignore=,$(WITHOUT_RAY))
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.speed $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -13,15 +13,17 @@ if TYPE_CHECKING:
     from stepweave.corpus.check import check
     from stepweave.evaluation.files import score
     from stepweave.jobs.comparing import compare
+    from stepweave.jobs.loading import load
     from stepweave.jobs.reporting import report
     from stepweave.jobs.running import run
 
-__all__ = ["InputError", "JobError", "check", "compare", "report", "run", "score"]
+__all__ = ["InputError", "JobError", "check", "compare", "load", "report", "run", "score"]
 
 # Loaded on first use, so that `score` and `--help` need neither Ray, torch nor MLflow.
 _HOMES = {
     "check": "corpus.check",
     "compare": "jobs.comparing",
+    "load": "jobs.loading",
     "report": "jobs.reporting",
     "run": "jobs.running",
     "score": "evaluation.files",

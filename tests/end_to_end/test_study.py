@@ -40,6 +40,8 @@ def test_mlflow_has_one_closed_run_for_the_study_and_one_for_each_trial(killed_a
         assert data.tags["version.torch"] in torch.__version__
         assert data.params["infill"] == each["params"]["infill"]
         assert data.metrics["test/bleu4"] == each["test"]["bleu4"]
+        assert data.metrics["speed/tokens_per_second"] > 0 < data.metrics["speed/data_wait_share"] < 1
+        assert data.metrics["speed/peak_memory_mb"] > 100
         curve = client.get_metric_history(each["run_id"], "curve/val/loss")
         assert [point.step for point in curve] == list(range(1, 61))
         assert {"checkpoint", "predictions"} <= {file.path for file in client.list_artifacts(each["run_id"])}
@@ -53,6 +55,19 @@ def test_a_repeat_and_another_job_reuse_its_trials_without_ray(killed_and_resume
     single = project.json("run", "train", *project.keys, "epochs=60", "lr=0.01", "infill=1-1", "tau=5")
     assert (single["reused"], single["run_id"]) == (True, result["trials"][1]["run_id"])
     assert set((project.workspace / "logs").iterdir()) == logs
+
+
+def test_the_studys_best_trial_writes_a_corpus_that_has_no_text(killed_and_resumed, tmp_path):
+    project, result = killed_and_resumed[0].copy(tmp_path / "copy"), killed_and_resumed[2]
+    [best] = (each for each in result["trials"] if each["params"] == result["best"])
+    stored = Path(project.mlflow()[0].download_artifacts(best["run_id"], "predictions/test.jsonl", tmp_path))
+    unwritten = [
+        {"id": record["id"], "steps": [{"image": step["image"]} for step in record["steps"]]}
+        for record in project.records("test")
+    ]
+    (project.corpus / "procedures.jsonl").write_text("\n".join(map(json.dumps, unwritten)))
+    written = project.json("run", "generate", f"run={result['run_id']}", f"corpus={project.corpus}")
+    assert Path(written["predictions"]).read_text() == stored.read_text()
 
 
 def test_a_dry_run_finds_only_the_new_seed_to_train(killed_and_resumed):

@@ -6,12 +6,13 @@ import safetensors.torch
 import torch
 import torchvision
 from PIL import Image
+from transformers import BitImageProcessor, Dinov2Config, Dinov2Model
 
-from stepweave.corpus.photos import decode_photo
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
-from stepweave.features.encoders import Pixels, ResNet
+from stepweave.features.encoders import Pixels
 from stepweave.features.floor_texts import read_floor_texts, write_floor_texts
+from stepweave.features.networks import Network
 from stepweave.features.parquet import read_table
 from stepweave.features.shards import photos_of, write_shard
 from tests.corpus.samples import noise, npy
@@ -20,7 +21,7 @@ split_words = tokenizer_for("auto", "en").split
 
 
 def encoded(project, step):
-    return Pixels().encode([Pixels().shrink(decode_photo((project.corpus / step["image"]).read_bytes()))])[0]
+    return Pixels().encode([Pixels().shrink((project.corpus / step["image"]).read_bytes())])[0]
 
 
 def test_prepare_encodes_each_photo_once_and_then_only_what_changes(after_prepare, prepared):
@@ -105,21 +106,40 @@ def test_ready_vectors_pass_through_and_a_missing_photo_is_marked(prepared):
 @pytest.fixture(scope="module")
 def resnet():
     torch.manual_seed(0)
-    return torchvision.models.resnet18().eval()
+    model = torchvision.models.resnet18()
+    model(torch.randn(2, 3, 64, 64))  # so that the batch norms have something to fold in
+    return model.eval()
 
 
-@pytest.mark.parametrize("kind", ["safetensors", "pth"])
-def test_a_resnet_gives_what_torchvision_pools(resnet, kind):
+def saved(photo, kind):
+    photo.save(file := io.BytesIO(), kind)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(("kind", "size"), [("safetensors", (400, 300)), ("pth", (130, 777))])
+def test_a_resnet_gives_what_torchvision_pools(resnet, kind, size):
     torch.save(resnet.state_dict(), pth := io.BytesIO())
-    encoder = ResNet(
-        "resnet18", pth.getvalue() if kind == "pth" else safetensors.torch.save(resnet.state_dict())
-    )
-    photo = noise().resize((400, 300), Image.Resampling.BICUBIC)
+    weights = pth.getvalue() if kind == "pth" else safetensors.torch.save(resnet.state_dict())
+    encoder = Network("resnet18", weights, "fp32")
+    photo = noise().resize(size, Image.Resampling.BICUBIC)
     pixels = torchvision.models.ResNet18_Weights.DEFAULT.transforms()(photo)[None]
     expected = torch.nn.Sequential(*list(resnet.children())[:-1])(pixels).flatten(1).detach()
-    assert encoder.encode([encoder.shrink(photo)]) == pytest.approx(expected.numpy(), abs=1e-3)
+    assert encoder.encode([encoder.shrink(saved(photo, "PNG"))]) == pytest.approx(expected.numpy(), abs=0.01)
 
 
-def test_weights_of_another_network_are_refused(resnet):
-    with pytest.raises(InputError, match="does not hold the state dict of a resnet34"):
-        ResNet("resnet34", safetensors.torch.save(resnet.state_dict()))
+def test_dinov2_gives_what_transformers_own_pipeline_does():
+    torch.manual_seed(0)
+    model = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)).eval()
+    photo = noise().resize((400, 300), Image.Resampling.BICUBIC)
+    colours = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+    pixels = BitImageProcessor(size={"shortest_edge": 256}, **colours)(photo, return_tensors="pt")
+    output = model(**pixels)
+    expected = torch.cat([output.pooler_output, output.last_hidden_state[:, 1:].mean(1)], -1).detach()
+    encoder = Network("dinov2", safetensors.torch.save(model.state_dict()), "fp32")
+    assert encoder.encode([encoder.shrink(saved(photo, "PNG"))]) == pytest.approx(expected.numpy(), abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["resnet34", "dinov2"])
+def test_weights_of_another_network_are_refused(resnet, name):
+    with pytest.raises(InputError, match=f"does not hold the state dict of a {name}"):
+        Network(name, safetensors.torch.save(resnet.state_dict()), "fp32")

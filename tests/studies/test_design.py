@@ -52,9 +52,20 @@ def test_a_lambda_grid_says_when_two_of_its_weights_cannot_matter(project):
     assert ["have no effect" in " ".join(plan["notes"]) for plan in (whole, half)] == [True, False]
 
 
-def test_a_corpus_without_trees_trains_unsupervised_and_says_so(project):
+def test_a_corpus_without_trees_gets_derived_ones_and_says_so(project):
     without_trees(project)
-    assert any("learned unsupervised" in note for note in dry_run(project, "temperature")["notes"])
+    notes = " ".join(dry_run(project, "labeled_ratio")["notes"])
+    assert "training trees are derived from the text by rules" in notes
+    assert "scores are against rule-derived trees" in notes
+
+
+@pytest.mark.parametrize(("trees", "labels"), [(None, 1), ("person", 1), ("rules", 39), ("any", 40)])
+def test_derived_trees_never_replace_a_persons_and_by_default_give_way(project, trees, labels):
+    drawn = project.records("train")[0]
+    project.edit(lambda record: record["tree"].update(by="person") if record == drawn else record.pop("tree"))
+    trial = project.trial(variant="half", trees=trees)
+    assert trial.labels == labels
+    assert list(trial.truths("train")[0].tree.materials) == drawn["tree"]["materials"]
 
 
 def test_truncation_is_reported(project):
@@ -68,9 +79,9 @@ def test_truncation_is_reported(project):
     ("command", "has_trees", "words"),
     [
         ("temperature variant=original", True, "variant=original has no merging tree"),
-        ("labeled_ratio", False, "has no training trees to choose from"),
+        ("labeled_ratio trees=person", False, "(there are: rules)"),
         ("infill_schedule space.infill=[1,1-1]", True, "they come to the same thing"),
-        ("train model=tree_only", False, "learns from trees alone"),
+        ("train model=tree_only labeled_ratio=0", False, "learns from trees alone"),
         ("train variant=half trees=person", True, "(there are: synthetic)"),
         ("train hide_step=9", True, "Give a position from 0 to"),
         ("train encoder=resnet18 weights=missing.pth", True, "Supply them in one of three ways"),

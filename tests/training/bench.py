@@ -2,6 +2,9 @@
 
 import torch
 
+from stepweave.studies.scoring import score_trial
+from stepweave.studies.slots import Outcome, Slot
+from stepweave.studies.trial_runs import TrialRuns
 from stepweave.training.feed import Piece, Share, deal
 from stepweave.training.trial import TEST, VAL
 from stepweave.training.work import work
@@ -33,3 +36,13 @@ def train(trial, views=(VAL, TEST), last_epoch=None):
     watcher = Watcher(last_epoch)
     work(trial, views, shares_of(trial), torch.device("cpu"), watcher)
     return watcher
+
+
+def train_and_record(trial, tracker):
+    """With its run in MLflow, as a job leaves it."""
+    runs, slot = TrialRuns(tracker, [TEST]), Slot(trial)
+    runs.start(slot)
+    train(trial)
+    slot.outcome = Outcome("finished", trial.result()["history"], scores={"test": score_trial(trial, TEST)})
+    runs.record(slot)
+    return slot

@@ -6,21 +6,25 @@ import torch
 
 from stepweave.errors import JobError
 from stepweave.evaluation.predictions import read_predictions
+from stepweave.features.parquet import read_table
+from stepweave.features.shards import write_shard
+from stepweave.jobs.annotating import annotate
 from stepweave.studies.scoring import score_trial
 from stepweave.training.feed import Share, batch_sizes, deal, share_size
 from stepweave.training.labels import collator_for, labeled_sources
-from stepweave.training.trial import TEST, VAL, View
+from stepweave.training.trial import TEST, VAL, View, without_timings
 from stepweave.training.validation import validate
 from stepweave.training.writer import Writer
 from stepweave_models.config import GENERATORS
 from tests.training.bench import shares_of, stream, train
+from tests.web.rig import in_thread
 
 # Every source of chance is in play: the order, hidden photos, Gumbel noise, the VAEs and an annealed τ.
 CHANCY = {"variant": "full", "labeled_ratio": 0.5, "tau": "anneal", "infill": "0-1", "epochs": 4}
 
 
 def outcome(trial):
-    history = [row | {"seconds": 0} for row in trial.result()["history"]]
+    history = without_timings(trial.result()["history"])
     weights = {
         name: value.tolist() for name, value in Writer.load(trial.model_file).model.state_dict().items()
     }
@@ -153,3 +157,26 @@ def test_a_share_runs_across_the_ends_of_shards(project, monkeypatch):
         [(0, 14, 2), (1, 0, 11)],
         [(1, 11, 5), (2, 0, 8)],
     ]
+
+
+def test_a_tree_saved_in_the_browser_is_the_next_trials_label(prepared):
+    before = prepared.trial(variant="half", trees="any")
+    record = prepared.records("train")[0]
+    steps = len(record["steps"])
+    draft = {
+        "materials": record["materials"],
+        "material_links": [steps - 1] * len(record["materials"]),
+        "step_links": [*[steps - 1] * (steps - 1), None],
+    }
+    with in_thread(
+        lambda server: annotate(str(prepared.corpus), server, print, suggest=None, workspace=None)
+    ) as client:
+        assert client.save(client.next_procedure(), draft).ok
+    trial = prepared.trial(variant="half", trees="person", epochs=1)
+    trial.prepared.vocabulary_file.write_bytes(before.prepared.vocabulary_file.read_bytes())
+    packs = before.prepared.workspace.photo_features(before.prepared.encoder.key).children()
+    write_shard(trial.prepared, "train", 0, [pack.name for pack in packs])
+    rows = read_table(trial.prepared.shard("train", 0)).to_pylist()
+    batch = collator_for(trial).with_targets(rows)
+    assert batch.labeled_B.tolist() == [True] + [False] * 39
+    assert batch.material_parents_BM[0, : len(record["materials"])].tolist() == draft["material_links"]

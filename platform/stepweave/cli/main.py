@@ -7,12 +7,17 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from keyword import iskeyword
 
 from stepweave.cli.output import plain
 from stepweave.errors import InputError, JobError
 
 # A command's module imports its work inside `execute`, so that `--help` loads neither Ray nor torch.
-COMMANDS = ("run", "submit", "jobs", "cluster", "check", "score", "compare", "report", "ui")
+COMMANDS = (
+    *("import", "check", "annotate"),
+    *("run", "submit", "jobs", "cluster"),
+    *("ui", "report", "compare", "score", "generate", "export", "judge"),
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -22,7 +27,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
-        module = import_module(f"stepweave.cli.{name}")
+        module = import_module(f"stepweave.cli.{name}{'_' * iskeyword(name)}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)

@@ -19,3 +19,9 @@ def add_address(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--address", metavar="URL", required=True, help="of Ray's dashboard, such as http://127.0.0.1:8265"
     )
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "run", metavar="RUN", help="a run's id, a study's for its best trial, or an exported folder"
+    )

@@ -32,7 +32,7 @@ def print_result(job: Job, dry_run: bool, result: Result) -> None:
         fates = f"{reused} reused" + f", {pruned} pruned" * bool(pruned)
         print(f"\nTest scores, as means over seeds. Trials: {len(trials)} ({fates}).")
     else:
-        {"prepare": _prepare, "train": _train, "evaluate": _evaluate, "tagger": _tagger}[job.kind](document)
+        _PRINTERS[job.kind](document)
         print()
     paths = {
         key: document[key] for key in ("report", "checkpoint", "predictions", "tagger") if key in document
@@ -81,12 +81,25 @@ def _evaluate(document: Document) -> None:
     print_table([_corner("hidden photo", document), *metrics], rows)
 
 
+def _generate(document: Document) -> None:
+    print(f"Wrote {document['procedures']:,} procedures.")
+
+
 def _tagger(document: Document) -> None:
     rows = [
         [kind, each["entities"], *(_figure(each[name]) for name in ("precision", "recall", "f1"))]
         for kind, each in document["test"].items()
     ]
     print_table(["held-out entities", "count", "precision", "recall", "F1"], rows)
+
+
+_PRINTERS = {
+    "prepare": _prepare,
+    "train": _train,
+    "evaluate": _evaluate,
+    "generate": _generate,
+    "tagger": _tagger,
+}
 
 
 def _dry_run(job: Job, document: Document) -> None:

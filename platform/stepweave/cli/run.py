@@ -1,4 +1,4 @@
-"""Run a job: demo, prepare, train, evaluate, tagger, a study, or your own YAML file."""
+"""Run a job: demo, prepare, train, evaluate, generate, tagger, a study, or your own YAML file."""
 
 import argparse
 

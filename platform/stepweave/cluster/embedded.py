@@ -11,6 +11,7 @@ from unittest.mock import patch
 from stepweave.cluster.placement import granted_cpus
 from stepweave.services import LOOPBACK
 
+EMBEDDED = "STEPWEAVE_EMBEDDED_RAY"  # set in all processes of an embedded Ray
 ON_LOOPBACK = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps Linux on 127.0.0.1 too
@@ -34,7 +35,7 @@ def start_embedded(scratch: Path) -> None:
     import ray
     from ray._private.utils import get_num_cpus
 
-    with patch.dict(os.environ, private_home(scratch / "home")):
+    with patch.dict(os.environ, private_home(scratch / "home") | {EMBEDDED: "1"}):
         ray.init(
             "local",
             # Ray's own count heeds a container's quota.

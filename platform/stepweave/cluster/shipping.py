@@ -18,7 +18,13 @@ _PASSED_ON = (
 
 
 def runtime_environment(folder: Path) -> dict[str, Any]:
-    """Copies the running code into `folder`. Trials are named by its hash, so all nodes must run it."""
+    """Trials are named by the hash of the running code, so all nodes must run it."""
+    copy_code(folder)
+    addresses = {name: without_secrets(os.environ[name]) for name in _PASSED_ON if os.environ.get(name)}
+    return {"working_dir": str(folder), "env_vars": addresses}
+
+
+def copy_code(folder: Path) -> None:
     for package in _PACKAGES:
         spec = find_spec(package)
         assert spec is not None
@@ -27,5 +33,3 @@ def runtime_environment(folder: Path) -> dict[str, Any]:
     release = version("stepweave")
     (metadata := folder / f"stepweave-{release}.dist-info").mkdir()
     (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: stepweave\nVersion: {release}\n")
-    addresses = {name: without_secrets(os.environ[name]) for name in _PASSED_ON if os.environ.get(name)}
-    return {"working_dir": str(folder), "env_vars": addresses}

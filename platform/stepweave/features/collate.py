@@ -18,6 +18,7 @@ class Collator:
     vocabulary_size: int
     max_steps: int | None = None
     is_labeled: Callable[[Row], bool] = lambda _: False
+    copy: bool = False  # whether a model can write a word of the materials that its vocabulary lacks
 
     def inputs(self, rows: Sequence[Row]) -> Batch:
         """What generation may see: neither the text nor the tree."""
@@ -40,6 +41,9 @@ class Collator:
     def with_targets(self, rows: Sequence[Row]) -> Batch:
         batch = self.inputs(rows)
         words_BSL = _pad_words([[[*step, EOS] for step in row["words"][: self.max_steps]] for row in rows])
+        unknown_BSL = words_BSL >= self.vocabulary_size
+        if self.copy:
+            unknown_BSL &= torch.stack(list(map(torch.isin, words_BSL, batch.materials_BMT))).logical_not()
         labeled = [self.is_labeled(row) for row in rows]
         material_parents_BM = torch.full(batch.materials_BMT.shape[:2], NO_PARENT)
         step_parents_BS = torch.full(batch.step_mask_BS.shape, NO_PARENT)
@@ -52,7 +56,7 @@ class Collator:
         steps = step_parents_BS.shape[1]
         return replace(
             batch,
-            words_BSL=words_BSL.masked_fill(words_BSL >= self.vocabulary_size, UNK),
+            words_BSL=words_BSL.masked_fill(unknown_BSL, UNK),
             material_parents_BM=material_parents_BM.masked_fill(material_parents_BM >= steps, NO_PARENT),
             step_parents_BS=step_parents_BS.masked_fill(step_parents_BS >= steps, NO_PARENT),
             labeled_B=torch.tensor(labeled),

@@ -13,5 +13,6 @@ def read_table(file: Location, columns: list[str] | None = None) -> pa.Table:
 
 def write_table(file: Location, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink)
+    # Nearly all bytes are floats, which do not compress.
+    pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
     file.write_bytes(sink.getvalue().to_pybytes())

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from stepweave.corpus.photos import BadFile, decode_photo
+from stepweave.corpus.photos import BadFile
 from stepweave.corpus.problems import Problem, quote
 from stepweave.corpus.records import SPLITS
 from stepweave.features.encoders import Array, PhotoEncoder, build_encoder
@@ -33,12 +33,12 @@ class PackEncoder:
         assert prepared.encoder is not None
         self._snapshot = prepared.snapshot
         self._cache = PhotoCache(prepared.workspace.photo_features(prepared.encoder.key))
-        self._name, self._weights = prepared.encoder.name, weights
+        self._chosen, self._weights = prepared.encoder, weights
 
     @cached_property
     def _encoder(self) -> PhotoEncoder:
         # Not built in __init__: Ray answers an error there by starting the actor again and again.
-        return build_encoder(self._name, self._weights)
+        return build_encoder(self._chosen.name, self._weights, self._chosen.precision)
 
     def __call__(self, files: Sequence[ImageFile]) -> list[Problem]:
         """Stores the good photos, so that mending a bad one costs only that one, and returns the bad."""
@@ -50,7 +50,7 @@ class PackEncoder:
                 try:
                     if isinstance(data, BadFile):
                         raise data
-                    shrunk[file.photo] = self._encoder.shrink(decode_photo(data))
+                    shrunk[file.photo] = self._encoder.shrink(data)
                 except BadFile as reason:
                     problems.append(Problem(file.line, f"{quote(file.path)}: {reason}"))
             if shrunk:

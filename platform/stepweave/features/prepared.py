@@ -7,7 +7,7 @@ from typing import Any
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.digests import digest, source_digest
 from stepweave.errors import InputError
-from stepweave.features.snapshot import Snapshot
+from stepweave.features.snapshot import RULES_CODE, Snapshot
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.features.weights import Encoder
 from stepweave.storage import Location
@@ -40,7 +40,7 @@ class Prepared:
         floors = "stepweave/features/floor_texts.py"  # no model reads them
         code = source_digest("stepweave/features", "stepweave/corpus/tokenizers.py", without=(floors,))
         method = digest(encoder and encoder.key, signatures, min_count, code)
-        key = digest(method, snapshot.digest, source_digest(floors))
+        key = digest(method, snapshot.digest, source_digest(floors, RULES_CODE))
         return Prepared(workspace, snapshot, encoder, tokenizer, min_count, method, key)
 
     @property

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from stepweave.features.parquet import write_table
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.features.prepared import Prepared
 from stepweave.features.snapshot import PART_SIZE, UNSTATED, Entry, read_part
+from stepweave.features.vocabulary import Vocabulary
 
 Row = dict[str, Any]
 
@@ -28,7 +30,8 @@ SCHEMA = pa.schema(
         "has_photo": pa.list_(pa.bool_()),
         "words": _IDS,
         "materials": _IDS,
-        "tree_kind": pa.string(),  # this and the next two are null without a tree
+        "unseen": pa.list_(pa.string()),  # the words of its materials that the vocabulary lacks
+        "tree_kind": pa.string(),
         "material_parents": pa.list_(pa.int32()),
         "step_parents": pa.list_(pa.int32()),  # without the last step's
     }
@@ -60,23 +63,42 @@ def write_shard(prepared: Prepared, split: str, number: int, packs: Sequence[str
     )
     rows = []
     for place, entry in enumerate(entries):
-        procedure, tree = entry.procedure, entry.procedure.tree
-        tokens = tokenizer_for(prepared.tokenizer, procedure.language).split
+        procedure, tree = entry.procedure, entry.tree
+        has_photo = [photo is not None for photo in entry.photos]
+        row = input_row(vocabulary, vectors[place], has_photo, procedure.materials, procedure.language)
+        tokens = vocabulary.tokenizer_for(procedure.language).split
         rows.append(
-            {
+            row
+            | {
                 "id": procedure.id,
-                "language": procedure.language,
                 "source": number * PART_SIZE + place if split == "train" else -1,
-                "photos": vectors[place].tobytes(),
-                "has_photo": [photo is not None for photo in entry.photos],
-                "words": [vocabulary.encode(tokens(step.text)) for step in procedure.steps],
-                "materials": [vocabulary.encode(tokens(material)) for material in procedure.materials],
-                "tree_kind": tree and (tree.by or UNSTATED),
-                "material_parents": tree and tree.materials,
-                "step_parents": tree and tree.steps[:-1],
+                "words": [vocabulary.encode(tokens(step.text), row["unseen"]) for step in procedure.steps],
+                "tree_kind": tree.by or UNSTATED,
+                "material_parents": tree.materials,
+                "step_parents": tree.steps[:-1],
             }
         )
     write_table(prepared.shard(split, number), pa.Table.from_pylist(rows, SCHEMA))
+
+
+def input_row(
+    vocabulary: Vocabulary,
+    vectors: Array,
+    has_photo: Sequence[bool],
+    materials: Sequence[str],
+    language: str | None,
+) -> Row:
+    """The columns that generation reads."""
+    names = list(map(vocabulary.tokenizer_for(language).split, materials))
+    unseen = vocabulary.unseen(chain(*names))
+    return {
+        "language": language,
+        "source": -1,
+        "photos": vectors.tobytes(),
+        "has_photo": list(has_photo),
+        "materials": [vocabulary.encode(name, unseen) for name in names],
+        "unseen": unseen,
+    }
 
 
 def photos_of(row: Row) -> Array:

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from stepweave.corpus.derivation import derive_tree
 from stepweave.corpus.leaks import Leaks
 from stepweave.corpus.photos import BadFile, read_file
 from stepweave.corpus.problems import empty_split_problems, refuse
 from stepweave.corpus.reader import read_procedures
-from stepweave.corpus.records import PROCEDURES_FILE, SPLITS, Procedure
+from stepweave.corpus.records import PROCEDURES_FILE, SPLITS, Procedure, Tree
 from stepweave.corpus.schema import from_record, to_record
 from stepweave.digests import digest, digest_bytes
 from stepweave.features.photo_files import PhotoFiles
@@ -20,6 +21,8 @@ from stepweave.workspace import Workspace
 PART_SIZE = 256  # procedures in a part, and so in the shard that is made from it
 FACETS = ("steps", "materials", "trees", "references")  # what a trial may or may not read
 UNSTATED = "unstated"  # the kind of a tree without `by`
+RULES = "rules"  # the kind of a derived tree
+RULES_CODE = "stepweave/corpus/derivation"
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,18 @@ class Entry:
     procedure: Procedure
     photos: list[str | None]  # the digest of each step's image or feature file
 
+    @property
+    def tree(self) -> Tree:
+        """The procedure's own, or else one derived from its text."""
+        return self.procedure.tree or derive_tree(self.procedure)
+
 
 @dataclass
 class Split:
     parts: list[str] = field(default_factory=list)
     facets: dict[str, str] = field(default_factory=dict)  # a digest of each
     lengths: dict[int, int] = field(default_factory=dict)  # procedures by their number of steps
-    trees: dict[str, int] = field(default_factory=dict)  # by kind
+    trees: dict[str, int] = field(default_factory=dict)  # by kind, the derived ones too
     with_materials: int = 0
 
     @property
@@ -85,8 +93,11 @@ def read_part(workspace: Workspace, part: str) -> list[Entry]:
     return [Entry(from_record(line["record"], line["line"]), line["photos"]) for line in lines]
 
 
-def take_snapshot(corpus: Location, workspace: Workspace) -> Snapshot:
-    """Check the corpus, and copy its text into the workspace a part at a time."""
+def take_snapshot(corpus: Location, workspace: Workspace, to_train: bool = True) -> Snapshot:
+    """Check the corpus, and copy its text into the workspace a part at a time.
+
+    One that is not `to_train` on needs neither texts nor splits.
+    """
     snapshot, files, leaks = Snapshot(corpus), PhotoFiles(corpus, workspace), Leaks()
     waiting: dict[str, list[Procedure]] = {split: [] for split in SPLITS}
 
@@ -100,7 +111,7 @@ def take_snapshot(corpus: Location, workspace: Workspace) -> Snapshot:
                     leaks.add_photo(bytes.fromhex(photo), split, entry.procedure.line)
             procedures.clear()
 
-    for procedure in read_procedures(corpus):
+    for procedure in read_procedures(corpus, needs_text=to_train):
         waiting[procedure.split].append(procedure)
         snapshot.synthetic |= procedure.synthetic
         if procedure.language not in snapshot.languages:
@@ -110,7 +121,7 @@ def take_snapshot(corpus: Location, workspace: Workspace) -> Snapshot:
     for split in SPLITS:
         flush(split)
     problems = sorted(files.problems, key=lambda problem: problem.line or 0)
-    if problems := problems + empty_split_problems(snapshot.summary()["splits"]):
+    if problems := problems + empty_split_problems(snapshot.summary()["splits"]) * to_train:
         refuse(corpus, problems)
     snapshot.images, snapshot.feature_width = len(files.images), files.feature_width
     snapshot.leaks = [f"{PROCEDURES_FILE}:{each.line}: {each.message}" for each in leaks.warnings()]
@@ -140,5 +151,6 @@ def _add_part(split: Split, entries: list[Entry], workspace: Workspace) -> None:
     }
     split.facets = {name: digest(split.facets.get(name), content) for name, content in facets.items()}
     split.lengths = dict(Counter(split.lengths) + Counter(len(p.steps) for p in procedures))
-    split.trees = dict(Counter(split.trees) + Counter(p.tree.by or UNSTATED for p in procedures if p.tree))
+    kinds = ((each.tree.by or UNSTATED) if each.tree else RULES for each in procedures)
+    split.trees = dict(Counter(split.trees) + Counter(kinds))
     split.with_materials += sum(bool(procedure.materials) for procedure in procedures)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from stepweave.corpus.tokenizers import Tokenizer, tokenizer_for
 from stepweave.errors import InputError
 
 SPECIALS = ("<pad>", "<unk>", "<bos>", "<eos>")  # in the order of the models' PAD, UNK, BOS and EOS
@@ -13,22 +14,30 @@ _UNKNOWN = SPECIALS.index("<unk>")
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The first `size` words are those that a model can write. Rarer ones follow, for their word vectors."""
+    """The first `size` words are those that a model can write. Rarer ones follow, for their word vectors.
+
+    Past those come a procedure's own `unseen` words: those of its materials that training never met.
+    """
 
     words: list[str]
     size: int
+    tokenizer: str
 
     @staticmethod
-    def build(in_steps: Counter[str], in_materials: Iterable[str], min_count: int) -> "Vocabulary":
+    def build(
+        in_steps: Counter[str], in_materials: Iterable[str], min_count: int, tokenizer: str
+    ) -> "Vocabulary":
         by_count = sorted(in_steps, key=lambda word: (-in_steps[word], word))
         common = sum(count >= min_count for count in in_steps.values())
         if not common:
             raise InputError(
                 f"min_count is {min_count}, and no word of the training steps is that common. Lower it."
             )
-        return Vocabulary(
-            [*SPECIALS, *by_count, *sorted(set(in_materials) - set(in_steps))], len(SPECIALS) + common
-        )
+        words = [*SPECIALS, *by_count, *sorted(set(in_materials) - set(in_steps))]
+        return Vocabulary(words, len(SPECIALS) + common, tokenizer)
+
+    def tokenizer_for(self, language: str | None) -> Tokenizer:
+        return tokenizer_for(self.tokenizer, language)
 
     def counts(self, in_steps: Counter[str], steps: int) -> list[int]:
         """How often a model must write each of its words in training."""
@@ -41,8 +50,13 @@ class Vocabulary:
         # A text that spells out "<eos>" holds an ordinary word.
         return {word: index for index, word in enumerate(self.words) if index >= len(SPECIALS)}
 
-    def encode(self, tokens: Sequence[str]) -> list[int]:
-        return [self._ids.get(token, _UNKNOWN) for token in tokens]
+    def unseen(self, tokens: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(token for token in tokens if token not in self._ids))
 
-    def decode(self, ids: Sequence[int]) -> list[str]:
-        return [self.words[index] for index in ids]
+    def encode(self, tokens: Sequence[str], unseen: Sequence[str] = ()) -> list[int]:
+        own = {word: index for index, word in enumerate(unseen, start=len(self.words))}
+        return [self._ids.get(token) or own.get(token, _UNKNOWN) for token in tokens]
+
+    def decode(self, ids: Sequence[int], unseen: Sequence[str] = ()) -> list[str]:
+        known = len(self.words)
+        return [self.words[index] if index < known else unseen[index - known] for index in ids]

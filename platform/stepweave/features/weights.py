@@ -5,21 +5,16 @@ from pathlib import Path
 
 from stepweave.digests import digest, digest_bytes, source_digest
 from stepweave.errors import InputError
+from stepweave.extras import require_transformers
+from stepweave.settings.encoders import ENCODERS
 from stepweave.storage import DiskLocation, Location
 
-_WIDTHS = {
-    "pixels": 264,
-    "resnet18": 512,
-    "resnet34": 512,
-    "resnet50": 2048,
-    "resnet101": 2048,
-    "resnet152": 2048,
-}
+_CODE = ("stepweave/features/encoders.py", "stepweave/features/networks.py", "stepweave/corpus/photos.py")
 _WAYS = (
     "Supply them in one of three ways:\n"
     "  weights=hub          from the Hugging Face hub (the default); once cached, they work offline\n"
-    "  weights=torchvision  by torchvision's own download\n"
-    "  weights=FILE         a .safetensors or .pth file that holds the ResNet's state dict\n"
+    "  weights=torchvision  by torchvision's own download, for a ResNet\n"
+    "  weights=FILE         a .safetensors or .pth file that holds the encoder's state dict\n"
     'Or give each step a ready vector as "features".'
 )
 
@@ -29,19 +24,24 @@ class Encoder:
     name: str
     key: str  # of the weights' content and the code that applies them
     weights: Location | None = None
+    content: str | None = None  # the digest of that file
+    precision: str = "fp32"
 
     @property
     def width(self) -> int:
-        return _WIDTHS[self.name]
+        return ENCODERS[self.name].width
 
 
-def find_encoder(name: str, weights: str) -> Encoder:
-    code = source_digest("stepweave/features/encoders.py", "stepweave/corpus/photos.py")
+def find_encoder(name: str, weights: str, precision: str) -> Encoder:
+    code = source_digest(*_CODE)
     if name == "pixels":
         return Encoder(name, digest(name, code))
+    if name.startswith("dinov2"):
+        require_transformers(f"encoder={name}")
     try:
         file = DiskLocation(SOURCES[weights](name)) if weights in SOURCES else Location.parse(weights)
-        return Encoder(name, digest(name, code, digest_bytes(file.read_bytes())), file)
+        content = digest_bytes(file.read_bytes())
+        return Encoder(name, digest(name, code, content, precision), file, content, precision)
     except Exception as error:  # The two download clients fail with many kinds of error.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"weights={weights}: cannot get the weights of {name}. {cause}\n{_WAYS}") from None
@@ -50,7 +50,7 @@ def find_encoder(name: str, weights: str) -> Encoder:
 def _from_hub(name: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    place = (f"timm/{name}.a1_in1k", "model.safetensors")
+    place = (str(ENCODERS[name].on_hub), "model.safetensors")
     cached = try_to_load_from_cache(*place)
     return Path(cached if isinstance(cached, str) else hf_hub_download(*place))
 

@@ -8,7 +8,9 @@ from stepweave.errors import InputError
 from stepweave.jobs.result import Result, announce, require_finished
 from stepweave.jobs.train import view_result
 from stepweave.progress import Progress
+from stepweave.settings.defaults import writes_text
 from stepweave.settings.job import Job
+from stepweave.settings.schema import SEARCH_KEYS
 from stepweave.studies.identity import decoding_key, result_key
 from stepweave.studies.notes import absences, notes_before
 from stepweave.studies.planning import read_corpus, views_for, with_absolute_tagger
@@ -53,9 +55,8 @@ def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
 
 def _restated(trial: Trial, job: Job) -> Trial:
     """With this job's way to decode and score. The training, and so its key, stays as it was."""
-    changes = {key: value for key, value in job.given.items() if key not in _RESOURCES}
-    if trial.settings.beam is None:
-        changes.pop("beam", None)
+    unchanged = [*_RESOURCES, *(() if writes_text(trial.settings) else SEARCH_KEYS)]
+    changes = {key: value for key, value in job.given.items() if key not in unchanged}
     trial = replace(trial, settings=with_absolute_tagger(replace(trial.settings, **changes)))
     return replace(trial, decoding_key=decoding_key(trial))
 

@@ -39,7 +39,7 @@ def load(job: str | os.PathLike[str], arguments: Sequence[str], keys: Mapping[st
 def execute(job: Job, dry_run: bool, progress: Progress) -> Result:
     workspace = Workspace.locate(job.options.workspace)
     cluster = Cluster(workspace, progress)
-    if job.options.corpus and job.kind != "evaluate":
+    if job.options.corpus and not job.options.run:
         # What the settings alone show to be wrong is refused before the corpus is read.
         for params in probe_points(job.space, job.is_sampled):
             cluster.check_early(resolve(job.given | params))

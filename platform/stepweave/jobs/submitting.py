@@ -33,7 +33,7 @@ _FILE_KEYS = ("weights", "tagger")
 
 def submit(job: Job, api: "JobsApi", command: str, progress: Progress) -> dict[str, Any]:
     """Returns as soon as the cluster has the job: its id, and where to follow it."""
-    if job.options.corpus and job.kind != "evaluate":
+    if job.options.corpus and not job.options.run:
         for params in probe_points(job.space, job.is_sampled):
             resolve(job.given | params)
     workspace = Workspace.locate(job.options.workspace)
@@ -81,7 +81,8 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
         and isinstance(folder := Location.parse(corpus), DiskLocation)
     ):
         progress.begin("Checking the corpus")
-        corpus = str(upload_corpus(take_snapshot(folder, workspace), workspace, progress))
+        snapshot = take_snapshot(folder, workspace, to_train=job.kind != "generate")
+        corpus = str(upload_corpus(snapshot, workspace, progress))
     data = reachable("data", job.options.data)
     return replace(
         job,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stepweave.errors import InputError
-from stepweave.settings.schema import Settings
+from stepweave.settings.schema import SEARCH_KEYS, Settings
 from stepweave_models.config import GENERATORS, predicts_trees
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -22,6 +22,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 16,
         "labeled_ratio": 1.0,
         "tau": 0.5,
+        "copy": False,
     },
     # Section 4 and Table 6.
     "chandu": {
@@ -38,6 +39,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "adam_beta1": 0.8,
         "adam_beta2": 0.99,
         "beam": 3,
+        "length_penalty": 0.0,
+        "no_repeat": 0,
+        "copy": False,
     },
 }
 LAMBDAS = ("lambda_tc", "lambda_t2i", "lambda_s2i")
@@ -60,7 +64,9 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     settings = Settings(**chosen)
     traits = GENERATORS[settings.model]
     defaults: dict[str, Any] = dict(zip(LAMBDAS, traits.lambdas, strict=True))
-    defaults["use_materials"] = traits.reads_materials or settings.variant != "original"
+    defaults["use_materials"] = bool(
+        traits.reads_materials or settings.variant != "original" or settings.copy
+    )
     # A quarter of the width learns as quickly at four times the rate.
     defaults["lr"] = 0.004 if settings.size == "tiny" else 0.001
     if settings.model == "inet":
@@ -77,7 +83,7 @@ def without(settings: Settings, *keys: str) -> Settings:
 
 def _ignored(settings: Settings) -> tuple[str, ...]:
     if not writes_text(settings):
-        return ("variant", "tau", "forget_gate", "beam", *LAMBDAS)
+        return ("variant", "tau", "forget_gate", "copy", *SEARCH_KEYS, *LAMBDAS)
     if not has_tree(settings):
         return ("trees", "labeled_ratio", "tau", "forget_gate", *LAMBDAS)
     return ("lambda_tc", "lambda_s2i") if settings.variant == "half" else ()
@@ -93,6 +99,8 @@ def _check_together(settings: Settings) -> None:
         raise InputError(
             f"gpus is {settings.gpus}, but one trial's workers cannot share a GPU. Set gpus=1 or workers=1."
         )
+    if settings.copy and not settings.use_materials:
+        raise InputError("copy is true, but use_materials is false, so there is nothing to copy. Change one.")
     selects_tree = settings.select.startswith("tree_")
     if selects_tree and not has_tree(settings):
         raise InputError(

@@ -7,21 +7,22 @@ from typing import Any
 
 from stepweave.errors import InputError
 from stepweave.settings.compose import compose_job, laid_over
-from stepweave.settings.schema import KEYS, OPTIONS, SETTINGS, Options, read_value
+from stepweave.settings.schema import KEYS, OPTIONS, SEARCH_KEYS, SETTINGS, Options, read_value
 from stepweave.settings.space import MAX_GRID, Range, Space, grid_size, read_space
 from stepweave.settings.values import nearest
 
 _COMMON = {"workspace", "max_parallel"}
 _TRAINING = {*SETTINGS, *_COMMON, "corpus", "hide_step"}
-# The keys that each kind of job takes, and the one that it cannot do without.
+# The keys that each kind of job takes, and those that it cannot do without.
 _KINDS: dict[str, tuple[set[str], str]] = {
     "prepare": (_TRAINING, "corpus"),
     "train": (_TRAINING, "corpus"),
     "study": (_TRAINING | {"seeds", "baseline", "prune", "trials", "minutes"}, "corpus"),
     "evaluate": (
-        _COMMON | {"run", "corpus", "hide_step", "beam", "score_by", "tagger", "workers", "gpus"},
+        _COMMON | {"run", "corpus", "hide_step", *SEARCH_KEYS, "score_by", "tagger", "workers", "gpus"},
         "run",
     ),
+    "generate": (_COMMON | {"run", "corpus", *SEARCH_KEYS, "gpus"}, "run corpus"),
     "tagger": ({"workspace", "data", "tokenizer"}, "data"),
 }
 
@@ -29,7 +30,7 @@ _KINDS: dict[str, tuple[set[str], str]] = {
 @dataclass(frozen=True)
 class Job:
     name: str
-    kind: str  # prepare, train, evaluate, study or tagger
+    kind: str  # prepare, train, evaluate, generate, study or tagger
     options: Options
     given: dict[str, Any]  # the settings that were named; `defaults.resolve` fills in the rest for each trial
     space: Space
@@ -85,8 +86,9 @@ def _check_keys(job: str, kind: str, keys: Mapping[str, Any], space: Any) -> Non
             raise InputError(f"{key} takes one value. To try several, give a study 'space.{key}=[a,b]'.")
     if space and kind != "study":
         raise InputError(f"A {kind} job searches nothing. Leave out space, or run a study such as `search`.")
-    if keys.get(required) is None:
-        raise InputError(f"{job} needs {required}=…  ({OPTIONS[required].metadata['meaning']}).")
+    for key in required.split():
+        if keys.get(key) is None:
+            raise InputError(f"{job} needs {key}=…  ({OPTIONS[key].metadata['meaning']}).")
 
 
 def _check_study(job: Job) -> None:

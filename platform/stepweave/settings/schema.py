@@ -9,10 +9,9 @@ from stepweave.corpus.tokenizers import TOKENIZERS
 from stepweave.errors import InputError
 from stepweave.evaluation.scores import METRICS
 from stepweave.settings import values
+from stepweave.settings.encoders import ENCODERS
 from stepweave.settings.values import Reader, either, one_of, whole
 from stepweave_models.config import FORGET_GATES, GENERATORS, PHOTO_FEATURES, SIZES, VARIANTS
-
-RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -51,13 +50,14 @@ class Settings:
         values.flag,
         "Whether the model reads the materials. By default it does, except `xe` and `inet` as `original`",
     )
+    copy: bool | None = _key(False, values.flag, "Whether the model can also copy words from the materials")
     encoder: str | None = _key(
         None,
-        one_of((*RESNETS, "pixels")),
-        f"{_listed((*RESNETS, 'pixels'))}. By default `resnet50`, and `pixels` for `corpus=synthetic:N`",
+        one_of(ENCODERS),
+        f"{_listed(ENCODERS)}. By default `resnet50`, and `pixels` for `corpus=synthetic:N`",
     )
     weights: str | None = _key(
-        "hub", values.text, "The ResNet's weights: `hub`, `torchvision` or a file", trains=False
+        "hub", values.text, "The encoder's weights: `hub`, `torchvision` or a file", trains=False
     )
     photo_features: str = _key(
         "raw", one_of(PHOTO_FEATURES), "`joint` is the learned photo-to-step embedding"
@@ -113,7 +113,11 @@ class Settings:
         one_of(("loss", *(metric for metric in METRICS if metric != "length"))),
         "The validation figure that picks epochs and settings: `loss` or a score",
     )
-    precision: str = _key("fp32", one_of(("fp32", "bf16")), "The arithmetic of training: `fp32` or `bf16`")
+    precision: str = _key(
+        "fp32",
+        one_of(("fp32", "bf16")),
+        "The arithmetic of training and of the photo encoder: `fp32` or `bf16`",
+    )
     workers: int = _key(1, whole(1), "Data-parallel workers per trial")
     cpus: int = _key(1, whole(1), "CPU cores, and torch threads, per worker")
     gpus: float | None = _key(
@@ -124,6 +128,15 @@ class Settings:
     )
 
     beam: int | None = _key(3, whole(1, 100), "Beam width", trains=False)
+    length_penalty: float | None = _key(
+        0.0,
+        values.exponent,
+        "The beam ranks texts by log p / length^α. 0 is the papers' plain beam, and 1 the mean per word",
+        trains=False,
+    )
+    no_repeat: int | None = _key(
+        0, whole(0, 100), "No n-gram of this length comes twice in a step. 0 allows any", trains=False
+    )
     score_by: str = _key(
         "procedure", one_of(("procedure", "group")), "`group` scores one text per album", trains=False
     )
@@ -155,13 +168,14 @@ class Options:
     prune: bool = _key(False, values.flag, "Whether a study stops weak settings early, by ASHA")
     trials: int | None = _key(None, whole(1), "A budget of settings. With a budget, TPE samples the space")
     minutes: float | None = _key(None, values.positive, "A budget of time, after which no new setting starts")
-    run: str | None = _key(None, values.text, "For `evaluate`: the id of a trained run")
+    run: str | None = _key(None, values.text, "For `evaluate` and `generate`: the id of a trained run")
     data: str | None = _key(None, values.text, "For `tagger`: a folder of brat or CoNLL files")
 
 
 SETTINGS = {each.name: each for each in fields(Settings)}
 OPTIONS = {each.name: each for each in fields(Options)}
 KEYS = SETTINGS | OPTIONS
+SEARCH_KEYS = ("beam", "length_penalty", "no_repeat")
 
 
 def read_value(key: str, raw: Any, label: str | None = None) -> Any:

@@ -89,15 +89,13 @@ def _why(key: str, trial: Trial) -> str:
     if getattr(settings, key) is not None and key != "trees":
         return "they come to the same thing on this corpus with these settings. Choose values further apart."
     if key in ("encoder", "weights"):
-        return f"no ResNet encodes a photo of {corpus}. Leave space.{key} out."
+        return f"no network encodes a photo of {corpus}. Leave space.{key} out."
     if not writes_text(settings) and key not in ("labeled_ratio", "trees"):
         return f"model={settings.model} has no use for it. Choose another model."
     if not has_tree(settings):
         return f"variant={settings.variant} has no merging tree. Use variant=full."
     if key in ("labeled_ratio", "trees"):
-        return (
-            f"{corpus} has no training trees to choose from. Give its procedures trees, or run another study."
-        )
+        return f"{corpus} has no other training trees to choose from. Run another study."
     if settings.variant == "half" and key != "lambda_t2i":
         return "variant=half has no such loss. Use variant=full."
     return "its loss applies only to procedures without a tree, and all have one. Add labeled_ratio=1/2."

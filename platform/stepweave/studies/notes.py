@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from stepweave.features.floor_texts import BANK_SHARDS
-from stepweave.features.snapshot import PART_SIZE
+from stepweave.features.snapshot import PART_SIZE, RULES
 from stepweave.settings.defaults import departures, has_tree, writes_text
 from stepweave.settings.schedules import hidden_by_epoch
-from stepweave.settings.schema import describe
+from stepweave.settings.schema import SEARCH_KEYS, describe
 from stepweave.studies.slots import Slot
 from stepweave.training.trial import Trial
 
@@ -62,8 +62,11 @@ def _about_trial(trial: Trial) -> Iterator[str]:
         yield f"In so few epochs, infill={settings.infill} comes to {'-'.join(map(str, hidden))}."
     if has_tree(settings) and not trial.tree_kinds["train"]:
         yield "No training procedure has a tree, so the tree is learned unsupervised."
-    if trial.labels and trial.tree_kinds["train"] == ("rules",):
-        yield "The training trees are derived by rules, not drawn by people."
+    if trial.labels and RULES in (kinds := trial.tree_kinds["train"]):
+        which = "Some" if kinds[1:] else "The"
+        yield f"{which} training trees are derived from the text by rules, not drawn by people."
+    if has_tree(settings) and RULES in (kinds := trial.tree_kinds["test"]):
+        yield f"Tree scores are {'partly ' * bool(kinds[1:])}against rule-derived trees, not a person's."
     if settings.variant in ("half", "full") and trial.labels == splits["train"].size:
         yield (
             "Where every training procedure keeps its tree, lambda_t2i and lambda_s2i have no effect: their "
@@ -81,11 +84,13 @@ def _about_differences(trials: Sequence[Trial]) -> Iterator[str]:
     def varied(*keys: str) -> str:
         return " and ".join(key for key in keys if len({getattr(each, key) for each in writers}) > 1)
 
-    if trials[0].settings.select == "loss" and (keys := varied("tokenizer", "min_count", "max_steps")):
+    if trials[0].settings.select == "loss" and (
+        keys := varied("tokenizer", "min_count", "max_steps", "copy")
+    ):
         yield f"Losses with different {keys} count different tokens. Choose by a score, as in select=rouge_l."
-    if trials[0].settings.select == "loss" and (keys := varied("beam", "tagger", "score_by")):
+    if trials[0].settings.select == "loss" and (keys := varied(*SEARCH_KEYS, "tagger", "score_by")):
         yield f"The loss does not depend on {keys}, so it picks no best. Use a score, as in select=rouge_l."
-    if keys := varied("encoder", "weights", "max_steps"):
+    if keys := varied("encoder", "weights", "precision", "max_steps"):
         yield f"The floors depend on {keys}. Those shown belong to the best setting."
     if varied("use_materials"):
         yield "Only some settings read the materials list. Set use_materials to give all the same input."

@@ -12,7 +12,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.entities.model import load_tagger
 from stepweave.evaluation.scoring import unavailable
 from stepweave.features.prepared import Prepared
-from stepweave.features.snapshot import Snapshot, Split, take_snapshot
+from stepweave.features.snapshot import RULES, Snapshot, Split, take_snapshot
 from stepweave.features.uploads import uploaded_snapshot
 from stepweave.features.weights import find_encoder
 from stepweave.progress import Progress
@@ -38,7 +38,9 @@ class Planner:
 
     def trial(self, given: Mapping[str, Any]) -> Trial:
         settings = self._for_photos(with_absolute_tagger(resolve(given)))
-        encoder = self._find_encoder(settings.encoder, settings.weights) if settings.encoder else None
+        encoder = None
+        if settings.encoder:
+            encoder = self._find_encoder(settings.encoder, settings.weights, settings.precision)
         prepared = Prepared.plan(
             self.workspace, self.snapshot, encoder, settings.tokenizer, settings.min_count
         )
@@ -56,10 +58,10 @@ class Planner:
         return without(settings, "weights") if settings.encoder == "pixels" else settings
 
 
-def read_corpus(corpus: str, workspace: Workspace, progress: Progress) -> Snapshot:
+def read_corpus(corpus: str, workspace: Workspace, progress: Progress, to_train: bool = True) -> Snapshot:
     folder = _draw(corpus, workspace, progress) if corpus.startswith(SYNTHETIC) else Location.parse(corpus)
     progress.begin("Checking the corpus")
-    return uploaded_snapshot(folder, workspace) or take_snapshot(folder, workspace)
+    return uploaded_snapshot(folder, workspace) or take_snapshot(folder, workspace, to_train)
 
 
 def with_absolute_tagger(settings: Settings) -> Settings:
@@ -103,7 +105,7 @@ def _draw(corpus: str, workspace: Workspace, progress: Progress) -> Location:
 
 def _tree_kinds(split: Split, wanted: str | None) -> tuple[str, ...]:
     if wanted is None:
-        return tuple(sorted(split.trees.keys() - {"rules"} or split.trees))
+        return tuple(sorted(split.trees.keys() - {RULES} or split.trees))
     return tuple(sorted(kind for kind in split.trees if wanted in (kind, "any")))
 
 
@@ -127,12 +129,12 @@ def _check(trial: Trial) -> None:
         there = ", ".join(sorted({kind for split in snapshot.splits.values() for kind in split.trees}))
         raise InputError(
             f'trees is {settings.trees}, but no tree of {snapshot.corpus} has "by": "{settings.trees}" '
-            f"(there are: {there or 'none'}). Leave trees out."
+            f"(there are: {there}). Rules never replace a tree that is given. Leave trees out."
         )
     if not writes_text(settings) and not trial.labels:
         raise InputError(
-            f"model={settings.model} learns from trees alone, and no training procedure keeps one. Give the "
-            "corpus trees and a labeled_ratio above 0, or list other models, as in 'space.model=[glac,ssid]'."
+            f"model={settings.model} learns from trees alone, and no training procedure keeps one. Give a "
+            "labeled_ratio above 0, or list other models, as in 'space.model=[glac,ssid]'."
         )
     selects_by_tree = settings.select.startswith("tree_") or not writes_text(settings)
     if has_tree(settings) and selects_by_tree and not trial.tree_kinds["val"]:

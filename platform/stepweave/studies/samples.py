@@ -1,18 +1,16 @@
 """A few test procedures with their photos and what a model wrote, for the report."""
 
-import base64
-import io
-
 from stepweave.corpus.photos import BadFile, decode_photo
 from stepweave.corpus.records import Step
 from stepweave.digests import digest
 from stepweave.evaluation.predictions import read_predictions
 from stepweave.features.snapshot import Snapshot
 from stepweave.reports.record import Sample
+from stepweave.reports.thumbnails import inline_jpeg
 from stepweave.training.trial import TEST, Trial
 
 _SAMPLES = 4
-_THUMBNAIL = (240, 240)
+_THUMBNAIL = 240  # pixels
 
 
 def draw_samples(trial: Trial) -> list[Sample]:
@@ -45,6 +43,4 @@ def _thumbnail(snapshot: Snapshot, step: Step, photo: str | None) -> str | None:
         image = decode_photo(snapshot.read_photo(step.image, photo))
     except BadFile:  # it has changed since the model saw it
         return None
-    image.thumbnail(_THUMBNAIL)
-    image.save(jpeg := io.BytesIO(), "JPEG", quality=80)
-    return base64.b64encode(jpeg.getvalue()).decode()
+    return inline_jpeg(image, _THUMBNAIL)

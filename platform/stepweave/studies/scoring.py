@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from stepweave.corpus.records import Procedure
 from stepweave.digests import digest
 from stepweave.evaluation.predictions import Prediction, read_predictions
 from stepweave.evaluation.scores import Scores
@@ -45,12 +44,8 @@ def _score(predictions: Sequence[Prediction], trial: Trial, split: str) -> Score
     content = sorted((each.id, each.steps, each.tree) for each in predictions)
     file = trial.prepared.workspace.scores(digest(content, scoring_key(trial, split)))
     if not file.exists():
-        scores = score_predictions(predictions, _procedures(trial, split), trial.score_options(split))
+        scores = score_predictions(predictions, trial.truths(split), trial.score_options(split))
         if scores.is_provisional:
             return scores
         file.write_json(scores.to_json())
     return Scores.from_json(file.read_json())
-
-
-def _procedures(trial: Trial, split: str) -> list[Procedure]:
-    return [entry.procedure for entry in trial.prepared.snapshot.entries(trial.prepared.workspace, split)]

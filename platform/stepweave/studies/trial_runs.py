@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
+from statistics import median
 
 from pydantic import TypeAdapter
 
@@ -18,7 +19,7 @@ from stepweave.studies.notes import notes_before
 from stepweave.studies.scoring import score_floors
 from stepweave.studies.slots import Slot
 from stepweave.tracking.tracker import KIND, Run, Tracker
-from stepweave.training.trial import TEST, History, Trial, View
+from stepweave.training.trial import TEST, History, Trial, View, without_timings
 from stepweave.workspace import Workspace
 
 _FORMAT = 1
@@ -55,7 +56,7 @@ class TrialRuns:
     def record(self, slot: Slot) -> None:
         outcome, run = slot.outcome, self._tracker.find(result_key(slot.trial))
         # The same trial can end differently on a GPU, or in another workspace that shares the server.
-        training = digest([row | {"seconds": 0} for row in outcome.history]) if slot.finished else ""
+        training = digest(without_timings(outcome.history)) if slot.finished else ""
         if run and training and run.tags.get(_TRAINING, training) != training:
             self._tracker.retire(run.id)
             self._epochs_logged.pop(run.id, None)
@@ -87,6 +88,7 @@ class TrialRuns:
             "kept_epoch": slot.kept["epoch"],
             "val/loss": slot.kept["val/loss"],
             **joint_figures(trial),
+            **_speed(slot.outcome.history),
         }
         for name, floor in score_floors(trial, [TEST]).items():
             figures |= _prefixed(f"floor/{name}", floor[TEST.name].values)
@@ -149,6 +151,14 @@ def versions() -> dict[str, str]:
 def _curves(row: Mapping[str, float]) -> dict[str, float]:
     """Curves have their own prefix: `val/loss` is the kept epoch's, and MLflow shows a curve's last value."""
     return {"epochs": row["epoch"], **_prefixed("curve", {k: v for k, v in row.items() if k != "epoch"})}
+
+
+def _speed(history: History) -> dict[str, float]:
+    """The highest memory, and of the others the median epoch's."""
+    names = [name for name in history[-1] if name.startswith("speed/")]
+    return {
+        name: (max if "peak" in name else median)([row.get(name, 0) for row in history]) for name in names
+    }
 
 
 def _prefixed(prefix: str, figures: Mapping[str, float]) -> dict[str, float]:

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
+from stepweave.errors import InputError
 from stepweave.storage import Location
 from stepweave.training.trial import History
 
@@ -74,4 +75,7 @@ def read_tensors(file: Location) -> tuple[dict[str, Tensors], dict[str, Any]]:
         groups.setdefault(group, {})[name] = tensor
     # The library reads metadata only from a local path. It is in the JSON header, whose length comes first.
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    return groups, json.loads(header["__metadata__"]["stepweave"])
+    facts = json.loads(header["__metadata__"]["stepweave"])
+    if facts["version"] > _FORMAT:
+        raise InputError(f"{file} was written by a newer Stepweave. Upgrade to read it.")
+    return groups, facts

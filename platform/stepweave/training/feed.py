@@ -13,7 +13,7 @@ from stepweave.features.shards import Row
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.storage import Location
 
-WINDOW = 4096  # rows that are shuffled together, and so about the most that a worker holds at once
+WINDOW = 4096  # rows that the next one is drawn from, and so about the most that a worker holds at once
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class Share:
     def __init__(self, pieces: Sequence[Piece], stream: Stream) -> None:
         self._pieces, self._stream = pieces, stream
         self._held: dict[Piece, list[Row]] | None = None
-        if sum(piece.size for piece in pieces) <= WINDOW:  # a small share is read only once
-            rows = self._rows(pieces) if pieces else iter([])
-            self._held = {piece: list(islice(rows, piece.size)) for piece in pieces}
-            assert next(rows, None) is None
+        if (
+            sum(piece.size for piece in pieces) <= WINDOW
+        ):  # read once, in less time than a stream takes to start
+            self._held = {piece: piece.read().to_pylist() for piece in pieces}
 
     def in_order(self, batch_size: int) -> Iterator[list[Row]]:
         rows = self._rows(self._pieces)
@@ -72,8 +72,12 @@ class Share:
 
     def _shuffled_rows(self, rng: np.random.Generator) -> Iterator[Row]:
         rows = self._rows([self._pieces[index] for index in rng.permutation(len(self._pieces))])
-        while window := list(islice(rows, WINDOW)):
-            yield from (window[index] for index in rng.permutation(len(window)))
+        window = list(islice(rows, WINDOW))
+        for row in rows:  # one comes in for each that goes out, so that reading goes on beside training
+            place = rng.integers(WINDOW)
+            yield window[place]
+            window[place] = row
+        yield from (window[index] for index in rng.permutation(len(window)))
 
     def _rows(self, pieces: Sequence[Piece]) -> Iterator[Row]:
         if self._held is not None:

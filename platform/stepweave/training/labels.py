@@ -10,12 +10,12 @@ from stepweave.training.trial import Trial
 
 def collator_for(trial: Trial) -> Collator:
     """`labeled_ratio` thins out the training trees. Validation and test trees stay whole."""
-    kept = labeled_sources(trial)
+    kept, settings = labeled_sources(trial), trial.settings
 
     def is_labeled(row: Row) -> bool:
         return row["source"] in kept if row["source"] >= 0 else row["tree_kind"] in trial.tree_kinds["val"]
 
-    return Collator(trial.prepared.vocabulary().size, trial.settings.max_steps, is_labeled)
+    return Collator(trial.prepared.vocabulary().size, settings.max_steps, is_labeled, bool(settings.copy))
 
 
 def labeled_sources(trial: Trial) -> set[int]:

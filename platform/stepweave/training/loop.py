@@ -16,6 +16,7 @@ from stepweave.training import checkpoints, team, update
 from stepweave.training.checkpoints import State
 from stepweave.training.feed import Share, batch_sizes
 from stepweave.training.labels import collator_for
+from stepweave.training.meter import Meter
 from stepweave.training.trial import History, Trial
 from stepweave.training.validation import validate
 from stepweave.training.writer import Writer
@@ -37,9 +38,7 @@ class Loop:
         self.shares, self.watcher = shares, watcher
         self.collator = collator_for(trial)
         self.hidden = hidden_by_epoch(self.settings)
-        betas = (self.settings.adam_beta1, self.settings.adam_beta2)
-        optimizer = torch.optim.Adam(writer.model.parameters(), self.settings.lr, betas, fused=True)
-        self.state = State(writer.model, optimizer)
+        self.state = State(writer.model, update.optimizer_for(writer.model, self.settings))
         self.replica = replicate(writer.model)
 
     def run(self) -> History | None:
@@ -80,12 +79,13 @@ class Loop:
         visits = torch.zeros(rows_in_all, dtype=torch.int32)
 
         self.replica.train()
+        meter = Meter(self.writer.device)
         for number, rows in enumerate(self.shares["train"].shuffled(sizes, np.random.default_rng(order))):
             if rows:
                 visits[[row["source"] for row in rows]] += 1
-                batch = hide_photos(self.collator.with_targets(rows), self.hidden[epoch], lots).to(
-                    self.writer.device
-                )
+                on_host = hide_photos(self.collator.with_targets(rows), self.hidden[epoch], lots)
+                batch = on_host.to(self.writer.device)
+            meter.has_data()
             tau = tau_at(settings, (epoch + number / len(sizes)) / settings.epochs)
             for name, loss in update.backward(self.replica, batch, settings, tau, counts=bool(rows)).items():
                 sums[name] += torch.stack([loss.total, loss.count])
@@ -93,9 +93,11 @@ class Loop:
             if number % _CHECK_EVERY == 0:
                 _refuse_divergence(norm.item(), epoch)
                 self.watcher.advanced(epoch + number / len(sizes))
+            meter.wants_data()
         if not (team.total(visits.to(self.writer.device)) == 1).all():
             raise JobError("the workers did not see each training procedure once. Delete workspace/prepared.")
-        return {f"train/{name}": (total / count).item() for name, (total, count) in sums.items() if count}
+        losses = {f"train/{name}": (total / count).item() for name, (total, count) in sums.items() if count}
+        return losses | meter.figures(tokens=sums["text"][1].item())
 
     def _out_of_patience(self) -> bool:
         """Patience runs only in the schedule's last stage: else `0-1-2-2` could end with none hidden."""

@@ -1,6 +1,5 @@
 """Has a model write a split. Each worker does its own share, and all get the whole."""
 
-from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.evaluation.predictions import Prediction
 from stepweave.features.collate import Collator
 from stepweave.features.shards import Row
@@ -10,8 +9,9 @@ from stepweave.training.feed import Share
 from stepweave.training.writer import Writer
 from stepweave_models.infill import hide_step
 from stepweave_models.model import Generated
+from stepweave_models.search import Search
 
-_BATCH_SIZE = 32
+BATCH_SIZE = 32
 
 
 def predict(writer: Writer, share: Share, settings: Settings, hidden: int | None = None) -> list[Prediction]:
@@ -19,21 +19,22 @@ def predict(writer: Writer, share: Share, settings: Settings, hidden: int | None
     writer.model.eval()
     collator = Collator(writer.vocabulary.size, settings.max_steps)
     predictions = []
-    for rows in share.in_order(_BATCH_SIZE):
+    for rows in share.in_order(BATCH_SIZE):
         if hidden is not None and not (rows := [row for row in rows if len(row["has_photo"]) > hidden]):
             continue
         batch = collator.inputs(rows) if hidden is None else hide_step(collator.inputs(rows), hidden)
-        outputs = writer.model.generate(batch.to(writer.device), settings.beam or 1, writer.max_words)
-        predictions += [
-            _as_prediction(writer, row, output) for row, output in zip(rows, outputs, strict=True)
-        ]
+        outputs = writer.model.generate(batch.to(writer.device), search_for(writer, settings))
+        predictions += [as_prediction(writer, row, output) for row, output in zip(rows, outputs, strict=True)]
     return [prediction for each in team.gather(predictions) for prediction in each]
 
 
-def _as_prediction(writer: Writer, row: Row, output: Generated) -> Prediction:
-    join = tokenizer_for(writer.tokenizer, row["language"]).join
-    steps = tuple(join(writer.vocabulary.decode(ids)) for ids in output.steps) if output.steps else None
-    tree = (
-        {"materials": output.material_parents, "steps": output.step_parents} if output.step_parents else None
-    )
-    return Prediction(row["id"], steps, tree)
+def search_for(writer: Writer, settings: Settings) -> Search:
+    return Search(settings.beam or 1, writer.max_words, settings.length_penalty or 0, settings.no_repeat or 0)
+
+
+def as_prediction(writer: Writer, row: Row, output: Generated) -> Prediction:
+    vocabulary = writer.vocabulary
+    join = vocabulary.tokenizer_for(row["language"]).join
+    steps = tuple(join(vocabulary.decode(ids, row["unseen"])) for ids in output.steps or ())
+    tree = {"materials": output.material_parents, "steps": output.step_parents}
+    return Prediction(row["id"], steps or None, tree if output.step_parents else None)

@@ -12,8 +12,12 @@ import pyarrow as pa
 import ray
 import ray.data
 import ray.train
+from ray.train.v2._internal.callbacks import DatasetsCallback
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.train.v2._internal.execution.callback import WorkerGroupCallback
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
+from stepweave.cluster.embedded import EMBEDDED
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError, JobError
 from stepweave.training.channel import Channel
@@ -44,7 +48,7 @@ def train_on_ray(assignment: Assignment, callbacks: Sequence[Any] = ()) -> None:
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
     # Train needs a folder, but not a shared one: the loop keeps its checkpoints in the workspace.
     with tempfile.TemporaryDirectory(prefix="stepweave-") as scratch:
-        trainer = DataParallelTrainer(
+        trainer = _Trainer(
             _on_each_worker,
             train_loop_config={"assignment": assignment},
             backend_config=ProcessGroupConfig(),
@@ -67,18 +71,37 @@ def train_on_ray(assignment: Assignment, callbacks: Sequence[Any] = ()) -> None:
             assignment.channel.fail(str(cause).strip().splitlines()[-1])
 
 
+class _Trainer(DataParallelTrainer):
+    """Without the helper processes that would have nothing to do. Each costs seconds of imports a trial."""
+
+    def _create_default_callbacks(self) -> list[Any]:
+        # The cleaner asks Ray's dashboard whether the run lives, and an embedded Ray has none.
+        idle = (
+            DatasetsCallback,
+            *([] if os.environ.get(EMBEDDED) is None else [PlacementGroupCleanerCallback]),
+        )
+        kept = [each for each in super()._create_default_callbacks() if not isinstance(each, idle)]
+        return [*kept, _NoDatasets()]
+
+
+class _NoDatasets(WorkerGroupCallback):
+    def before_init_train_context(self, workers: Sequence[Any]) -> dict[str, list[Any]]:
+        return {"dataset_shard_provider": [None] * len(workers)}
+
+
 def _on_each_worker(config: dict[str, Assignment]) -> None:
     import torch
-    from ray.train.torch import get_device
 
     from stepweave.training import team
     from stepweave.training.work import work
 
     assignment, trial = config["assignment"], config["assignment"].trial
     torch.set_num_threads(trial.settings.cpus)
-    device = get_device() if assignment.gpus and torch.cuda.is_available() else torch.device("cpu")
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
+    device = torch.device("cpu")
+    if assignment.gpus and torch.cuda.is_available():
+        from ray.train.torch import get_device
+
+        torch.cuda.set_device(device := get_device())
     place = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}/{device.type}"
     reporter = _Reporter(assignment, team.rank(), team.gather(place))
     shares = {

@@ -1,17 +1,18 @@
 """One model to train on one corpus, and the files that it leaves in the workspace."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from stepweave.corpus.records import Procedure
 from stepweave.evaluation.scoring import ScoreOptions
 from stepweave.features.prepared import Prepared
-from stepweave.features.snapshot import UNSTATED
+from stepweave.features.snapshot import RULES, UNSTATED
 from stepweave.settings.schema import Settings
 from stepweave.storage import Location
 from stepweave_models import config
 
-History = list[dict[str, float]]  # a row per epoch: epoch, hidden, seconds, train/LOSS…, val/loss, val/SELECT
+History = list[dict[str, float]]  # a row per epoch: epoch, hidden, seconds, train/…, val/…, speed/…
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,23 @@ class Trial:
         """The row of the best epoch so far; the earliest, if several tie."""
         return (min if self.settings.select == "loss" else max)(history, key=lambda row: row[self.objective])
 
+    def truths(self, split: str) -> list[Procedure]:
+        """What predictions of the split are scored against."""
+        entries = self.prepared.snapshot.entries(self.prepared.workspace, split)
+        derives = RULES in self.tree_kinds[split]
+        return [replace(each.procedure, tree=each.tree) if derives else each.procedure for each in entries]
+
     def score_options(self, split: str, metrics: tuple[str, ...] | None = None) -> ScoreOptions:
         settings = self.settings
         kinds = frozenset(None if kind == UNSTATED else kind for kind in self.tree_kinds[split])
         return ScoreOptions(settings.tokenizer, settings.score_by, settings.tagger, kinds, metrics)
+
+
+def without_timings(history: History) -> History:
+    """What the same trial gives every time."""
+    return [
+        {k: v for k, v in row.items() if k != "seconds" and not k.startswith("speed/")} for row in history
+    ]
 
 
 def model_needs(settings: Settings) -> frozenset[str]:

@@ -7,8 +7,14 @@ from stepweave.settings.schema import Settings
 from stepweave.training import team
 from stepweave_models.batch import Batch
 from stepweave_models.model import Loss
+from stepweave_models.ragged import send
 
 _MAX_GRADIENT_NORM = 10.0  # Chandu et al., Table 6. Nishimura et al. state none.
+
+
+def optimizer_for(model: nn.Module, settings: Settings) -> torch.optim.Optimizer:
+    learned = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    return torch.optim.Adam(learned, settings.lr, (settings.adam_beta1, settings.adam_beta2), fused=True)
 
 
 def backward(
@@ -28,7 +34,7 @@ def backward(
     everyone = team.total(own)
     lambdas = {"tc": settings.lambda_tc, "t2i": settings.lambda_t2i, "s2i": settings.lambda_s2i}
     # A λ is None where its term is zero in every batch.
-    weights = own.new_tensor([lambdas.get(name, 1.0) or 0.0 for name in losses])
+    weights = send(torch.tensor([lambdas.get(name, 1.0) or 0.0 for name in losses]), own.device)
     # DDP averages the workers' gradients; multiplying by their number makes that a sum.
     (weights * own[:, 0] / everyone[:, 1].clamp(min=1) * team.size()).sum().backward()
     return {name: Loss(total, count) for name, (total, count) in zip(losses, everyone, strict=True)}

@@ -37,12 +37,11 @@ def _loss(writer: Writer, collator: Collator, share: Share, name: str) -> float:
 
 
 def _selected_score(trial: Trial, writer: Writer, share: Share) -> float:
-    metric, prepared = trial.settings.select, trial.prepared
+    metric = trial.settings.select
     predictions = predict(writer, share, trial.settings)
     scores = None
     if team.rank() == 0:
-        procedures = [entry.procedure for entry in prepared.snapshot.entries(prepared.workspace, "val")]
-        scores = score_predictions(predictions, procedures, trial.score_options("val", (metric,)))
+        scores = score_predictions(predictions, trial.truths("val"), trial.score_options("val", (metric,)))
     scores = team.from_leader(scores)
     assert scores is not None
     if metric not in scores.values:

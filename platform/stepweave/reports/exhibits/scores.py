@@ -1,15 +1,23 @@
 """The main tables: text scores, ingredient and action scores, and tree accuracy."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from stepweave.evaluation.scores import METRICS
+from stepweave.evaluation.scores import METRICS, Scores
 from stepweave.reports.document import Block, Remark
 from stepweave.reports.labels import count, listing, split_metric
 from stepweave.reports.results import Column, Results, work_out
 from stepweave.reports.study import Setting, Study
 from stepweave.reports.tables import score_table
 
+_TREE_MAKERS = {
+    "person": "drawn by people",
+    "rules": "derived from the text by rules",
+    "model": "predicted by a model",
+    "synthetic": "planted in synthetic data",
+    "unstated": "given by the corpus",
+}
 _TITLES = {
     "text": "Text scores",
     "entities": "Ingredient and action scores",
@@ -39,8 +47,8 @@ def score_tables(study: Study, tables: Sequence[Results]) -> Iterator[Block]:
             yield Remark(f"{title}: absent: {listing(filter(None, reasons)).rstrip('.')}.")
             continue
         if results.name == "trees":
-            sizes = listing(count(run.counts["trees"], "true test tree") for run in runs)
-            subject = f"Percent of links that are right in {sizes}"
+            sizes = listing(count(run.counts["trees"], "test tree") for run in runs)
+            subject = f"Percent of links that are right in {sizes}, {listing(_tree_makers(runs))}"
         else:
             units = listing(count(len(run.units), "test text") for run in runs)
             subject = f"{title} of {units}"
@@ -49,6 +57,12 @@ def score_tables(study: Study, tables: Sequence[Results]) -> Iterator[Block]:
             number = 6 if results.name == "trees" else 4
             table = replace(table, caption=f"{table.caption} After Table {number} of Nishimura et al.")
         yield table
+
+
+def _tree_makers(runs: Sequence[Scores]) -> Iterator[str]:
+    for signature in (each for run in runs for each in run.signatures.values()):
+        if kinds := re.search(r"\|trees:([a-z,]+)@", signature):
+            yield from (_TREE_MAKERS[kind] for kind in kinds[1].split(","))
 
 
 def _table_of(metric: str) -> str:

@@ -1,0 +1,66 @@
+"""Runs many calls on Ray Data, each of them one file's worth of work."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import ray
+import ray.data
+
+from stepweave.errors import InputError
+from stepweave.progress import Progress
+
+Calls = Sequence[tuple[Any, ...]]
+_Row = dict[str, Any]
+
+
+def spread(work: Callable[..., Any], calls: Calls, progress: Progress) -> Iterator[Any]:
+    """`work(*call)` for each call, all over the cluster. The results come in any order."""
+    return _results(_rows(calls).map(lambda row: _call(work, row)), len(calls), progress)
+
+
+def spread_over_actors(
+    work: Callable[..., Any], calls: Calls, progress: Progress, actors: int, gpus: float
+) -> Iterator[Any]:
+    """The same for a `work` that loads a model on its first call: each actor keeps its own copy."""
+    done = _rows(calls).map(
+        _Actor,
+        fn_constructor_args=([ray.put(work)],),  # by reference, as it may hold a network's weights
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1, max_size=min(actors, len(calls)), max_tasks_in_flight_per_actor=2
+        ),
+        max_restarts=0,  # Ray Data replaces a lost actor. With restarts, Ray prints an error to the terminal.
+        num_cpus=1,
+        num_gpus=gpus,
+    )
+    return _results(done, len(calls), progress)
+
+
+class _Actor:
+    def __init__(self, work: list[Any]) -> None:
+        self._work = ray.get(work[0])
+
+    def __call__(self, row: _Row) -> _Row:
+        return _call(self._work, row)
+
+
+def _rows(calls: Calls) -> ray.data.Dataset:
+    # Each call gets a block, and with it a task, of its own.
+    return ray.data.from_items(
+        [{"call": pickle.dumps(call)} for call in calls], override_num_blocks=len(calls)
+    )
+
+
+def _call(work: Callable[..., Any], row: _Row) -> _Row:
+    try:
+        return {"result": pickle.dumps(work(*pickle.loads(row["call"])))}
+    except (InputError, OSError) as error:  # Ray would bury the message in a traceback
+        return {"result": pickle.dumps(error)}
+
+
+def _results(dataset: ray.data.Dataset, total: int, progress: Progress) -> Iterator[Any]:
+    for done, row in enumerate(dataset.iter_rows(), start=1):
+        if isinstance(result := pickle.loads(row["result"]), Exception):
+            raise result
+        progress.update(done / total)
+        yield result

@@ -1,0 +1,96 @@
+"""The pretrained photo encoders, on the GPU if this process has one. N photos, C colours, H×W pixels."""
+
+import io
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import safetensors.torch
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from stepweave.corpus.photos import decode_photo
+from stepweave.errors import InputError
+from stepweave.features.encoders import Array, Shrunk
+from stepweave.settings.encoders import ENCODERS
+from stepweave_models.ragged import send
+
+_EDGE, _CROP = 256, 224  # the shorter edge is scaled to the first, and the centre is cut to the second
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
+
+
+class Network:
+    def __init__(self, name: str, weights: bytes, precision: str) -> None:
+        is_dino = name.startswith("dinov2")
+        self._resampling = Image.Resampling.BICUBIC if is_dino else Image.Resampling.BILINEAR
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._type = torch.bfloat16 if precision == "bf16" else torch.float32
+        try:
+            model = (_Dino if is_dino else _resnet)(name, read_weights(weights))
+        except Exception:  # Either reader, and the check of names and shapes, has its own errors.
+            raise InputError(
+                f"weights: the file does not hold the state dict of a {name} in "
+                f"{'transformers' if is_dino else 'torchvision'}'s layout. Give another file, or the encoder "
+                "that this one belongs to."
+            ) from None
+        self._model = model.to(self._device, self._type, memory_format=torch.channels_last)
+        self._mean_C, self._deviation_C = 255 * torch.tensor([_MEAN, _DEVIATION], device=self._device)
+
+    def shrink(self, file: bytes) -> Shrunk:
+        photo = decode_photo(file, at_least=_EDGE)
+        box = []  # only what the crop keeps is scaled
+        for side in photo.size:
+            scaled = int(_EDGE * side / min(photo.size))
+            start = round((scaled - _CROP) / 2)
+            box.append((start * side / scaled, (start + _CROP) * side / scaled))
+        (left, right), (top, bottom) = box
+        return np.asarray(photo.resize((_CROP, _CROP), self._resampling, (left, top, right, bottom)))
+
+    @torch.inference_mode()
+    def encode(self, shrunk: Sequence[Shrunk]) -> Array:
+        photos_NHWC = send(torch.from_numpy(np.stack(shrunk)), self._device)
+        photos_NHWC = (photos_NHWC - self._mean_C).div_(self._deviation_C).to(self._type)
+        return np.asarray(self._model(photos_NHWC.permute(0, 3, 1, 2)).float().cpu())
+
+
+def read_weights(file: bytes) -> dict[str, Tensor]:
+    if file[8:9] == b"{":
+        return safetensors.torch.load(file)
+    return dict(torch.load(io.BytesIO(file), map_location="cpu", weights_only=True))
+
+
+def _resnet(name: str, weights: dict[str, Tensor]) -> nn.Module:
+    """The pooled output of the last block. Each batch norm is folded into the convolution before it."""
+    from torchvision.models import get_model
+
+    with torch.device("meta"):  # no time is spent on random weights
+        model: nn.Module = get_model(name)
+    model.fc = nn.Identity()
+    model.load_state_dict({k: v for k, v in weights.items() if not k.startswith("fc.")}, assign=True)
+    for parent in list(model.eval().modules()):
+        for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, first, nn.utils.fuse_conv_bn_eval(convolution, norm))
+                setattr(parent, second, nn.Identity())
+    return model
+
+
+class _Dino(nn.Module):
+    """DINOv2's class token joined to the mean of its patch tokens, as in its authors' linear probes."""
+
+    def __init__(self, name: str, weights: dict[str, Tensor]) -> None:
+        from transformers import Dinov2Config, Dinov2Model
+
+        super().__init__()
+        width = ENCODERS[name].width // 2
+        config = Dinov2Config(hidden_size=width, num_attention_heads=width // 64, image_size=518)
+        self.model, report = Dinov2Model.from_pretrained(
+            None, config=config, state_dict=weights, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise KeyError
+
+    def forward(self, photos_NCHW: Tensor) -> Tensor:
+        tokens = self.model(photos_NCHW).last_hidden_state
+        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=-1)

@@ -1,0 +1,54 @@
+"""Has a model write a whole corpus, a part of its snapshot at a time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from stepweave.corpus.photos import BadFile
+from stepweave.corpus.records import Step
+from stepweave.evaluation.predictions import Prediction, write_predictions
+from stepweave.features.photo_files import file_of
+from stepweave.features.snapshot import Snapshot, read_part
+from stepweave.inference.inputs import StepInput
+from stepweave.inference.origin import Origin
+from stepweave.inference.trained import TrainedModel
+from stepweave.settings.schema import Settings
+from stepweave.storage import Location
+from stepweave.training.predicting import BATCH_SIZE
+from stepweave.workspace import Workspace
+
+
+@dataclass
+class PartWriter:
+    """The work of one actor."""
+
+    origin: Origin
+    settings: Settings
+    snapshot: Snapshot
+    workspace: Workspace
+
+    @cached_property
+    def _model(self) -> TrainedModel:
+        return TrainedModel(self.origin)
+
+    def __call__(self, part: str, file: Location) -> None:
+        entries = read_part(self.workspace, part)
+        predictions: list[Prediction] = []
+        for start in range(0, len(entries), BATCH_SIZE):
+            rows = []
+            for entry in entries[start : start + BATCH_SIZE]:
+                procedure = entry.procedure
+                steps = self.snapshot.photo_folder.map(
+                    self._read, zip(procedure.steps, entry.photos, strict=True)
+                )
+                rows.append(
+                    self._model.row(steps, procedure.materials, procedure.language) | {"id": procedure.id}
+                )
+            predictions += self._model.write(rows, self.settings)
+        write_predictions(file, predictions)
+
+    def _read(self, given: tuple[Step, str | None]) -> StepInput:
+        path, photo = file_of(given[0]), given[1]
+        try:
+            return StepInput(path, self.snapshot.read_photo(path, photo) if photo else None)
+        except BadFile as reason:
+            raise StepInput(path).refusal(reason) from None

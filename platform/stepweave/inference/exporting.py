@@ -1,0 +1,66 @@
+"""A trained model as a folder that stands alone, and that is an MLflow model too."""
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import safetensors.torch
+from pydantic import TypeAdapter
+
+from stepweave.cluster.shipping import copy_code
+from stepweave.digests import digest_bytes
+from stepweave.errors import InputError
+from stepweave.inference.origin import Description, Origin
+from stepweave.storage import DiskLocation, Location
+
+DESCRIPTION_FILE = "stepweave.json"
+
+_FORMAT = 1
+_MODEL_FILE, _ENCODER_FILE, _CODE = "model.safetensors", "encoder.safetensors", "code"
+
+
+def write_export(origin: Origin, destination: str | os.PathLike[str]) -> Path:
+    """The folder appears whole or not at all."""
+    from stepweave.features.networks import read_weights
+    from stepweave.tracking.models import describe_model
+
+    folder = Location.of(destination)
+    if not isinstance(folder, DiskLocation):
+        raise InputError(f"{folder}: an export is written to a disk. Give a folder, and upload that.")
+    if folder.exists() and not (folder.is_folder() and not folder.children()):
+        raise InputError(f"{folder} exists already. Name a new folder, or remove that one.")
+    try:
+        folder.path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(dir=folder.path.parent, prefix=".unfinished-")
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write there ({error.strerror}). Name another folder.") from None
+    with scratch:
+        draft, description = DiskLocation(Path(scratch.name) / "export"), origin.description
+        (draft / _MODEL_FILE).write_bytes(origin.model_file.read_bytes())
+        if weights := origin.encoder_weights():  # they may have come as a .pth file
+            (draft / _ENCODER_FILE).write_bytes(weights := safetensors.torch.save(read_weights(weights)))
+            description = replace(description, encoder_content=digest_bytes(weights))
+        stored = TypeAdapter(Description).dump_python(description, mode="json")
+        (draft / DESCRIPTION_FILE).write_json({"version": _FORMAT, **stored})
+        copy_code(draft.path / _CODE)
+        describe_model(draft.path, "stepweave.inference.serving", DESCRIPTION_FILE, _CODE)
+        draft.path.replace(folder.path)
+    return folder.path
+
+
+def read_export(folder: Location) -> Origin:
+    again = "Give the folder that `stepweave export` wrote, or export the run again."
+    for name in (DESCRIPTION_FILE, _MODEL_FILE):
+        if not (folder / name).exists():
+            raise InputError(f"{folder} is no exported model: it has no {name}. {again}")
+    try:
+        stored = (folder / DESCRIPTION_FILE).read_json()
+        if stored["version"] > _FORMAT:
+            raise InputError(f"{folder} was exported by a newer Stepweave. Upgrade to read it.")
+        description = TypeAdapter(Description).validate_python(stored)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder / DESCRIPTION_FILE} is damaged. {again}") from None
+    return Origin(
+        description, folder / _MODEL_FILE, folder / _ENCODER_FILE if description.encoder_content else None
+    )

@@ -1,0 +1,52 @@
+"""All that a trained model consists of, wherever it is kept."""
+
+from dataclasses import dataclass
+
+from stepweave.digests import digest_bytes
+from stepweave.errors import InputError
+from stepweave.features.weights import find_encoder
+from stepweave.settings.defaults import without
+from stepweave.settings.schema import Settings
+from stepweave.storage import Location
+from stepweave.training.trial import Trial
+
+
+@dataclass(frozen=True)
+class Description:
+    run_id: str
+    settings: Settings
+    language: str | None  # of the first procedure of its corpus
+    synthetic: bool
+    encoder_content: str | None  # the digest of the encoder's weights, if it has any
+
+
+@dataclass(frozen=True)
+class Origin:
+    description: Description
+    model_file: Location
+    encoder_file: Location | None
+    encoder_source: str | None = None  # the `weights` setting, for a file that this machine lacks
+
+    @staticmethod
+    def of_trial(run_id: str, trial: Trial) -> "Origin":
+        snapshot, encoder = trial.prepared.snapshot, trial.prepared.encoder
+        settings = without(trial.settings, "weights", "tagger")  # paths that mean nothing elsewhere
+        content = encoder.content if encoder else None
+        description = Description(run_id, settings, snapshot.languages[0], snapshot.synthetic, content)
+        return Origin(
+            description, trial.model_file, encoder.weights if encoder else None, trial.settings.weights
+        )
+
+    def encoder_weights(self) -> bytes | None:
+        """The very weights that the model was trained with."""
+        settings, file = self.description.settings, self.encoder_file
+        if file is None or settings.encoder is None:
+            return None
+        if not file.exists() and self.encoder_source:
+            file = find_encoder(settings.encoder, self.encoder_source, settings.precision).weights or file
+        if not file.exists() or digest_bytes(data := file.read_bytes()) != self.description.encoder_content:
+            raise InputError(
+                f"{file} does not hold the {settings.encoder} weights that run {self.description.run_id} was "
+                "trained with. Restore that file, or give ready vectors as .npy files."
+            )
+        return data

@@ -1,0 +1,45 @@
+"""What `mlflow.pyfunc.load_model` and `mlflow models serve` make of an exported folder."""
+
+import base64
+import binascii
+from pathlib import Path
+from typing import Any
+
+from stepweave.errors import InputError
+from stepweave.inference.exporting import read_export
+from stepweave.inference.inputs import MISSING
+from stepweave.inference.trained import TrainedModel
+from stepweave.storage import DiskLocation
+from stepweave.tracking.models import bad_request
+
+
+class _Served:
+    def __init__(self, model: TrainedModel) -> None:
+        self._model = model
+
+    def predict(self, table: Any) -> list[dict[str, Any]]:
+        """A row per procedure. Photos are base64, never paths, so a client reads no file of ours."""
+        try:
+            return [
+                self._model.generate(list(map(_file, row["photos"])), _listed(row.get("materials")))
+                for row in table.to_dict("records")
+            ]
+        except InputError as error:
+            raise bad_request(str(error)) from None
+
+
+def _file(photo: str) -> bytes | None:
+    try:
+        return None if photo == MISSING else base64.b64decode("".join(photo.split()), validate=True)
+    except (binascii.Error, ValueError):
+        raise InputError(
+            f'Give each photo as its file in base64, or as "{MISSING}" if it is missing.'
+        ) from None
+
+
+def _listed(cell: Any) -> list[str]:
+    return [] if cell is None or isinstance(cell, float) else list(cell)  # pandas fills a gap with NaN
+
+
+def _load_pyfunc(description_file: str) -> _Served:
+    return _Served(TrainedModel(read_export(DiskLocation.resolve(Path(description_file).parent))))

@@ -1,0 +1,56 @@
+"""The `generate` job: a trained model writes every procedure of a corpus, which needs no text."""
+
+from dataclasses import asdict, replace
+from itertools import chain
+
+from stepweave.cluster.connection import Cluster
+from stepweave.cluster.placement import gpus_per_worker, trials_at_once
+from stepweave.digests import digest, digest_bytes, source_digest
+from stepweave.evaluation.predictions import read_predictions, write_predictions
+from stepweave.features.snapshot import read_part
+from stepweave.inference.batches import PartWriter
+from stepweave.jobs.loading import find_origin
+from stepweave.jobs.result import Result, announce
+from stepweave.progress import Progress
+from stepweave.settings.job import Job
+from stepweave.studies.planning import read_corpus
+from stepweave.tracking.tracker import KIND, Tracker
+from stepweave.workspace import Workspace
+
+_CODE = ("stepweave_models", "stepweave/inference", "stepweave/features", "stepweave/corpus")
+
+
+def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
+    origin = find_origin(str(job.options.run), job.options.workspace)
+    settings = replace(origin.description.settings, **{"workers": 1, "cpus": 1, "gpus": None} | job.given)
+    workspace.create()
+    snapshot = read_corpus(str(job.options.corpus), workspace, progress, to_train=False)
+    announce(notes := ["The model learned from a synthetic corpus."] * origin.description.synthetic)
+
+    model = digest_bytes(origin.model_file.read_bytes())
+    method = digest(model, asdict(replace(settings, gpus=None)), source_digest(*_CODE))
+    parts = [*chain(*(split.parts for split in snapshot.splits.values()))]
+    files = {part: workspace.generated(method) / "parts" / f"{part}.jsonl" for part in parts}
+    whole = workspace.generated(method) / f"{digest(parts)}.jsonl"
+
+    with Tracker(workspace) as tracker, cluster:
+        params = {"run": origin.description.run_id, "corpus": snapshot.corpus.name, **job.given}
+        run = tracker.open(digest(method, parts), "generate", params, {KIND: "generation"})
+        if calls := [(part, file) for part, file in files.items() if not file.exists()]:
+            nodes = cluster.connect()
+            cluster.require_shared(snapshot.photo_folder, "corpus")
+            cluster.require_shared(origin.model_file, "run")
+            from stepweave.cluster.spreading import spread_over_actors
+
+            progress.begin("Writing")
+            actors = min(trials_at_once(settings, nodes), job.options.max_parallel or len(calls))
+            writer = PartWriter(origin, settings, snapshot, workspace)
+            list(spread_over_actors(writer, calls, progress, actors, gpus_per_worker(settings, nodes)))
+        lines = {
+            entry.procedure.id: entry.procedure.line for part in parts for entry in read_part(workspace, part)
+        }
+        predictions = chain(*map(read_predictions, files.values()))
+        write_predictions(whole, sorted(predictions, key=lambda each: lines[each.id]))
+        tracker.attach(run.id, whole, "predictions")
+        tracker.close(run.id, "finished")
+    return Result({"run_id": run.id, "procedures": len(lines), "predictions": str(whole), "notes": notes})

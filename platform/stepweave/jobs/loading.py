@@ -1,0 +1,28 @@
+"""`load`: a trained model, from a workspace or from an exported folder."""
+
+import os
+import re
+
+from stepweave.inference.exporting import read_export
+from stepweave.inference.origin import Origin
+from stepweave.inference.trained import TrainedModel
+from stepweave.storage import Location
+from stepweave.workspace import Workspace
+
+
+def load(run: str | os.PathLike[str], *, workspace: str | os.PathLike[str] | None = None) -> TrainedModel:
+    """`run` is the id of a trial, that of a study for its best trial, or an exported folder."""
+    return TrainedModel(find_origin(run, workspace))
+
+
+def find_origin(run: str | os.PathLike[str], workspace: str | os.PathLike[str] | None) -> Origin:
+    folder = Location.parse(run)
+    if folder.exists() or not re.fullmatch("[0-9a-f]+", str(run)):
+        return read_export(folder)
+    from stepweave.jobs.finding import find_trial  # MLflow takes seconds to import
+    from stepweave.tracking.tracker import Tracker
+
+    located = Workspace.locate(workspace)
+    with Tracker(located) as tracker:
+        found, trial = find_trial(tracker, located, str(run))
+    return Origin.of_trial(found.id, trial)
