@@ -63,6 +63,11 @@ def test_steps_above_a_late_list_of_parts_are_kept(tmp_path):
     assert imported(tmp_path, {"box.md": text}).texts == [["Cut.", "Sand.", "Glue."]]
 
 
+def test_a_heading_that_names_parts_may_head_steps(tmp_path):
+    text = "## Solder components\nTin a pad.\n![](a.png)\n\nPlace it.\n![](b.png)\n"
+    assert imported(tmp_path, {"board.md": text}).texts == [["Tin a pad.", "Place it."]]
+
+
 def test_paragraphs_are_steps_only_where_nothing_else_is(tmp_path):
     text = "# 茶\n## 作り方\n湯を\n沸かす。\n\n注ぐ。\n"
     assert imported(tmp_path, {"tea.md": text}).texts == [["湯を沸かす。", "注ぐ。"]]

@@ -74,7 +74,7 @@ def plain_name(material: str, language: str | None) -> str:
         name = _REMARK.sub("", name)
     name = name.strip()
     is_cjk = _IS_CJK.search(name) is not None
-    name = (_without_cjk_amount if is_cjk else _without_english_amount)(name).strip(" ,:;-")
+    name = (_without_cjk_amount if is_cjk else _without_english_amount)(name).strip(" ,:;-").removesuffix(".")
     return mark + name if any(map(str.isalpha, name)) else material
 
 

@@ -52,7 +52,8 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
         return
     steps = [step for section in found.values() for step in section if step.texts]
     for index, (section, role) in enumerate(parts):
-        if section.blocks and not found.get(index) and role != "materials":
+        is_read = any(_materials(section.blocks)) if role == "materials" else found.get(index)
+        if section.blocks and not is_read:
             place = f"{source.name(file)}, {quote(section.heading)}"
             source.report.skip("section", "it introduces or follows the steps, or is an aside", place)
     materials = (
@@ -79,9 +80,10 @@ def _with_roles(sections: list[Section], title: Section | None) -> Iterator[tupl
     for section in sections:
         above = [(level, role) for level, role in above if 0 < level < section.level]
         role = None if section is title else role_of(section.heading) or (above[-1][1] if above else None)
-        kinds = {block.kind for block in section.blocks}
-        # Materials come as a list or a table.
-        if role == "materials" and not role_of(section.heading) and not kinds & {"bullet", "row"}:
+        kinds = [block.kind for block in section.blocks]
+        # Materials come as a list or a table. "Solder components", with several photos, heads steps.
+        is_unlisted = role == "materials" and "bullet" not in kinds and "row" not in kinds
+        if is_unlisted and (kinds.count("photo") > 1 or not role_of(section.heading)):
             role = None
         above.append((section.level, None if role == "step" else role))
         yield section, role
