@@ -8,8 +8,10 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from stepweave.plugins import use_plugins
 from stepweave.progress import Progress
 from stepweave.settings.schema import read_value
+from stepweave.storage import Location
 from stepweave.studies.planning import Planner
 from stepweave.workspace import Workspace
 
@@ -48,11 +50,14 @@ class Project:
                 change(record)
         (self.corpus / "procedures.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in records))
 
-    def planner(self):
-        return Planner(str(self.corpus), Workspace.locate(self.workspace), Progress())
+    def planner(self, plugins=()):
+        use_plugins(map(Location.of, plugins), only=True)
+        return Planner(str(self.corpus), Workspace.locate(self.workspace), Progress(), plugins)
 
-    def trial(self, **settings):
-        return self.planner().trial({key: read_value(key, raw) for key, raw in (QUICK | settings).items()})
+    def trial(self, plugins=(), **settings):
+        return self.planner(plugins).trial(
+            {key: read_value(key, raw) for key, raw in (QUICK | settings).items()}
+        )
 
     def mlflow(self, server=None):
         """MLflow's own client, and the runs of studies and trials by id."""

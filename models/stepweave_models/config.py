@@ -1,6 +1,10 @@
 """What a model is, in plain values. No torch here: settings are checked before it loads."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+Argument = str | int | float | bool
 
 VARIANTS = ("original", "wide", "deep", "half", "full")
 TREE_VARIANTS = ("half", "full")
@@ -28,9 +32,11 @@ class Traits:
 
     implementation: str | None  # "module:Class" of a Generator; None predicts trees alone
     paper: str = "nishimura"
-    needs: frozenset[str] = frozenset()  # of "words", "phases" and "retrieval"
+    needs: frozenset[str] = frozenset()  # of "words", "phases", "retrieval" and "examples"
     lambdas: tuple[float, float, float] = (0.01, 0.01, 0.01)  # tc, t2i, s2i (Nishimura's Table 7)
     reads_materials: bool = True  # as `original`, unless the settings say otherwise
+    arguments: Mapping[str, Argument] = field(default_factory=dict)  # its `model_args`, with their defaults
+    defaults: Mapping[str, Argument] = field(default_factory=dict)  # its own, for other settings
 
     @property
     def writes_text(self) -> bool:
@@ -43,7 +49,13 @@ _PHASES = frozenset({"words", "phases"})
 # A line here registers a generator, for the settings and for the contract tests alike.
 GENERATORS = {
     "xe": Traits(f"{_HERE}.xe:XE", paper="chandu", reads_materials=False),
-    "inet": Traits(f"{_HERE}.inet:INet", paper="chandu", reads_materials=False),
+    # Jung et al. hide one photo from epoch 50 and two from epoch 80, here taken as shares of 100 epochs.
+    "inet": Traits(
+        f"{_HERE}.inet:INet",
+        paper="chandu",
+        reads_materials=False,
+        defaults={"infill": "0-0-0-0-0-1-1-1-2-2"},
+    ),
     "images2seq": Traits(f"{_HERE}.images2seq:Images2seq", lambdas=(0.1, 0.01, 0.1)),
     "glac": Traits(f"{_HERE}.glac:GLACNet", lambdas=(0.01, 0.01, 0.1)),
     "ssid": Traits(f"{_HERE}.ssid:SSiD", needs=_PHASES, lambdas=(0.001, 0.1, 0.001)),
@@ -52,6 +64,13 @@ GENERATORS = {
         f"{_HERE}.retattn:RetAttn", needs=frozenset({"retrieval"}), lambdas=(0.001, 0.001, 0.01)
     ),
     "tree_only": Traits(None),
+    "pretrained": Traits(
+        f"{_HERE}.pretrained:Pretrained",
+        paper="neither",
+        needs=frozenset({"examples"}),
+        arguments={"lm": "HuggingFaceTB/SmolLM2-135M", "rank": 16, "examples": 2},
+        defaults={"epochs": 2, "batch_size": 4, "lr": 5e-4, "length_penalty": 1.0, "no_repeat": 4},
+    ),
 }
 
 
@@ -66,6 +85,11 @@ class ModelConfig:
     photo_features: str = "raw"
     forget_gate: str = "per_child"  # "shared" is Eq. 9 as printed
     copy: bool = False  # needs the materials
+    arguments: dict[str, Argument] = field(
+        default_factory=dict
+    )  # those that are left out have their defaults
+    language_model: dict[str, Any] | None = None  # its transformers "config", and the id of its "line_end"
+    precision: str = "fp32"
 
     def __post_init__(self) -> None:
         choices = {
@@ -85,7 +109,7 @@ def predicts_trees(generator: str, variant: str) -> bool:
 
 
 def needs(generator: str, variant: str, use_materials: bool, photo_features: str) -> frozenset[str]:
-    """Which of "words", "phases", "joint" and "retrieval" the model reads. All variants read the same."""
+    """Which fitted tensors the model reads: its generator's, and perhaps "words" and "joint"."""
     parts = set(GENERATORS[generator].needs)
     if use_materials:
         parts.add("words")

@@ -10,6 +10,7 @@ joint.weight         J×F   the photo side of the joint embedding
 joint.bias           J
 retrieval.steps      N×J   each training step's text in the joint space, of length 1
 retrieval.owners     N     the training procedure that each came from
+examples.*                 training steps for a language model to be shown: see `fit_examples`
 """
 
 from collections.abc import Mapping

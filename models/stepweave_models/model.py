@@ -77,7 +77,16 @@ class Model(nn.Module):
         if config.variant == "full":
             self.reprediction = Reprediction(config.vocabulary_size, size.width, photo_width)
         plan = Plan(
-            photo_width + joined_width, size.width, size.dropout, config.vocabulary_size, encoder, fitted
+            photo_width + joined_width,
+            size.width,
+            size.dropout,
+            config.vocabulary_size,
+            encoder,
+            fitted,
+            arguments={**GENERATORS[config.generator].arguments, **config.arguments},
+            reads_materials=config.use_materials,
+            language_model=config.language_model,
+            frozen_type=torch.bfloat16 if config.precision == "bf16" else torch.float32,
         )
         self.generator = generator = pkgutil.resolve_name(implementation)(plan)
         if config.copy and self.materials:
@@ -186,6 +195,6 @@ def grown_encoder(config: ModelConfig, fitted: Fitted) -> EncoderShape | None:
     def count(hidden: int) -> int:
         return Model(config, fitted, EncoderShape(hidden, layers)).parameter_count()
 
-    with torch.device("meta"):  # shapes alone: no memory, and no random numbers drawn
+    with torch.device("meta"), torch.random.fork_rng(devices=[]):  # shapes alone
         full = Model(replace(config, variant="full"), fitted).parameter_count()
         return EncoderShape(hiddens[bisect.bisect_right(hiddens, full, key=count)], layers)

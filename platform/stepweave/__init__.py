@@ -1,6 +1,7 @@
 """Train, tune and compare models that write one paragraph per photo of a procedure.
 
-Each function does what the command of its name does, and returns what that prints with `--json`.
+A function does what the command of its name does, and returns what that prints with `--json`.
+`import_corpus` is `import`, `load` gives a trained model, and `generator` and `metric` mark plugins.
 Everything else in this package is private.
 """
 
@@ -11,18 +12,35 @@ from stepweave.errors import InputError, JobError
 
 if TYPE_CHECKING:
     from stepweave.corpus.check import check
+    from stepweave.corpus.importers import import_corpus
     from stepweave.evaluation.files import score
     from stepweave.jobs.comparing import compare
     from stepweave.jobs.loading import load
     from stepweave.jobs.reporting import report
     from stepweave.jobs.running import run
+    from stepweave.plugins import generator, metric
 
-__all__ = ["InputError", "JobError", "check", "compare", "load", "report", "run", "score"]
+__all__ = [
+    "InputError",
+    "JobError",
+    "check",
+    "compare",
+    "generator",
+    "import_corpus",
+    "load",
+    "metric",
+    "report",
+    "run",
+    "score",
+]
 
 # Loaded on first use, so that `score` and `--help` need neither Ray, torch nor MLflow.
 _HOMES = {
     "check": "corpus.check",
     "compare": "jobs.comparing",
+    "generator": "plugins",
+    "import_corpus": "corpus.importers",
+    "metric": "plugins",
     "load": "jobs.loading",
     "report": "jobs.reporting",
     "run": "jobs.running",

@@ -71,6 +71,12 @@ class Workspace:
     def trials(self) -> Location:
         return self.root / "trials"
 
+    def plugin(self, key: str) -> Location:
+        return self.root / "plugins" / f"{key}.py"
+
+    def language_model(self, key: str) -> Location:
+        return self.root / "language_models" / key
+
     def generated(self, key: str) -> Location:
         return self.root / "generated" / key
 

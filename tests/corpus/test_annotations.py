@@ -17,6 +17,7 @@ from stepweave.corpus.annotations import (
     key_of,
     text_digest,
 )
+from stepweave.corpus.importers import import_corpus
 from stepweave.corpus.reader import read_procedures
 from stepweave.corpus.schema import from_record, to_record
 from stepweave.errors import InputError
@@ -129,3 +130,17 @@ def test_exactly_the_true_trees_are_accepted_and_each_gives_a_sound_procedure():
             assert from_record(to_record(result), 1) == result
     # n kept steps make (n − 1)! trees, and any of the n may take the salt.
     assert accepted == 1 * (2 * 3) + 3 * (1 * 2) + 3 * (1 * 1)
+
+
+def test_import_takes_the_drawn_trees_along_and_never_rewrites_their_corpus(tmp_path):
+    corpus = write(DiskLocation(tmp_path / "drawn"))
+    save(corpus)
+    before = (corpus / "procedures.jsonl").read_bytes()
+
+    assert import_corpus(corpus.path, tmp_path / "copy")["trees_by"] == {"person": 1}
+    copy = next(read_procedures(DiskLocation(tmp_path / "copy")))
+    assert (copy.materials, len(copy.steps), copy.tree.steps) == (DRAFT.materials, 2, (1, None))
+
+    with pytest.raises(InputError, match="original text would be lost"):
+        import_corpus(corpus.path, corpus.path, overwrite=True)
+    assert (corpus / "procedures.jsonl").read_bytes() == before

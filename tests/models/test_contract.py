@@ -89,6 +89,10 @@ def test_generation_reads_neither_the_true_text_nor_the_true_tree(model):
 
 def test_every_parameter_gets_a_gradient(model):
     objective(model(collate(MIXED))).backward()
+    torch.optim.SGD(
+        model.parameters(), 0.01
+    ).step()  # half of LoRA starts at zero, which blocks the other half
+    objective(model(collate(MIXED))).backward()
     assert_finite_gradients(model)
     assert [name for name, parameter in model.named_parameters() if not parameter.grad.any()] == []
 

@@ -10,7 +10,7 @@ from stepweave_models.batch import EOS, PAD, UNK
 from stepweave_models.copying import relabel
 from stepweave_models.search import Guide, Search
 from tests.models.planted import FIRST_MATERIAL, RARE_WORD, VOCABULARY, collate, example
-from tests.models.zoo import WRITERS, assert_finite_gradients, build, objective, totals, write
+from tests.models.zoo import RECURRENT, assert_finite_gradients, build, objective, totals, write
 
 NEW = RARE_WORD + 1  # not even a word vector
 
@@ -29,7 +29,7 @@ def with_a_new_word(e):
 MIXED = [with_a_new_word(example(0, steps=4)), example(1, steps=2, labeled=False), example(2, materials=0)]
 
 
-@pytest.mark.parametrize("generator", WRITERS)
+@pytest.mark.parametrize("generator", RECURRENT)
 @pytest.mark.parametrize("variant", ["original", "full"])
 def test_any_generator_copies_whatever_its_batch_mates(generator, variant):
     model = build(generator, variant, copy=True)

@@ -7,13 +7,13 @@ from stepweave_models.decoding import beam_search
 from stepweave_models.generators.decoder import WRITTEN
 from stepweave_models.search import Search
 from tests.models.planted import collate, example
-from tests.models.zoo import WRITERS, build, objective
+from tests.models.zoo import RECURRENT, build, objective
 
 META = torch.device("meta")
 BATCH = collate([example(0, steps=2), example(1, steps=1, labeled=False)]).to(META)
 
 
-@pytest.mark.parametrize("generator", WRITERS)
+@pytest.mark.parametrize("generator", RECURRENT)
 def test_a_training_step_never_waits_for_the_device(generator):
     model = build(generator, "full", copy=generator == "xe", photo_features="joint").to(META)
     objective(model(BATCH)).backward()

@@ -1,17 +1,14 @@
 """Keeps the manual's page on models true: its counts, its pointers to code and its examples."""
 
 import re
-import sys
 from pathlib import Path
-from types import ModuleType
 
 import pytest
 import torch
 
-from stepweave_models.config import GENERATORS, SIZES, VARIANTS, ModelConfig, Traits
+from stepweave_models.config import SIZES, ModelConfig
 from stepweave_models.model import Model, grown_encoder
-from tests.models.planted import collate, example
-from tests.models.zoo import assert_finite_gradients, build, fitted, objective, write
+from tests.models.zoo import fitted
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 PAGE = (DOCS / "models.md").read_text(encoding="utf-8")
@@ -73,15 +70,3 @@ def test_each_name_is_defined_in_the_file_that_it_links_to():
 def test_the_opening_example_prints_what_the_page_shows(capsys):
     exec(blocks("python")[0], {})
     assert capsys.readouterr().out == blocks("text")[0]
-
-
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_the_example_generator_trains_and_writes(monkeypatch, variant):
-    module = ModuleType("manual_example")
-    exec(blocks("python")[1], vars(module))
-    monkeypatch.setitem(sys.modules, "manual_example", module)
-    monkeypatch.setitem(GENERATORS, "manual_example", Traits("manual_example:PlainGRU"))
-    model, batch = build("manual_example", variant), collate([example(0, steps=3)])
-    objective(model(batch)).backward()
-    assert_finite_gradients(model)
-    assert len(write(model, batch)[0].steps) == 3

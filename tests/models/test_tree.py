@@ -129,7 +129,8 @@ def test_the_text_loss_alone_moves_the_link_logits(generator):
 def test_the_reprediction_loss_alone_moves_the_decoder(generator, labeled):
     model = build(generator, "full")
     model(collate([example(0, labeled=labeled)]))["tc"].total.backward()
-    assert all(parameter.grad.any() for parameter in model.generator.decoder.parameters())
+    unmoved = [name for name, each in model.generator.decoder.named_parameters() if not each.grad.any()]
+    assert all("lora_A" in name for name in unmoved)  # it waits for lora_B to leave zero
 
 
 def test_reprediction_aims_at_the_true_tree_or_else_the_predicted_one():

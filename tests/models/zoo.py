@@ -5,30 +5,58 @@ import functools
 import torch
 
 from stepweave_models.config import GENERATORS, VARIANTS, ModelConfig, needs
-from stepweave_models.fitting import fit_joint, fit_phases
+from stepweave_models.fitting import fit_examples, fit_joint, fit_phases
 from stepweave_models.model import build_model
 from stepweave_models.search import Search
 from tests.models.planted import PHOTO_WIDTH, VOCABULARY, WORD_VECTORS, example, stream
 
 WRITERS = [name for name, traits in GENERATORS.items() if traits.writes_text]
+RECURRENT = [name for name in WRITERS if name != "pretrained"]
 MODELS = [
     (name, variant) for name in GENERATORS for variant in (VARIANTS if name in WRITERS else VARIANTS[:1])
 ]
-KEY_PREFIXES = {"words": "word_vectors", "phases": "phases.", "joint": "joint.", "retrieval": "retrieval."}
+KEY_PREFIXES = {
+    "words": "word_vectors",
+    "phases": "phases.",
+    "joint": "joint.",
+    "retrieval": "retrieval.",
+    "examples": ("examples.", "lm."),
+}
+
+LLAMA = {
+    "model_type": "llama",
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "initializer_range": 0.3,
+}
+LANGUAGE_MODEL = {"config": LLAMA | {"vocab_size": VOCABULARY}, "line_end": VOCABULARY - 4}
 
 
 @functools.cache
 def fitted():
     train, val = stream([example(i) for i in range(32)]), stream([example(i) for i in range(100, 108)])
     joint, _ = fit_joint(train, val, WORD_VECTORS, seed=0)
-    return {"word_vectors": WORD_VECTORS, **joint, **fit_phases(train, WORD_VECTORS, seed=0)}
+    phases, examples = fit_phases(train, WORD_VECTORS, seed=0), fit_examples(train)
+    weights = {f"lm.{name}": each for name, each in random_language_model(LANGUAGE_MODEL["config"]).items()}
+    return {"word_vectors": WORD_VECTORS, **joint, **phases, **examples, **weights}
+
+
+def random_language_model(config):
+    """The weights of a real architecture, at a size that needs no download."""
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    torch.manual_seed(0)
+    return AutoModelForCausalLM.from_config(AutoConfig.for_model(**config)).state_dict()
 
 
 def build(generator, variant, *, seed=0, size="tiny", use_materials=True, tensors=None, **options):
     """The model gets only the fitted tensors that `needs` asks for, as it does on the platform."""
+    options.setdefault("language_model", LANGUAGE_MODEL)
     config = ModelConfig(generator, variant, size, PHOTO_WIDTH, VOCABULARY, use_materials, **options)
-    prefixes = tuple(KEY_PREFIXES[n] for n in needs(generator, variant, use_materials, config.photo_features))
-    given = {key: value for key, value in (tensors or fitted()).items() if key.startswith(prefixes)}
+    prefixes = [KEY_PREFIXES[n] for n in needs(generator, variant, use_materials, config.photo_features)]
+    given = {key: value for key, value in (tensors or fitted()).items() if any(map(key.startswith, prefixes))}
     torch.manual_seed(seed)
     return build_model(config, given)
 

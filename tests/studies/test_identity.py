@@ -73,7 +73,7 @@ def retitle(record):
         ({}, drop_photo, "train", "training"),
         ({}, drop_photo, "test", "decoding"),
         ({}, drop_tree, "train", None),
-        ({}, rename_material, "train", None),
+        ({}, rename_material, "train", "scoring"),
         ({}, retitle, None, None),
         (FULL, drop_tree, "train", "training"),
         (FULL, rename_material, "train", "training"),

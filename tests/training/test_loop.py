@@ -15,7 +15,7 @@ from stepweave.training.labels import collator_for, labeled_sources
 from stepweave.training.trial import TEST, VAL, View, without_timings
 from stepweave.training.validation import validate
 from stepweave.training.writer import Writer
-from stepweave_models.config import GENERATORS
+from tests.models.zoo import RECURRENT
 from tests.training.bench import shares_of, stream, train
 from tests.web.rig import in_thread
 
@@ -59,7 +59,7 @@ def test_the_stored_model_is_that_of_the_best_epoch_and_patience_ends_the_run(pr
     assert stored["val/loss"] == pytest.approx(min(losses))
 
 
-@pytest.mark.parametrize("model", [name for name, traits in GENERATORS.items() if traits.writes_text])
+@pytest.mark.parametrize("model", RECURRENT)
 def test_an_untrained_model_knows_the_frequencies_of_the_words(prepared, model):
     trial = prepared.trial(model=model)
     writer, collator, share = Writer.untrained(trial), collator_for(trial), shares_of(trial)["train"]

@@ -4,12 +4,15 @@ B procedures, S steps, I input width.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from stepweave_models.batch import Batch
+from stepweave_models.config import Argument
 from stepweave_models.fitted import Fitted
 from stepweave_models.generators.decoder import Cue, Decoder
 
@@ -27,6 +30,10 @@ class Plan:
     vocabulary_size: int
     encoder: EncoderShape | None  # set for wide and deep; otherwise the generator chooses
     fitted: Fitted
+    arguments: Mapping[str, Argument] = field(default_factory=dict)  # its `model_args`, with their defaults
+    reads_materials: bool = False
+    language_model: Mapping[str, Any] | None = None
+    frozen_type: torch.dtype = torch.float32  # for large weights that are not trained
 
 
 class Generator(nn.Module, ABC):

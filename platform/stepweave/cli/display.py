@@ -42,23 +42,20 @@ def progress_display() -> Iterator[Progress]:
 
 class _Stage(Progress):
     def __init__(self) -> None:
-        self._stage, self._detail = "Starting", ""
-        self._share = 0.0
-        self._began = time.monotonic()
-        self._ends: float | None = None
+        _Stage.begin(self, "Starting")
 
     def begin(self, stage: str) -> None:
-        self._stage, self._detail, self._share, self._began, self._ends = (
-            stage,
-            "",
-            0.0,
-            time.monotonic(),
-            None,
-        )
+        self._stage, self._detail, self._share = stage, "", 0.0
+        self._began = time.monotonic()
+        self._first: tuple[float, float] | None = None  # the time and size of the first progress
+        self._ends: float | None = None
 
     def update(self, share: float, detail: str = "") -> None:
-        if share != self._share and share > _ENOUGH_TO_GUESS:
-            self._ends = self._began + (time.monotonic() - self._began) / share
+        if share > self._share:  # The pace counts from the first progress: all before it was start-up.
+            now = time.monotonic()
+            then, start = self._first = self._first or (now, share)
+            if share - start > _ENOUGH_TO_GUESS:
+                self._ends = now + (1 - share) * (now - then) / (share - start)
         self._share, self._detail = share, detail
 
     def status(self) -> str:

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--language", metavar="CODE", help="for a model that has learned several")
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with photos and tree")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument("--trust-code", action="store_true", help="run the plugin that an export holds")
     add_workspace(parser)
 
 
@@ -40,7 +41,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     from stepweave.jobs.loading import load
 
-    model = load(arguments.run, workspace=arguments.workspace)
+    model = load(arguments.run, workspace=arguments.workspace, trust_code=arguments.trust_code)
     options = {key: getattr(arguments, key) for key in ("beam", "length_penalty", "no_repeat", "language")}
     result = model.generate(photos, materials, **options)
     if arguments.json:

@@ -14,7 +14,9 @@ from stepweave.storage import Location
 Scan = Iterator[tuple[Procedure | None, list[Problem]]]
 
 
-def read_procedures(corpus: Location, *, original: bool = False, needs_text: bool = True) -> Iterator[Procedure]:
+def read_procedures(
+    corpus: Location, *, original: bool = False, needs_text: bool = True
+) -> Iterator[Procedure]:
     """Yield the sound procedures in file order. If there are others, end with one InputError."""
     problems: list[Problem] = []
     for procedure, found in _scan_file(corpus) if original else scan(corpus, needs_text):

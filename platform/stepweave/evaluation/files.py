@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 File = str | os.PathLike[str]
 
-_NEED_A_CORPUS = ("ingredient_", "tree_")
+_NEED_A_CORPUS = ("ingredient_", "materials_", "tree_")
 _BY_DEFAULT = tuple(metric for metric in METRICS if not metric.startswith((*_NEED_A_CORPUS, "action_")))
 _LONGEST_TEXT = 100_000  # characters
 _LONGEST_MEAN_WORD = 5  # Japanese and Chinese words average two characters

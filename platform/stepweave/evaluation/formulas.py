@@ -69,5 +69,11 @@ FORMULAS: dict[str, Formula] = {
     "length": Formula("length", partial(ratio, scale=1)),
     **_overlaps("ingredient_"),
     **_overlaps("action_"),
+    **_ratios("materials_named", "materials_unlisted"),
     **_ratios("tree_materials", "tree_steps", "tree_total", "tree_skips"),
 }
+
+
+def formula_of(metric: str) -> Formula:
+    """A plugin's metric is a plain mean, so stored scores can be compared without the plugin."""
+    return FORMULAS.get(metric) or Formula(metric, partial(ratio, scale=1))

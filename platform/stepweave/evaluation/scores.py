@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from stepweave.errors import InputError
-from stepweave.evaluation.formulas import FORMULAS, Array
+from stepweave.evaluation.formulas import FORMULAS, Array, formula_of
 
 METRICS = tuple(FORMULAS)
+NO_MERIT = ("length", "materials_unlisted")  # more of these is not better
 JAR_FAILED = "the METEOR jar failed"
 
 _FORMAT = 1
@@ -45,9 +46,9 @@ class Scores:
     ) -> "Scores":
         """Those of `metrics` whose table is among the measures."""
         scores = Scores({}, {}, {}, counts, tuple(units), {})
-        for metric, formula in FORMULAS.items():
-            measure = measures.get(formula.table)
-            if measure is None or metric not in metrics:
+        for metric in in_table_order(metrics):
+            formula = formula_of(metric)
+            if (measure := measures.get(formula.table)) is None:
                 continue
             if measure.table is None or np.isnan(value := formula.apply(measure.table.sum(axis=0))):
                 scores.absent[metric] = measure.why_absent
@@ -105,17 +106,23 @@ class Scores:
         )
 
 
-def known_metrics(names: Iterable[str] | None) -> tuple[str, ...]:
-    """The named metrics in table order, or all of them for None."""
-    named = METRICS if names is None else tuple(names)
+def known_metrics(names: Iterable[str] | None, others: Iterable[str] = ()) -> tuple[str, ...]:
+    """The named metrics in table order, or all of them for None. `others` are those of plugins."""
+    known = in_table_order([*METRICS, *others])
+    named = known if names is None else tuple(names)
     for name in named:
-        if name not in METRICS:
-            raise InputError(f"There is no metric {name!r}. Choose from {', '.join(METRICS)}.")
-    return tuple(metric for metric in METRICS if metric in named)
+        if name not in known:
+            raise InputError(f"There is no metric {name!r}. Choose from {', '.join(known)}.")
+    return in_table_order(named)
+
+
+def in_table_order(metrics: Iterable[str]) -> tuple[str, ...]:
+    named = set(metrics)
+    return *(metric for metric in METRICS if metric in named), *sorted(named.difference(METRICS))
 
 
 def _in_table_order(by_metric: Mapping[str, Any]) -> dict[str, Any]:
-    return {metric: by_metric[metric] for metric in METRICS if metric in by_metric}
+    return {metric: by_metric[metric] for metric in in_table_order(by_metric)}
 
 
 def _compact(column: Array) -> list[float]:

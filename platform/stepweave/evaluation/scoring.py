@@ -1,19 +1,22 @@
 """Scores a model's predictions against a corpus's procedures."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from stepweave.corpus.languages import language_code
 from stepweave.corpus.records import Procedure
 from stepweave.digests import digest
 from stepweave.errors import InputError
+from stepweave.evaluation.coverage import measure_coverage
 from stepweave.evaluation.entities.model import load_tagger
 from stepweave.evaluation.languages import by_script
+from stepweave.evaluation.own_metrics import measure_own, own_metrics
 from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.scores import Measure, Scores, known_metrics
 from stepweave.evaluation.texts import OPTIONAL, Target, measure_texts
 from stepweave.evaluation.trees import measure_trees
+from stepweave.storage import Location
 
 
 @dataclass(frozen=True)
@@ -23,17 +26,27 @@ class ScoreOptions:
     tagger: str | None = None  # the path of a trained entity tagger
     trees: frozenset[str | None] | None = None  # the kinds of tree that count as truth; None for all
     metrics: tuple[str, ...] | None = None  # None for all
+    plugins: tuple[Location, ...] = ()
 
     def __post_init__(self) -> None:
         if self.score_by not in ("procedure", "group"):
             raise InputError(f"score_by is {self.score_by!r}; give procedure or group.")
-        known_metrics(self.metrics)
+        self.wanted()
+
+    def wanted(self) -> tuple[str, ...]:
+        return known_metrics(self.metrics, own_metrics(self.plugins))
 
 
 def score_predictions(
-    predictions: Sequence[Prediction], procedures: Sequence[Procedure], options: ScoreOptions
+    predictions: Sequence[Prediction],
+    procedures: Sequence[Procedure],
+    options: ScoreOptions,
+    pantry: Collection[str] = (),
 ) -> Scores:
-    """Score whole procedures, however few of their steps were predicted."""
+    """Score whole procedures, however few of their steps were predicted.
+
+    `pantry` holds the materials of other procedures, which a text may name by mistake.
+    """
     predicted = _by_id(predictions, procedures)
     units: dict[str, list[Procedure]] = {}
     for procedure in procedures:
@@ -41,7 +54,7 @@ def score_predictions(
         units.setdefault(name, []).append(procedure)
     members = list(units.values())
 
-    metrics = known_metrics(options.metrics)
+    metrics = options.wanted()
     measures: dict[str, Measure] = {}
     counts = {"procedures": len(procedures), "trees": 0}
     if options.score_by == "group":
@@ -49,9 +62,13 @@ def score_predictions(
     if any(prediction.steps for prediction in predictions):
         # A group's text is that of its first procedure, as in VIST's evaluation.
         hypotheses = ["\n".join(predicted[first.id].steps or ()) for first, *_ in members]
+        targets = _targets(members)
+        measures |= measure_own(hypotheses, targets, options.plugins, metrics, options.score_by)
+        if any(metric.startswith("materials_") for metric in metrics):
+            measures |= measure_coverage(hypotheses, targets, pantry, options.score_by)
         measures |= measure_texts(
             hypotheses,
-            _targets(members),
+            targets,
             metrics,
             unit=options.score_by,
             tokenizer=options.tokenizer,
@@ -65,7 +82,7 @@ def score_predictions(
 
 def unavailable(options: ScoreOptions) -> dict[str, str]:
     """The wanted metrics that this machine cannot compute, each with the way out."""
-    reasons = {metric: OPTIONAL[metric]() for metric in known_metrics(options.metrics) if metric in OPTIONAL}
+    reasons = {metric: OPTIONAL[metric]() for metric in options.wanted() if metric in OPTIONAL}
     return {metric: reason for metric, reason in reasons.items() if reason}
 
 
@@ -76,8 +93,9 @@ def fingerprint(options: ScoreOptions) -> str:
         options.score_by,
         options.tagger and load_tagger(options.tagger).digest,
         None if options.trees is None else sorted(map(repr, options.trees)),
-        known_metrics(options.metrics),
+        options.wanted(),
         sorted(unavailable(options)),
+        {name: code for name, code in own_metrics(options.plugins).items() if name in options.wanted()},
     )
 
 

@@ -18,7 +18,7 @@ from scipy.optimize import brentq
 from scipy.special import stdtrit
 
 from stepweave.errors import InputError
-from stepweave.evaluation.formulas import FORMULAS, Array
+from stepweave.evaluation.formulas import Array, formula_of
 from stepweave.evaluation.scores import Scores, known_metrics
 
 _LEVEL = 0.05
@@ -119,17 +119,17 @@ def _noises(
     _require_same_units(runs)
     shared = [
         metric
-        for metric in known_metrics(metrics)
+        for metric in known_metrics(metrics, (name for run in runs for name in run.values))
         if metric in runs[0].values and len({run.signatures.get(metric) for run in runs}) == 1
     ]
     rows = [np.argsort(run.units) for run in runs]
     tables_URK = {
         name: np.stack([run.statistics[name][order] for run, order in zip(runs, rows, strict=True)], axis=1)
-        for name in dict.fromkeys(FORMULAS[metric].table for metric in shared)
+        for name in dict.fromkeys(formula_of(metric).table for metric in shared)
     }
     sums_BRK = _resampled_sums(tables_URK, samples, seed)
     for metric in shared:
-        table, formula = FORMULAS[metric]
+        table, formula = formula_of(metric)
         units = int(tables_URK[table].any(axis=(1, 2)).sum())  # a tree score may rest on very few
         values_BR = formula(sums_BRK[table])
         values_BR = values_BR[~np.isnan(values_BR).any(axis=1)]  # a resample may miss every tree

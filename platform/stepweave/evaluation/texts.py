@@ -14,7 +14,7 @@ from stepweave.digests import digest
 from stepweave.errors import JobError
 from stepweave.evaluation import meteor_jar, meteor_nltk
 from stepweave.evaluation.entities.finders import KINDS, Finder, finder_for
-from stepweave.evaluation.formulas import FORMULAS
+from stepweave.evaluation.formulas import formula_of
 from stepweave.evaluation.overlap import NgramCounts, Tokens, rouge_l
 from stepweave.evaluation.scores import Measure
 
@@ -45,7 +45,7 @@ def measure_texts(
 ) -> dict[str, Measure]:
     """The tables that `metrics` need, by name."""
     texts = _Texts(hypotheses, tuple(targets), unit, tokenizer)
-    wanted = {FORMULAS[metric].table for metric in metrics}
+    wanted = {formula_of(metric).table for metric in metrics}
     measures = texts.counted(wanted) | texts.meteors(wanted)
     for kind in KINDS:
         if wanted & {f"{kind}_bleu", f"{kind}_rouge_l"}:

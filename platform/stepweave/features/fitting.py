@@ -20,11 +20,13 @@ _SEED = 0
 
 
 def fit(prepared: Prepared, name: str) -> None:
-    from stepweave_models.fitting import fit_joint, fit_phases
+    from stepweave_models.fitting import fit_examples, fit_joint, fit_phases
 
     train, val = (partial(_batches, prepared, split) for split in ("train", "val"))
     if name == "words":
         tensors = {"word_vectors": _word_vectors(prepared)}
+    elif name == "examples":
+        tensors = fit_examples(train)
     elif name == "phases":
         tensors = fit_phases(train, _read(prepared, "words")["word_vectors"], _SEED)
     else:

@@ -1,6 +1,5 @@
 """Runs the stages of preparation on Ray Data. Each stage skips what the workspace already holds."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -12,22 +11,25 @@ from stepweave.cluster.placement import Node
 from stepweave.cluster.spreading import spread, spread_over_actors
 from stepweave.corpus.problems import refuse
 from stepweave.corpus.records import SPLITS
+from stepweave.features.counting import Counts, count_words
 from stepweave.features.floor_texts import write_floor_texts
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.features.photo_packs import PackEncoder, image_files
 from stepweave.features.prepared import Prepared
-from stepweave.features.shards import count_words, write_shard
+from stepweave.features.shards import write_shard
 from stepweave.features.snapshot import read_part
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.progress import Progress
 
 PACK_SIZE = 128  # photos that an actor encodes and stores at a time
 _ACTORS_PER_GPU = 4
+_PANTRY = 2000  # materials that a text can be caught naming unlisted
 _FORMAT = 1
 _FITTING = {
     "words": "Fitting word vectors",
     "phases": "Clustering steps into phases",
     "joint": "Fitting the photo-to-step embedding",
+    "examples": "Keeping examples for the language model",
 }
 
 
@@ -36,13 +38,14 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
     encoded, pack_of = _encode_photos(prepared, nodes, progress)
 
     progress.begin("Counting words")
-    in_steps, in_materials, lengths = Counter[str](), set[str](), Counter[int]()
-    parts = [(part,) for part in prepared.snapshot.splits["train"].parts]
-    for counts in spread(partial(count_words, prepared), parts, progress):
-        in_steps.update(counts[0])
-        in_materials.update(counts[1])
-        lengths.update(counts[2])
-    vocabulary = Vocabulary.build(in_steps, in_materials, prepared.min_count, prepared.tokenizer)
+    counts, parts = Counts(), [(part,) for part in prepared.snapshot.splits["train"].parts]
+    for each in spread(partial(count_words, prepared), parts, progress):
+        counts.add(each)
+    in_steps, lengths = counts.in_steps, counts.lengths
+    if pieces := prepared.pieces():
+        vocabulary = Vocabulary.of_pieces(pieces)
+    else:
+        vocabulary = Vocabulary.build(in_steps, counts.in_materials, prepared.min_count, prepared.tokenizer)
     prepared.vocabulary_file.write_json(asdict(vocabulary))
 
     progress.begin("Writing shards")
@@ -65,6 +68,7 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
             "words": in_steps.total(),
             "max_words": int(longest),
             "counts": vocabulary.counts(in_steps, lengths.total()),
+            "pantry": sorted(counts.materials, key=lambda name: (-counts.materials[name], name))[:_PANTRY],
         }
     )
     return encoded

@@ -7,6 +7,7 @@ from typing import Any
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.digests import digest, source_digest
 from stepweave.errors import InputError
+from stepweave.features.language_models import TOKENIZER
 from stepweave.features.snapshot import RULES_CODE, Snapshot
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.features.weights import Encoder
@@ -14,7 +15,13 @@ from stepweave.storage import Location
 from stepweave.workspace import Workspace
 
 # The file of fitted tensors that meets each need of a model, in the order in which they must be made.
-FITTED_FILES = {"words": "words", "phases": "phases", "joint": "joint", "retrieval": "joint"}
+FITTED_FILES = {
+    "words": "words",
+    "phases": "phases",
+    "joint": "joint",
+    "retrieval": "joint",
+    "examples": "examples",
+}
 
 
 @dataclass(frozen=True)
@@ -26,10 +33,16 @@ class Prepared:
     min_count: int
     method: str  # a digest of all the above but the corpus, and of the code
     key: str
+    language_model: str | None = None  # the digest of the one whose pieces stand for words
 
     @staticmethod
     def plan(
-        workspace: Workspace, snapshot: Snapshot, encoder: Encoder | None, tokenizer: str, min_count: int
+        workspace: Workspace,
+        snapshot: Snapshot,
+        encoder: Encoder | None,
+        tokenizer: str,
+        min_count: int,
+        language_model: str | None,
     ) -> "Prepared":
         if encoder and snapshot.feature_width not in (None, encoder.width):
             raise InputError(
@@ -39,9 +52,9 @@ class Prepared:
         signatures = sorted({tokenizer_for(tokenizer, language).signature for language in snapshot.languages})
         floors = "stepweave/features/floor_texts.py"  # no model reads them
         code = source_digest("stepweave/features", "stepweave/corpus/tokenizers.py", without=(floors,))
-        method = digest(encoder and encoder.key, signatures, min_count, code)
+        method = digest(encoder and encoder.key, signatures, min_count, language_model, code)
         key = digest(method, snapshot.digest, source_digest(floors, RULES_CODE))
-        return Prepared(workspace, snapshot, encoder, tokenizer, min_count, method, key)
+        return Prepared(workspace, snapshot, encoder, tokenizer, min_count, method, key, language_model)
 
     @property
     def folder(self) -> Location:
@@ -65,6 +78,18 @@ class Prepared:
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(**self.vocabulary_file.read_json())
+
+    @property
+    def language_model_folder(self) -> Location | None:
+        return self.workspace.language_model(self.language_model) if self.language_model else None
+
+    def pieces(self) -> str | None:
+        folder = self.language_model_folder
+        return (folder / TOKENIZER).read_bytes().decode() if folder else None
+
+    def pantry(self) -> list[str]:
+        """The commonest materials of the training split."""
+        return list(self.manifest()["pantry"])
 
     def shard(self, split: str, number: int) -> Location:
         return self.folder / split / f"{number:05}.parquet"

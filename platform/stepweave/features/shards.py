@@ -1,6 +1,5 @@
 """A shard is a Parquet file with a row per procedure. Every model reads the same shards."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -10,7 +9,6 @@ import pyarrow as pa
 
 from stepweave.corpus.photos import BadFile, decode_features
 from stepweave.corpus.problems import Problem, quote, refuse
-from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.features.encoders import Array
 from stepweave.features.parquet import write_table
 from stepweave.features.photo_cache import PhotoCache
@@ -36,18 +34,6 @@ SCHEMA = pa.schema(
         "step_parents": pa.list_(pa.int32()),  # without the last step's
     }
 )
-
-
-def count_words(prepared: Prepared, part: str) -> tuple[Counter[str], set[str], Counter[int]]:
-    """The words of the steps, the words of the materials, and the steps by their length."""
-    in_steps, in_materials, lengths = Counter[str](), set[str](), Counter[int]()
-    for entry in read_part(prepared.workspace, part):
-        split = tokenizer_for(prepared.tokenizer, entry.procedure.language).split
-        for tokens in (split(step.text) for step in entry.procedure.steps):
-            in_steps.update(tokens)
-            lengths[len(tokens)] += 1
-        in_materials.update(token for material in entry.procedure.materials for token in split(material))
-    return in_steps, in_materials, lengths
 
 
 def write_shard(prepared: Prepared, split: str, number: int, packs: Sequence[str]) -> None:

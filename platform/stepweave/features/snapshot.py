@@ -64,6 +64,10 @@ class Snapshot:
     def digest(self) -> str:
         return digest({name: split.facets for name, split in self.splits.items()})
 
+    @property
+    def pantry_digest(self) -> str:
+        return self.splits["train"].facets["materials"]
+
     def content(self, split: str, facets: Iterable[str] = FACETS) -> str:
         return digest([self.splits[split].facets[facet] for facet in facets])
 

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from stepweave.corpus.tokenizers import Tokenizer, tokenizer_for
 from stepweave.errors import InputError
+from stepweave.features.pieces import all_pieces, piece_tokenizer
 
 SPECIALS = ("<pad>", "<unk>", "<bos>", "<eos>")  # in the order of the models' PAD, UNK, BOS and EOS
 _UNKNOWN = SPECIALS.index("<unk>")
@@ -22,6 +23,12 @@ class Vocabulary:
     words: list[str]
     size: int
     tokenizer: str
+    pieces: str | None = field(default=None, repr=False)  # a language model's tokenizer.json
+
+    @staticmethod
+    def of_pieces(definition: str) -> "Vocabulary":
+        words = [*SPECIALS, *all_pieces(definition)]
+        return Vocabulary(words, len(words), "pieces", definition)
 
     @staticmethod
     def build(
@@ -37,7 +44,7 @@ class Vocabulary:
         return Vocabulary(words, len(SPECIALS) + common, tokenizer)
 
     def tokenizer_for(self, language: str | None) -> Tokenizer:
-        return tokenizer_for(self.tokenizer, language)
+        return piece_tokenizer(self.pieces) if self.pieces else tokenizer_for(self.tokenizer, language)
 
     def counts(self, in_steps: Counter[str], steps: int) -> list[int]:
         """How often a model must write each of its words in training."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from stepweave.digests import digest, digest_bytes, source_digest
 from stepweave.errors import InputError
 from stepweave.extras import require_transformers
+from stepweave.features.language_models import from_hub
 from stepweave.settings.encoders import ENCODERS
 from stepweave.storage import DiskLocation, Location
 
@@ -48,11 +49,7 @@ def find_encoder(name: str, weights: str, precision: str) -> Encoder:
 
 
 def _from_hub(name: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    place = (str(ENCODERS[name].on_hub), "model.safetensors")
-    cached = try_to_load_from_cache(*place)
-    return Path(cached if isinstance(cached, str) else hf_hub_download(*place))
+    return from_hub(str(ENCODERS[name].on_hub), "model.safetensors")
 
 
 def _from_torchvision(name: str) -> Path:

@@ -12,12 +12,14 @@ from stepweave.cluster.shipping import copy_code
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
 from stepweave.inference.origin import Description, Origin
+from stepweave.settings.defaults import language_model
 from stepweave.storage import DiskLocation, Location
 
 DESCRIPTION_FILE = "stepweave.json"
 
 _FORMAT = 1
 _MODEL_FILE, _ENCODER_FILE, _CODE = "model.safetensors", "encoder.safetensors", "code"
+_LANGUAGE_MODEL, _PLUGIN = "language_model", "plugin.py"
 
 
 def write_export(origin: Origin, destination: str | os.PathLike[str]) -> Path:
@@ -41,6 +43,10 @@ def write_export(origin: Origin, destination: str | os.PathLike[str]) -> Path:
         if weights := origin.encoder_weights():  # they may have come as a .pth file
             (draft / _ENCODER_FILE).write_bytes(weights := safetensors.torch.save(read_weights(weights)))
             description = replace(description, encoder_content=digest_bytes(weights))
+        for file in origin.language_model.children() if origin.language_model else ():
+            (draft / _LANGUAGE_MODEL / file.name).write_bytes(file.read_bytes())
+        if origin.plugin:
+            (draft / _PLUGIN).write_bytes(origin.plugin.read_bytes())
         stored = TypeAdapter(Description).dump_python(description, mode="json")
         (draft / DESCRIPTION_FILE).write_json({"version": _FORMAT, **stored})
         copy_code(draft.path / _CODE)
@@ -49,7 +55,7 @@ def write_export(origin: Origin, destination: str | os.PathLike[str]) -> Path:
     return folder.path
 
 
-def read_export(folder: Location) -> Origin:
+def read_export(folder: Location, trust_code: bool = False) -> Origin:
     again = "Give the folder that `stepweave export` wrote, or export the run again."
     for name in (DESCRIPTION_FILE, _MODEL_FILE):
         if not (folder / name).exists():
@@ -61,6 +67,15 @@ def read_export(folder: Location) -> Origin:
         description = TypeAdapter(Description).validate_python(stored)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / DESCRIPTION_FILE} is damaged. {again}") from None
+    if (has_plugin := (folder / _PLUGIN).exists()) and not trust_code:
+        raise InputError(
+            f"This model's generator is the program {folder / _PLUGIN}, which opening it would run. If you "
+            "trust that file, add --trust-code, or trust_code=True."
+        )
     return Origin(
-        description, folder / _MODEL_FILE, folder / _ENCODER_FILE if description.encoder_content else None
+        description,
+        folder / _MODEL_FILE,
+        folder / _ENCODER_FILE if description.encoder_content else None,
+        language_model=folder / _LANGUAGE_MODEL if language_model(description.settings) else None,
+        plugin=folder / _PLUGIN if has_plugin else None,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
 from stepweave.features.weights import find_encoder
+from stepweave.plugins import load_plugin
 from stepweave.settings.defaults import without
 from stepweave.settings.schema import Settings
 from stepweave.storage import Location
@@ -26,15 +27,25 @@ class Origin:
     model_file: Location
     encoder_file: Location | None
     encoder_source: str | None = None  # the `weights` setting, for a file that this machine lacks
+    language_model: Location | None = None
+    plugin: Location | None = None  # the file that defines its generator
 
     @staticmethod
     def of_trial(run_id: str, trial: Trial) -> "Origin":
         snapshot, encoder = trial.prepared.snapshot, trial.prepared.encoder
         settings = without(trial.settings, "weights", "tagger")  # paths that mean nothing elsewhere
+        plugin = next(
+            (file for file in trial.plugin_files if settings.model in load_plugin(file).generators), None
+        )
         content = encoder.content if encoder else None
         description = Description(run_id, settings, snapshot.languages[0], snapshot.synthetic, content)
         return Origin(
-            description, trial.model_file, encoder.weights if encoder else None, trial.settings.weights
+            description,
+            trial.model_file,
+            encoder.weights if encoder else None,
+            trial.settings.weights,
+            trial.prepared.language_model_folder,
+            plugin,
         )
 
     def encoder_weights(self) -> bytes | None:

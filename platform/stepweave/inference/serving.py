@@ -42,4 +42,5 @@ def _listed(cell: Any) -> list[str]:
 
 
 def _load_pyfunc(description_file: str) -> _Served:
-    return _Served(TrainedModel(read_export(DiskLocation.resolve(Path(description_file).parent))))
+    folder = DiskLocation.resolve(Path(description_file).parent)
+    return _Served(TrainedModel(read_export(folder, trust_code=True)))  # MLflow runs a model's code anyway

@@ -20,7 +20,7 @@ from stepweave.features.shards import Row, input_row
 from stepweave.inference.exporting import write_export
 from stepweave.inference.inputs import Photo, StepInput, read_names, read_steps
 from stepweave.inference.origin import Origin
-from stepweave.settings.defaults import writes_text
+from stepweave.plugins import use_plugins
 from stepweave.settings.schema import Settings, read_value
 from stepweave.training.predicting import as_prediction, search_for
 from stepweave.training.writer import Writer
@@ -36,7 +36,8 @@ class TrainedModel:
 
     def __init__(self, origin: Origin) -> None:
         self.origin, self.settings = origin, origin.description.settings
-        self.writer = Writer.load(origin.model_file)
+        use_plugins(filter(None, [origin.plugin]))
+        self.writer = Writer.load(origin.model_file, origin.language_model)
         self.writer.model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
 
     def generate(
@@ -131,7 +132,7 @@ class TrainedModel:
                     )
             return tuple(words)
 
-        if not writes_text(self.settings):
+        if self.writer.model.generator is None:
             raise InputError(f"model={self.settings.model} writes no text, so it cannot be given words.")
         if len(step.contains) > MOST_PHRASES:
             raise InputError(f"{step.name}: give up to {MOST_PHRASES} words or phrases to contain.")

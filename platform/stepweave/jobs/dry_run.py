@@ -18,7 +18,7 @@ from stepweave.workspace import Workspace
 
 
 def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
-    planner = Planner(str(job.options.corpus), workspace, progress)
+    planner = Planner(str(job.options.corpus), workspace, progress, job.options.plugins)
     slots, pruned, undrawn = (
         _study(job, planner) if job.kind == "study" else ([Slot(planner.trial(job.given))], [], [])
     )

@@ -13,7 +13,7 @@ from stepweave.settings.job import Job
 from stepweave.settings.schema import SEARCH_KEYS
 from stepweave.studies.identity import decoding_key, result_key
 from stepweave.studies.notes import absences, notes_before
-from stepweave.studies.planning import read_corpus, views_for, with_absolute_tagger
+from stepweave.studies.planning import keep_plugins, read_corpus, views_for, with_absolute_tagger
 from stepweave.studies.runner import Runner
 from stepweave.studies.slots import FixedAgenda, Slot
 from stepweave.studies.trial_runs import TrialRuns, finished_run, read_trial
@@ -58,6 +58,10 @@ def _restated(trial: Trial, job: Job) -> Trial:
     unchanged = [*_RESOURCES, *(() if writes_text(trial.settings) else SEARCH_KEYS)]
     changes = {key: value for key, value in job.given.items() if key not in unchanged}
     trial = replace(trial, settings=with_absolute_tagger(replace(trial.settings, **changes)))
+    # The run's generator keeps the code that it trained with. Metrics come from this job's plugins too.
+    trial = replace(
+        trial, plugins=(*trial.plugins, *keep_plugins(job.options.plugins, trial.prepared.workspace))
+    )
     return replace(trial, decoding_key=decoding_key(trial))
 
 

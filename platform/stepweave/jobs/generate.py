@@ -1,6 +1,6 @@
 """The `generate` job: a trained model writes every procedure of a corpus, which needs no text."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain
 
 from stepweave.cluster.connection import Cluster
@@ -28,7 +28,7 @@ def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
     announce(notes := ["The model learned from a synthetic corpus."] * origin.description.synthetic)
 
     model = digest_bytes(origin.model_file.read_bytes())
-    method = digest(model, asdict(replace(settings, gpus=None)), source_digest(*_CODE))
+    method = digest(model, replace(settings, gpus=None).flat(), source_digest(*_CODE))
     parts = [*chain(*(split.parts for split in snapshot.splits.values()))]
     files = {part: workspace.generated(method) / "parts" / f"{part}.jsonl" for part in parts}
     whole = workspace.generated(method) / f"{digest(parts)}.jsonl"

@@ -10,15 +10,22 @@ from stepweave.storage import Location
 from stepweave.workspace import Workspace
 
 
-def load(run: str | os.PathLike[str], *, workspace: str | os.PathLike[str] | None = None) -> TrainedModel:
-    """`run` is the id of a trial, that of a study for its best trial, or an exported folder."""
-    return TrainedModel(find_origin(run, workspace))
+def load(
+    run: str | os.PathLike[str], *, workspace: str | os.PathLike[str] | None = None, trust_code: bool = False
+) -> TrainedModel:
+    """`run` is the id of a trial, that of a study for its best trial, or an exported folder.
+
+    An export of a plugin's generator holds that plugin, which runs only with `trust_code`.
+    """
+    return TrainedModel(find_origin(run, workspace, trust_code))
 
 
-def find_origin(run: str | os.PathLike[str], workspace: str | os.PathLike[str] | None) -> Origin:
+def find_origin(
+    run: str | os.PathLike[str], workspace: str | os.PathLike[str] | None, trust_code: bool = False
+) -> Origin:
     folder = Location.parse(run)
     if folder.exists() or not re.fullmatch("[0-9a-f]+", str(run)):
-        return read_export(folder)
+        return read_export(folder, trust_code)
     from stepweave.jobs.finding import find_trial  # MLflow takes seconds to import
     from stepweave.tracking.tracker import Tracker
 

@@ -1,7 +1,6 @@
 """The test procedures that two runs both wrote for, as pairs to judge."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import partial
 
 from stepweave.corpus.photos import BadFile
@@ -51,12 +50,12 @@ class Pairing:
 
     def name(self, run: str) -> str:
         """The model, and the first settings that tell it from the other."""
-        first, second = (asdict(trial.settings) for trial in self._trials.values())
+        first, second = (trial.settings.flat() for trial in self._trials.values())
         differing = [
-            key for key in first if first[key] != second[key] and None not in (first[key], second[key])
+            key for key in first if first[key] is not None and second.get(key) not in (None, first[key])
         ]
         others = [key for key in differing if key not in ("model", "variant")][:_DIFFERENCES_NAMED]
-        settings = asdict(self._trials[run].settings)
+        settings = self._trials[run].settings.flat()
         return f"{describe({key: settings[key] for key in ('model', 'variant', *others)})} (run {run[:8]})"
 
     def _pair(self, id_: str) -> Pair:

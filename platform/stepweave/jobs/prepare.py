@@ -13,7 +13,7 @@ from stepweave.workspace import Workspace
 
 
 def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
-    trial = Planner(str(job.options.corpus), workspace, progress).trial(job.given)
+    trial = Planner(str(job.options.corpus), workspace, progress, job.options.plugins).trial(job.given)
     prepared, snapshot = trial.prepared, trial.prepared.snapshot
     with Tracker(workspace) as tracker, cluster:
         params = {

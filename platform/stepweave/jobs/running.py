@@ -8,12 +8,13 @@ from typing import Any
 from stepweave.cluster.connection import Cluster
 from stepweave.errors import InputError, JobError
 from stepweave.jobs.result import Result
+from stepweave.plugins import use_plugins
 from stepweave.progress import Progress
-from stepweave.settings.compose import parse_arguments
+from stepweave.settings.compose import flattened, parse_arguments
 from stepweave.settings.defaults import resolve
 from stepweave.settings.job import Job, load_job
 from stepweave.settings.space import probe_points
-from stepweave.storage import DiskLocation
+from stepweave.storage import DiskLocation, Location
 from stepweave.tracking.database import check_tracking
 from stepweave.workspace import Workspace
 
@@ -27,16 +28,19 @@ def run(job: str | os.PathLike[str], *arguments: str, dry_run: bool = False, **k
 
 
 def load(job: str | os.PathLike[str], arguments: Sequence[str], keys: Mapping[str, Any]) -> Job:
-    overrides = parse_arguments(arguments) | {key: _plain(value) for key, value in keys.items()}
+    overrides = flattened(parse_arguments(arguments) | {key: _plain(value) for key, value in keys.items()})
     space = overrides.pop("space", {})
     if not isinstance(space, dict):
         raise InputError(
             f"space is {space!r}; give each searched key its values, as in space.lr=[0.001,0.01]."
         )
-    return load_job(os.fspath(job), overrides | {f"space.{key}": each for key, each in space.items()})
+    return load_job(
+        os.fspath(job), overrides | {f"space.{key}": each for key, each in flattened(space).items()}
+    )
 
 
 def execute(job: Job, dry_run: bool, progress: Progress) -> Result:
+    use_plugins(map(Location.parse, job.options.plugins))  # a submitted job was loaded on another machine
     workspace = Workspace.locate(job.options.workspace)
     cluster = Cluster(workspace, progress)
     if job.options.corpus and not job.options.run:

@@ -26,7 +26,7 @@ from stepweave.workspace import Workspace
 
 
 def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
-    design = Design(job, Planner(str(job.options.corpus), workspace, progress))
+    design = Design(job, Planner(str(job.options.corpus), workspace, progress, job.options.plugins))
     probes = [slot.trial for slot in design.probes + design.baselines]
     views = views_for(job.options.hide_step, probes)
     announce(notes := notes_before(probes))

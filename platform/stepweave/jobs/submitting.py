@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # on the cluster, Ray must not be imported before its output 
 
 _JOB_FILE = "job.json"
 _ENTRYPOINT = "python -m stepweave.cli.submitted"
-_FILE_KEYS = ("weights", "tagger")
+_FILE_KEYS = ("weights", "tagger", "model_args.lm")
 
 
 def submit(job: Job, api: "JobsApi", command: str, progress: Progress) -> dict[str, Any]:
@@ -72,6 +72,8 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
         if value is None or (key == "weights" and value in SOURCES):
             return value
         source = Location.parse(value)
+        if key == "model_args.lm" and not source.is_folder():  # a name on the hub
+            return value
         return str(upload_files(source, workspace, key) if isinstance(source, DiskLocation) else source)
 
     corpus = job.options.corpus
@@ -83,10 +85,13 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
         progress.begin("Checking the corpus")
         snapshot = take_snapshot(folder, workspace, to_train=job.kind != "generate")
         corpus = str(upload_corpus(snapshot, workspace, progress))
+    plugins = tuple(reachable("plugins", file) for file in job.options.plugins)
     data = reachable("data", job.options.data)
     return replace(
         job,
-        options=replace(job.options, workspace=str(workspace.root), corpus=corpus, data=data),
+        options=replace(
+            job.options, workspace=str(workspace.root), corpus=corpus, data=data, plugins=plugins
+        ),
         given={key: reachable(key, each) if key in _FILE_KEYS else each for key, each in job.given.items()},
         space={
             key: [reachable(key, one) for one in each]

@@ -18,7 +18,7 @@ from stepweave.workspace import Workspace
 
 
 def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
-    trial = Planner(str(job.options.corpus), workspace, progress).trial(job.given)
+    trial = Planner(str(job.options.corpus), workspace, progress, job.options.plugins).trial(job.given)
     slot, views = Slot(trial), views_for(job.options.hide_step, [trial])
     announce(notes := notes_before([trial]))
     with Tracker(workspace) as tracker, cluster:

@@ -17,6 +17,7 @@ _GENERATORS = {
     "ssid": "SSiD",
     "ssil": "SSiL",
     "retattn": "RetAttn",
+    "pretrained": "Pretrained",
     "tree_only": "Merging tree only",
 }
 _METRICS = {
@@ -29,6 +30,8 @@ _METRICS = {
     "distinct1": "Distinct-1",
     "distinct2": "Distinct-2",
     "length": "Length",
+    "materials_named": "Listed, named",
+    "materials_unlisted": "Named, unlisted",
     "tree_materials": "Material-to-step",
     "tree_steps": "Step-to-step",
     "tree_total": "All links",
@@ -49,7 +52,7 @@ def metric_name(metric: str) -> str:
 
 
 def key_name(key: str) -> str:
-    return _KEYS.get(key, key)
+    return _KEYS.get(key, key.removeprefix("model_args."))
 
 
 def value_name(key: str, value: Value) -> str:

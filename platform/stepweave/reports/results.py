@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from stepweave.evaluation.scores import NO_MERIT
 from stepweave.evaluation.significance import Difference, compare, estimate, holm
 from stepweave.reports.references import choose_references
 from stepweave.reports.study import Setting, Study, mean_of
@@ -13,7 +14,7 @@ LEVEL = 0.05
 
 _UNTESTED = ("length",)
 # Random text is as varied and as long as any, so these have no floor to beat.
-_NO_FLOOR = ("distinct1", "distinct2", "length")
+_NO_FLOOR = ("distinct1", "distinct2", *NO_MERIT)
 
 
 class Column(NamedTuple):

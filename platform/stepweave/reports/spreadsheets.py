@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
-from stepweave.evaluation.scores import METRICS
+from stepweave.evaluation.scores import in_table_order
 from stepweave.reports.escaping import csv_field
 from stepweave.reports.results import Results
 from stepweave.reports.study import Setting, Study
@@ -31,7 +31,7 @@ def trials_csv(study: Study) -> bytes:
     found = {
         metric for trial in study.record.trials for run in trial.scores.values() for metric in run.values
     }
-    return _encode(study, (*_TRIALS, *(each for each in METRICS if each in found)), _trial_lines(study))
+    return _encode(study, (*_TRIALS, *in_table_order(found)), _trial_lines(study))
 
 
 def _mean_lines(study: Study, results: Results) -> Iterator[_Line]:

@@ -46,6 +46,7 @@ def compose_job(job: str) -> dict[str, Any]:
     if "_self_" not in defaults:
         own["defaults"] = [*defaults, "_self_"]
     # Hydra would merge a key's range with the base job's, field by field. Here each key's values replace.
+    own = flattened(own)
     flat = {key.removeprefix("space."): own.pop(key) for key in list(own) if key.startswith("space.")}
     nested = own.pop("space", None) or {}
     if not isinstance(nested, dict):
@@ -54,7 +55,7 @@ def compose_job(job: str) -> dict[str, Any]:
         )
     if twice := nested.keys() & flat.keys():
         raise InputError(f"{job}: {min(twice)} is under space, and also space.{min(twice)}. Keep one.")
-    own[_OWN_SPACE] = nested | flat
+    own[_OWN_SPACE] = flattened(nested) | flat
     own["hydra"] = {"searchpath": [f"file://{_BUNDLED / 'jobs'}", f"file://{_BUNDLED}"]}
 
     # Hydra finds files by folder and ending, and reads only UTF-8: it gets a clean copy.
@@ -75,6 +76,14 @@ def compose_job(job: str) -> dict[str, Any]:
     return dict(composed)
 
 
+def flattened(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """With `model_args: {rank: 4}` as `model_args.rank: 4`."""
+    if not isinstance(nested := keys.get("model_args", {}), dict):
+        raise InputError(f"model_args is {nested!r}; give each its own key, as in model_args.rank=8.")
+    others = {key: raw for key, raw in keys.items() if key != "model_args"}
+    return {f"model_args.{key}": raw for key, raw in nested.items()} | others
+
+
 def laid_over(space: Mapping[str, Any], named: Set[str], searched: Mapping[str, Any]) -> dict[str, Any]:
     """A space under a file's or a command's keys. A value given for a searched key pins it."""
     if both := named & {key for key, raw in searched.items() if raw is not None}:
@@ -90,6 +99,11 @@ def parse_arguments(arguments: Sequence[str]) -> dict[str, Any]:
         key, equals, raw = argument.lstrip("+").partition("=")
         if not equals or not key:
             raise InputError(f"{argument!r} is not key=value. Put no spaces around =, and quote lists.")
+        if key == "plugins":  # Hydra's grammar has no room for every file's name
+            parsed[key] = [
+                name.strip(" '\"") for name in raw.removeprefix("[").removesuffix("]").split(",") if name
+            ]
+            continue
         if takes_text(key):
             parsed[key] = None if raw == "null" else raw
             continue

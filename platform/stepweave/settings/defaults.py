@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stepweave.errors import InputError
-from stepweave.settings.schema import SEARCH_KEYS, Settings
+from stepweave.settings.schema import ARGUMENT, SEARCH_KEYS, Settings
 from stepweave_models.config import GENERATORS, predicts_trees
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -46,9 +46,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 LAMBDAS = ("lambda_tc", "lambda_t2i", "lambda_s2i")
 
-# Jung et al. hide one photo from epoch 50 and two from epoch 80, here taken as shares of 100 epochs.
-_INET_INFILL = "0-0-0-0-0-1-1-1-2-2"
-
 
 def has_tree(settings: Settings) -> bool:
     return predicts_trees(settings.model, settings.variant or "original")
@@ -58,10 +55,14 @@ def writes_text(settings: Settings) -> bool:
     return GENERATORS[settings.model].writes_text
 
 
+def language_model(settings: Settings) -> str | None:
+    return str(settings.model_args["lm"]) if settings.model == "pretrained" else None
+
+
 def resolve(given: Mapping[str, Any]) -> Settings:
     """Settings that are checked against each other, with None for those that the model ignores."""
     chosen = PRESETS.get(given.get("preset", ""), {}) | dict(given)
-    settings = Settings(**chosen)
+    settings = Settings(**{key: value for key, value in chosen.items() if not key.startswith(ARGUMENT)})
     traits = GENERATORS[settings.model]
     defaults: dict[str, Any] = dict(zip(LAMBDAS, traits.lambdas, strict=True))
     defaults["use_materials"] = bool(
@@ -69,10 +70,12 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     )
     # A quarter of the width learns as quickly at four times the rate.
     defaults["lr"] = 0.004 if settings.size == "tiny" else 0.001
-    if settings.model == "inet":
-        defaults["infill"] = _INET_INFILL
+    defaults |= traits.defaults
+    defaults["model_args"] = {key: chosen.get(ARGUMENT + key, each) for key, each in traits.arguments.items()}
     settings = replace(settings, **{key: value for key, value in defaults.items() if chosen.get(key) is None})
     _check_together(settings)
+    if language_model(settings):  # it spells any word from pieces, and has the materials in its prompt
+        settings = without(settings, "min_count", "copy")
     return without(settings, *_ignored(settings))
 
 

@@ -6,12 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from stepweave.errors import InputError
+from stepweave.plugins import use_plugins
 from stepweave.settings.compose import compose_job, laid_over
-from stepweave.settings.schema import KEYS, OPTIONS, SEARCH_KEYS, SETTINGS, Options, read_value
+from stepweave.settings.schema import (
+    ARGUMENT,
+    KEYS,
+    OPTIONS,
+    SEARCH_KEYS,
+    SETTINGS,
+    Options,
+    is_setting,
+    read_value,
+)
 from stepweave.settings.space import MAX_GRID, Range, Space, grid_size, read_space
 from stepweave.settings.values import nearest
+from stepweave.storage import Location
 
-_COMMON = {"workspace", "max_parallel"}
+_COMMON = {"workspace", "max_parallel", "plugins"}
 _TRAINING = {*SETTINGS, *_COMMON, "corpus", "hide_step"}
 # The keys that each kind of job takes, and those that it cannot do without.
 _KINDS: dict[str, tuple[set[str], str]] = {
@@ -22,7 +33,7 @@ _KINDS: dict[str, tuple[set[str], str]] = {
         _COMMON | {"run", "corpus", "hide_step", *SEARCH_KEYS, "score_by", "tagger", "workers", "gpus"},
         "run",
     ),
-    "generate": (_COMMON | {"run", "corpus", *SEARCH_KEYS, "gpus"}, "run corpus"),
+    "generate": (_COMMON - {"plugins"} | {"run", "corpus", *SEARCH_KEYS, "gpus"}, "run corpus"),
     "tagger": ({"workspace", "data", "tokenizer"}, "data"),
 }
 
@@ -58,12 +69,13 @@ def load_job(job: str, overrides: Mapping[str, Any]) -> Job:
         keys["seeds"] = [read_value("seed", keys.pop("seed"))]
     _check_keys(job, kind, keys, space)
 
+    use_plugins(map(Location.parse, read_value("plugins", keys.get("plugins", []))), only=True)
     read = {key: read_value(key, raw) for key, raw in keys.items()}
     loaded = Job(
         name=Path(job).stem,
         kind=kind,
         options=Options(**{key: value for key, value in read.items() if key in OPTIONS}),
-        given={key: value for key, value in read.items() if key in SETTINGS and key not in space},
+        given={key: value for key, value in read.items() if is_setting(key) and key not in space},
         space=read_space(space),
     )
     if kind == "study":
@@ -73,8 +85,8 @@ def load_job(job: str, overrides: Mapping[str, Any]) -> Job:
 
 def _check_keys(job: str, kind: str, keys: Mapping[str, Any], space: Any) -> None:
     accepted, required = _KINDS[kind]
-    for key, raw in keys.items():
-        if key not in KEYS:
+    for typed, raw in keys.items():
+        if (key := "model_args" if typed.startswith(ARGUMENT) else typed) not in KEYS:
             raise InputError(
                 f"{job}: there is no setting {key!r}.{nearest(key, accepted)} "
                 "`stepweave run --keys` lists them."
@@ -83,7 +95,7 @@ def _check_keys(job: str, kind: str, keys: Mapping[str, Any], space: Any) -> Non
             takers = " and ".join(name for name, (taken, _) in _KINDS.items() if key in taken)
             raise InputError(f"{key} has no meaning for this {kind} job, only for {takers}. Leave it out.")
         if isinstance(raw, list) and key in SETTINGS and key != "seed":
-            raise InputError(f"{key} takes one value. To try several, give a study 'space.{key}=[a,b]'.")
+            raise InputError(f"{typed} takes one value. To try several, give a study 'space.{typed}=[a,b]'.")
     if space and kind != "study":
         raise InputError(f"A {kind} job searches nothing. Leave out space, or run a study such as `search`.")
     for key in required.split():

@@ -2,20 +2,27 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
 from stepweave.corpus.tokenizers import TOKENIZERS
 from stepweave.errors import InputError
-from stepweave.evaluation.scores import METRICS
+from stepweave.evaluation.scores import METRICS, NO_MERIT
+from stepweave.plugins import PLUGIN_METRICS
 from stepweave.settings import values
 from stepweave.settings.encoders import ENCODERS
 from stepweave.settings.values import Reader, either, one_of, whole
-from stepweave_models.config import FORGET_GATES, GENERATORS, PHOTO_FEATURES, SIZES, VARIANTS
+from stepweave_models.config import FORGET_GATES, GENERATORS, PHOTO_FEATURES, SIZES, VARIANTS, Argument
+
+ARGUMENT = "model_args."
 
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
+
+
+def _selectable(raw: Any) -> Any:
+    return one_of(["loss", *(each for each in METRICS if each not in NO_MERIT), *sorted(PLUGIN_METRICS)])(raw)
 
 
 def _key(default: Any, reader: Reader, meaning: str, *, trains: bool = True) -> Any:
@@ -36,6 +43,14 @@ class Settings:
     model: str = _key("xe", one_of(GENERATORS), f"The generator: {_listed(GENERATORS)}")
     variant: str | None = _key(
         "original", one_of(VARIANTS), f"{_listed(VARIANTS)}. The last two add the merging tree"
+    )
+    model_args: dict[str, Argument] = field(
+        default_factory=dict,
+        metadata={
+            "reader": None,  # `read_value` takes them one by one
+            "meaning": "`model_args.KEY` is a setting of `pretrained`, or of a plugin's generator",
+            "trains": False,  # the identity takes them apart
+        },
     )
     size: str = _key("small", one_of(SIZES), f"The widths of the layers: {_listed(SIZES)}")
     infill: str = _key(
@@ -63,7 +78,7 @@ class Settings:
         "raw", one_of(PHOTO_FEATURES), "`joint` is the learned photo-to-step embedding"
     )
     tokenizer: str = _key("auto", one_of(TOKENIZERS), f"{_listed(TOKENIZERS)}. `auto` goes by language")
-    min_count: int = _key(3, whole(1), "A word seen less often in training is unknown")
+    min_count: int | None = _key(3, whole(1), "A word seen less often in training is unknown")
     max_steps: int | None = _key(
         None, whole(1), "The model reads and writes only this many steps. References stay whole"
     )
@@ -110,7 +125,7 @@ class Settings:
     seed: int = _key(0, values.seed, "Seeds the weights, the order of the data and all sampling")
     select: str = _key(
         "loss",
-        one_of(("loss", *(metric for metric in METRICS if metric != "length"))),
+        _selectable,
         "The validation figure that picks epochs and settings: `loss` or a score",
     )
     precision: str = _key(
@@ -142,6 +157,11 @@ class Settings:
     )
     tagger: str | None = _key(None, values.text, "An entity tagger made by `run tagger`", trains=False)
 
+    def flat(self) -> dict[str, Any]:
+        """By the keys that a user types."""
+        plain = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "model_args"}
+        return plain | {ARGUMENT + key: value for key, value in self.model_args.items()}
+
 
 @dataclass(frozen=True)
 class Options:
@@ -151,6 +171,7 @@ class Options:
     workspace: str | None = _key(
         None, values.text, "A folder or `s3://…`. By default `$STEPWEAVE_WORKSPACE`, else `./workspace`"
     )
+    plugins: tuple[str, ...] = _key((), values.paths, "Python files with your own generators and metrics")
     max_parallel: int | None = _key(None, whole(1), "Trials at once. By default as many as fit")
     hide_step: int | str | None = _key(
         None,
@@ -180,14 +201,30 @@ SEARCH_KEYS = ("beam", "length_penalty", "no_repeat")
 
 def read_value(key: str, raw: Any, label: str | None = None) -> Any:
     """The checked value of a key. `label` is how the user spelt the key, as in `space.lr`."""
-    if raw is None and KEYS[key].default is None:
+    if raw is None and key in KEYS and KEYS[key].default is None:
         return None
+    reader = _argument_reader(key) if key.startswith(ARGUMENT) else KEYS[key].metadata["reader"]
     try:
-        return KEYS[key].metadata["reader"](raw)
+        return reader(raw)
     except ValueError as wanted:
         raise InputError(
             f"{label or key} is {'null' if raw is None else repr(raw)}; give {wanted}."
         ) from None
+
+
+def is_setting(key: str) -> bool:
+    return key.startswith(ARGUMENT) or (key in SETTINGS and key != "model_args")
+
+
+def _argument_reader(key: str) -> Reader:
+    """The type of its default decides."""
+    defaults = {
+        ARGUMENT + name: each for traits in GENERATORS.values() for name, each in traits.arguments.items()
+    }
+    if key not in defaults:
+        raise InputError(f"No generator has {key}. There are {', '.join(defaults)}.")
+    readers = {bool: values.flag, int: whole(0), float: values.finite, str: values.text}
+    return readers[type(defaults[key])]
 
 
 def describe(params: Mapping[str, Any], exact: bool = False) -> str:
@@ -202,6 +239,6 @@ def key_table() -> list[tuple[str, str, str]]:
     """Each key, its default as a user would type it, and its meaning."""
 
     def typed(default: Any) -> str:
-        return "" if default is None else json.dumps(default, separators=(",", ":")).strip('"')
+        return "" if default in (None, MISSING, ()) else json.dumps(default, separators=(",", ":")).strip('"')
 
     return [(key, typed(each.default), each.metadata["meaning"]) for key, each in KEYS.items()]

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from stepweave.errors import InputError
-from stepweave.settings.schema import SETTINGS, read_value
+from stepweave.settings.schema import SETTINGS, is_setting, read_value
 from stepweave.settings.values import Value, nearest
 
 MAX_GRID = 10_000
@@ -14,7 +14,7 @@ MAX_GRID = 10_000
 # Each value of these is prepared or reserved before the first trial starts, so they must be listed.
 SET_UP_FIRST = (
     *("preset", "model", "variant", "use_materials", "encoder", "weights", "photo_features"),
-    *("tokenizer", "min_count", "workers", "cpus", "gpus"),
+    *("tokenizer", "min_count", "precision", "model_args.lm", "workers", "cpus", "gpus"),
 )
 
 
@@ -61,7 +61,7 @@ def _read_dimension(key: str, raw: Any) -> list[Value] | Range:
         raise InputError(f"{label}: all settings of a study are ranked by one figure. Give select one value.")
     if key == "hide_step":
         raise InputError(f"{label}: one trial is scored with every position hidden. Give hide_step=each.")
-    if key not in SETTINGS:
+    if not is_setting(key):
         raise InputError(f"{label}: {key} is not a setting that a study can search.{nearest(key, SETTINGS)}")
     if isinstance(raw, dict):
         return _read_range(key, raw, label)

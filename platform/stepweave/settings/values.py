@@ -70,6 +70,13 @@ def text(raw: Any) -> str:
     return str(raw)
 
 
+def paths(raw: Any) -> tuple[str, ...]:
+    try:
+        return tuple(map(text, raw if isinstance(raw, list) else [raw]))
+    except ValueError:
+        raise ValueError("a list of files, such as [my.py]") from None
+
+
 def schedule(raw: Any) -> str:
     if not re.fullmatch(r"[0-9]{1,3}(-[0-9]{1,3})*", str(raw)):
         raise ValueError("the number of photos to hide, such as 1, or a schedule such as 0-1-2-2")
@@ -86,6 +93,7 @@ def seed_list(raw: Any) -> tuple[int, ...]:
 
 
 seed = whole(0, 2**31 - 1)
+finite = number(lambda _: True, "a number")
 positive = number(lambda value: value > 0, "a number above 0")
 weight = number(lambda value: value >= 0, "a number from 0 up, such as 0.01")
 share = number(lambda value: 0 <= value <= 1, "a share from 0 to 1, such as 0.25 or 1/4")

@@ -1,7 +1,7 @@
 """From a study's slots to its best setting, and to the record that its report is made from."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from itertools import chain
 from statistics import fmean
 
 from stepweave.reports.record import StudyRecord, TrialRecord
@@ -36,8 +36,8 @@ def conclude(
     shown = (best or design.probes[0]).trial
     # Settings that differ only in what the model ignores are one row.
     rows = {(repr(slot.effective_params), slot.trial.settings.seed): slot for slot in reversed(slots)}
-    each_trial = [asdict(slot.trial.settings) for slot in slots if not slot.baseline]
-    values = {key: {each[key] for each in each_trial} - {None} for key in each_trial[0]}
+    each_trial = [slot.trial.settings.flat() for slot in slots if not slot.baseline]
+    values = {key: {each.get(key) for each in each_trial} - {None} for key in chain(*each_trial)}
     return StudyRecord(
         name=job.name,
         run_id=run_id,

@@ -6,6 +6,7 @@ from random import Random
 from stepweave.errors import InputError
 from stepweave.settings.defaults import has_tree, writes_text
 from stepweave.settings.job import Job
+from stepweave.settings.schema import ARGUMENT
 from stepweave.settings.space import Range, probe_points
 from stepweave.studies.identity import result_key
 from stepweave.studies.planning import Planner
@@ -75,7 +76,7 @@ class Design:
         searched = [key for key, each in self.job.space.items() if isinstance(each, Range) or len(each) > 1]
         alike = len({result_key(trial) for trial in trials}) == 1
         for key in searched:
-            ignored = all(getattr(trial.settings, key) is None for trial in trials)
+            ignored = all(trial.settings.flat().get(key) is None for trial in trials)
             # Where every procedure has its tree, the λ grid still has one weight to choose. A note says so.
             spared = key in _VAE_WEIGHTS and any(trial.labels for trial in trials)
             if alike or (ignored and not spared):
@@ -86,11 +87,12 @@ class Design:
 
 def _why(key: str, trial: Trial) -> str:
     settings, corpus = trial.settings, trial.prepared.snapshot.corpus
-    if getattr(settings, key) is not None and key != "trees":
+    if settings.flat().get(key) is not None and key != "trees":
         return "they come to the same thing on this corpus with these settings. Choose values further apart."
     if key in ("encoder", "weights"):
         return f"no network encodes a photo of {corpus}. Leave space.{key} out."
-    if not writes_text(settings) and key not in ("labeled_ratio", "trees"):
+    is_the_generators = key.startswith(ARGUMENT) or key in ("min_count", "copy")
+    if is_the_generators or (not writes_text(settings) and key not in ("labeled_ratio", "trees")):
         return f"model={settings.model} has no use for it. Choose another model."
     if not has_tree(settings):
         return f"variant={settings.variant} has no merging tree. Use variant=full."

@@ -3,10 +3,11 @@
 from stepweave.digests import digest, source_digest
 from stepweave.evaluation.scoring import fingerprint
 from stepweave.features.snapshot import RULES, RULES_CODE
-from stepweave.settings.defaults import has_tree, writes_text
+from stepweave.settings.defaults import has_tree, language_model, writes_text
 from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import SEARCH_KEYS, SETTINGS, Settings
 from stepweave.training.trial import Trial
+from stepweave_models.config import GENERATORS
 
 _TRAINING_CODE = ("stepweave_models", "stepweave/training", "stepweave/settings/schedules.py")
 _DECODING_CODE = (
@@ -24,6 +25,9 @@ def training_key(trial: Trial) -> str:
     read = ["steps", "materials"] if trial.needs else ["steps"]
     parts: list[object] = [
         {key: getattr(settings, key) for key, each in SETTINGS.items() if each.metadata["trains"]},
+        # A plugin's code, and a language model, count by their content and not by their path.
+        GENERATORS[settings.model].implementation,
+        settings.model_args | ({"lm": None} if language_model(settings) else {}),
         hidden_by_epoch(settings),
         trial.prepared.method,
         snapshot.content("train", read),
@@ -53,7 +57,7 @@ def decoding_key(trial: Trial) -> str:
 def scoring_key(trial: Trial, split: str, metrics: tuple[str, ...] | None = None) -> str:
     """All but the predictions that decides a split's scores."""
     options = fingerprint(trial.score_options(split, metrics))
-    content = trial.prepared.snapshot.content(split)
+    content = [trial.prepared.snapshot.content(split), trial.prepared.snapshot.pantry_digest]
     return digest(options, content, _trees(trial, split), source_digest(*_SCORING_CODE))
 
 

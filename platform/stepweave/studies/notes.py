@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from stepweave.features.floor_texts import BANK_SHARDS
 from stepweave.features.snapshot import PART_SIZE, RULES
-from stepweave.settings.defaults import departures, has_tree, writes_text
+from stepweave.settings.defaults import departures, has_tree, language_model, writes_text
 from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import SEARCH_KEYS, describe
 from stepweave.studies.slots import Slot
@@ -88,6 +88,8 @@ def _about_differences(trials: Sequence[Trial]) -> Iterator[str]:
         keys := varied("tokenizer", "min_count", "max_steps", "copy")
     ):
         yield f"Losses with different {keys} count different tokens. Choose by a score, as in select=rouge_l."
+    if trials[0].settings.select == "loss" and len(set(map(language_model, writers))) > 1:
+        yield "A language model's loss is per piece of a word. Choose by a score, as in select=rouge_l."
     if trials[0].settings.select == "loss" and (keys := varied(*SEARCH_KEYS, "tagger", "score_by")):
         yield f"The loss does not depend on {keys}, so it picks no best. Use a score, as in select=rouge_l."
     if keys := varied("encoder", "weights", "precision", "max_steps"):

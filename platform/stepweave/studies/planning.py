@@ -11,12 +11,14 @@ from stepweave.digests import source_digest
 from stepweave.errors import InputError
 from stepweave.evaluation.entities.model import load_tagger
 from stepweave.evaluation.scoring import unavailable
+from stepweave.features.language_models import fetch_language_model
 from stepweave.features.prepared import Prepared
 from stepweave.features.snapshot import RULES, Snapshot, Split, take_snapshot
 from stepweave.features.uploads import uploaded_snapshot
 from stepweave.features.weights import find_encoder
+from stepweave.plugins import load_plugin
 from stepweave.progress import Progress
-from stepweave.settings.defaults import has_tree, resolve, without, writes_text
+from stepweave.settings.defaults import has_tree, language_model, resolve, without, writes_text
 from stepweave.settings.schema import Settings
 from stepweave.settings.values import EACH
 from stepweave.storage import Location
@@ -29,25 +31,32 @@ _SYNTHETIC_SIZES = range(10, 100_001)
 
 
 class Planner:
-    def __init__(self, corpus: str, workspace: Workspace, progress: Progress) -> None:
+    def __init__(
+        self, corpus: str, workspace: Workspace, progress: Progress, plugins: Sequence[str] = ()
+    ) -> None:
         self.workspace = workspace
         workspace.create()
+        self._plugins = keep_plugins(plugins, workspace)
         self.snapshot = read_corpus(corpus, workspace, progress)
         self._default_encoder = "pixels" if corpus.startswith(SYNTHETIC) else "resnet50"
         self._find_encoder = cache(find_encoder)
+        self._fetch = cache(fetch_language_model)
 
     def trial(self, given: Mapping[str, Any]) -> Trial:
         settings = self._for_photos(with_absolute_tagger(resolve(given)))
         encoder = None
         if settings.encoder:
             encoder = self._find_encoder(settings.encoder, settings.weights, settings.precision)
+        pieces = (name := language_model(settings)) and self._fetch(name, self.workspace)
         prepared = Prepared.plan(
-            self.workspace, self.snapshot, encoder, settings.tokenizer, settings.min_count
+            self.workspace, self.snapshot, encoder, settings.tokenizer, settings.min_count or 1, pieces
         )
         kinds = {name: _tree_kinds(self.snapshot.splits[name], settings.trees) for name in SPLITS}
         train = self.snapshot.splits["train"]
         labels = _labels(tree_count(train, kinds["train"]), settings.labeled_ratio or 0)
-        trial = Trial(_for_trees(settings, train, kinds["train"], labels), prepared, kinds, labels)
+        trial = Trial(
+            _for_trees(settings, train, kinds["train"], labels), prepared, kinds, labels, self._plugins
+        )
         _check(trial)
         return replace(trial, key=training_key(trial), decoding_key=decoding_key(trial))
 
@@ -62,6 +71,16 @@ def read_corpus(corpus: str, workspace: Workspace, progress: Progress, to_train:
     folder = _draw(corpus, workspace, progress) if corpus.startswith(SYNTHETIC) else Location.parse(corpus)
     progress.begin("Checking the corpus")
     return uploaded_snapshot(folder, workspace) or take_snapshot(folder, workspace, to_train)
+
+
+def keep_plugins(files: Sequence[str], workspace: Workspace) -> tuple[str, ...]:
+    """Copies them into the workspace, where the workers and later commands find them by content."""
+    keys = []
+    for file in map(Location.parse, files):
+        keys.append(load_plugin(file).digest)
+        if not workspace.plugin(keys[-1]).exists():
+            workspace.plugin(keys[-1]).write_bytes(file.read_bytes())
+    return tuple(keys)
 
 
 def with_absolute_tagger(settings: Settings) -> Settings:

@@ -44,7 +44,8 @@ def _score(predictions: Sequence[Prediction], trial: Trial, split: str) -> Score
     content = sorted((each.id, each.steps, each.tree) for each in predictions)
     file = trial.prepared.workspace.scores(digest(content, scoring_key(trial, split)))
     if not file.exists():
-        scores = score_predictions(predictions, trial.truths(split), trial.score_options(split))
+        options, pantry = trial.score_options(split), trial.prepared.pantry()
+        scores = score_predictions(predictions, trial.truths(split), options, pantry)
         if scores.is_provisional:
             return scores
         file.write_json(scores.to_json())

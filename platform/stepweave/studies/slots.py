@@ -46,8 +46,8 @@ class Slot:
     @property
     def effective_params(self) -> Params:
         """With None for each key that this trial ignores."""
-        settings = self.trial.settings
-        return {key: None if getattr(settings, key) is None else value for key, value in self.params.items()}
+        settings = self.trial.settings.flat()
+        return {key: None if settings.get(key) is None else value for key, value in self.params.items()}
 
 
 class Agenda(Protocol):

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from statistics import median
@@ -41,7 +41,7 @@ class TrialRuns:
             tags["mlflow.parentRunId"] = self._study_id
         named = {"model": trial.settings.model, "variant": trial.settings.variant}
         name = describe((slot.effective_params or named) | {"seed": trial.settings.seed})
-        slot.run_id = self._tracker.open(result_key(trial), name, asdict(trial.settings), tags).id
+        slot.run_id = self._tracker.open(result_key(trial), name, trial.settings.flat(), tags).id
 
     def follow(self, slot: Slot, history: History) -> None:
         if len(history) > self._epochs_logged.get(slot.run_id, 0):
@@ -121,7 +121,9 @@ def read_trial(tracker: Tracker, run: Run, workspace: Workspace) -> Trial:
     if stored["version"] > _FORMAT:
         raise InputError(f"Run {run.id} was made by a newer Stepweave. Upgrade to read it.")
     trial = TypeAdapter(Trial).validate_python(stored["trial"])
-    return replace(trial, prepared=replace(trial.prepared, workspace=workspace))
+    trial = replace(trial, prepared=replace(trial.prepared, workspace=workspace))
+    trial.use_plugins()
+    return trial
 
 
 def joint_figures(trial: Trial) -> dict[str, float]:

@@ -8,6 +8,7 @@ from stepweave.corpus.records import Procedure
 from stepweave.evaluation.scoring import ScoreOptions
 from stepweave.features.prepared import Prepared
 from stepweave.features.snapshot import RULES, UNSTATED
+from stepweave.plugins import use_plugins
 from stepweave.settings.schema import Settings
 from stepweave.storage import Location
 from stepweave_models import config
@@ -36,6 +37,7 @@ class Trial:
     prepared: Prepared
     tree_kinds: dict[str, tuple[str, ...]]  # by split: those that count as labels, or as truth
     labels: int  # how many training procedures keep their tree
+    plugins: tuple[str, ...] = ()  # their digests
     key: str = ""  # all that decides the trained weights
     decoding_key: str = ""  # all else that decides the predictions
 
@@ -66,6 +68,14 @@ class Trial:
         return self.folder / "predictions" / self.decoding_key / f"{view.name}.jsonl"
 
     @property
+    def plugin_files(self) -> tuple[Location, ...]:
+        return tuple(map(self.prepared.workspace.plugin, self.plugins))
+
+    def use_plugins(self) -> None:
+        for file in reversed(self.plugin_files):  # `evaluate` may have added a later version of a generator
+            use_plugins([file])
+
+    @property
     def needs(self) -> frozenset[str]:
         return model_needs(self.settings)
 
@@ -87,7 +97,9 @@ class Trial:
     def score_options(self, split: str, metrics: tuple[str, ...] | None = None) -> ScoreOptions:
         settings = self.settings
         kinds = frozenset(None if kind == UNSTATED else kind for kind in self.tree_kinds[split])
-        return ScoreOptions(settings.tokenizer, settings.score_by, settings.tagger, kinds, metrics)
+        return ScoreOptions(
+            settings.tokenizer, settings.score_by, settings.tagger, kinds, metrics, self.plugin_files
+        )
 
 
 def without_timings(history: History) -> History:

@@ -41,7 +41,9 @@ def _selected_score(trial: Trial, writer: Writer, share: Share) -> float:
     predictions = predict(writer, share, trial.settings)
     scores = None
     if team.rank() == 0:
-        scores = score_predictions(predictions, trial.truths("val"), trial.score_options("val", (metric,)))
+        scores = score_predictions(
+            predictions, trial.truths("val"), trial.score_options("val", (metric,)), trial.prepared.pantry()
+        )
     scores = team.from_leader(scores)
     assert scores is not None
     if metric not in scores.values:

@@ -20,6 +20,7 @@ def work(
     trial: Trial, views: Sequence[View], shares: Mapping[str, Share], device: torch.device, watcher: Watcher
 ) -> None:
     """A view with a hidden photo must come after the whole view of its split."""
+    trial.use_plugins()
     if not team.from_leader(trial.is_trained):
         writer = Writer.untrained(trial)
         writer.model.to(device)
@@ -31,7 +32,7 @@ def work(
 
     missing = team.from_leader([view for view in views if not trial.predictions(view).exists()])
     # Read back from its file, so that the stored model is the one that was scored.
-    writer = Writer.load(trial.model_file)
+    writer = Writer.load(trial.model_file, trial.prepared.language_model_folder)
     writer.model.to(device)
     for view in missing:
         predictions = predict(writer, shares[view.split], trial.settings, view.hidden)

@@ -73,7 +73,7 @@ def bootstrap(device):
 
     baseline, seconds = in_turn(theirs, ours, rounds=3)
     tables = {"bleu": np.stack([run.statistics["bleu"] for run in results["runs"]], axis=1)}
-    resampled = significance.FORMULAS["bleu4"].apply(
+    resampled = significance.formula_of("bleu4").apply(
         significance._resampled_sums(tables, RESCORED, 0)["bleu"]
     )
     gap = np.abs(resampled - results["theirs"]).max()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stepweave.corpus import limits
+from stepweave.corpus.annotations import annotations_of
 from stepweave.corpus.check import check
 from stepweave.corpus.importers import archives, formats
 from stepweave.corpus.importers.admission import Admission
@@ -62,6 +63,7 @@ def import_corpus(
     elsewhere = None if photos is None else Folder(_on_disk(photos, "--photos", is_folder=True))
     vectors = None if features is None else Folder(_on_disk(features, "--features", is_folder=True))
     refuse_if_taken(target, overwrite)
+    _refuse_to_rewrite_annotated(origin, target)
 
     with building_site(target, resumable=download) as site:
         with ExitStack() as stack:
@@ -105,6 +107,13 @@ def _refuse_unknown(format: str | None, language: str | None, encoding: str | No
         raise InputError(f"--language is {language!r}; give a code such as en, ja or zh-Hans.")
     if encoding is not None and not known_encoding(encoding):
         raise InputError(f"--encoding is {encoding!r}; give one such as cp932, cp1252 or gb18030.")
+
+
+def _refuse_to_rewrite_annotated(origin: Path, dest: Location) -> None:
+    """The steps that people removed, and the names that they changed, are only in the corpus's own file."""
+    is_own = isinstance(dest, DiskLocation) and origin in (dest.path, dest.path / PROCEDURES_FILE)
+    if is_own and annotations_of(dest).newest():
+        raise InputError(f"{dest} has drawn trees, and its original text would be lost. Give a new DEST.")
 
 
 def _on_disk(text: PathLike, role: str, is_folder: bool | None = None) -> Path:

@@ -1,7 +1,7 @@
 """Ingredients without a tagger: the places where a text names something on its materials list."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from stepweave.corpus.tokenizers import Tokenizer
@@ -12,6 +12,7 @@ _NUMBER_ENDING = re.compile(r"(?<=..)(?:es|e|(?<!s)s)$")  # without it, "slice" 
 _REMEMBERED_LISTS = 2_000
 
 _Phrase = tuple[str, ...]
+Phrases = dict[_Phrase, _Phrase]  # each with the name that it stands for
 
 
 def mentions(text: str, materials: Sequence[str], tokenizer: Tokenizer) -> list[str]:
@@ -24,8 +25,13 @@ def mentions(text: str, materials: Sequence[str], tokenizer: Tokenizer) -> list[
 def located_mentions(
     tokens: Sequence[str], materials: Sequence[str], tokenizer: Tokenizer
 ) -> Iterator[tuple[str, range]]:
-    """Each material that is named, with the places of its tokens. At each place the longest phrase wins."""
-    phrases = _phrases(tuple(materials), tokenizer)
+    """Each material that is named, with the places of its tokens."""
+    for name, places in find_phrases(tokens, phrases_for(tuple(materials), tokenizer)):
+        yield " ".join(name), places
+
+
+def find_phrases(tokens: Sequence[str], phrases: Phrases) -> Iterator[tuple[_Phrase, range]]:
+    """At each place the longest phrase wins."""
     longest = max(map(len, phrases), default=0)
     words = _words(tokens)
     start = 0
@@ -33,20 +39,23 @@ def located_mentions(
         candidates = (words[start : start + size] for size in range(longest, 0, -1))
         phrase = next(filter(phrases.__contains__, candidates), ())
         if phrase:
-            yield " ".join(phrases[phrase]), range(start, start + len(phrase))
+            yield phrases[phrase], range(start, start + len(phrase))
         start += len(phrase) or 1
 
 
 @lru_cache(_REMEMBERED_LISTS)
-def _phrases(materials: tuple[str, ...], tokenizer: Tokenizer) -> dict[_Phrase, _Phrase]:
+def phrases_for(materials: tuple[str, ...], tokenizer: Tokenizer) -> Phrases:
     """Every ending of a name stands for it ("oil" for "olive oil"), or for itself if names share it."""
-    names = {_words(tokenizer.split(_ASIDE.sub(" ", material))) for material in materials}
-    phrases: dict[_Phrase, _Phrase] = {}
-    for name in names:
+    phrases: Phrases = {}
+    for name in names_of(materials, tokenizer):
         for ending in (name[start:] for start in range(len(name))):
             if ending == name or any(map(str.isalpha, "".join(ending))):
                 phrases[ending] = ending if ending in phrases else name
     return phrases
+
+
+def names_of(materials: Iterable[str], tokenizer: Tokenizer) -> set[_Phrase]:
+    return {_words(tokenizer.split(_ASIDE.sub(" ", material))) for material in materials} - {()}
 
 
 def _words(tokens: Sequence[str]) -> _Phrase:

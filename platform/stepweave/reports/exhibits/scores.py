@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from stepweave.evaluation.scores import METRICS, Scores
+from stepweave.evaluation.scores import METRICS, Scores, in_table_order
 from stepweave.reports.document import Block, Remark
 from stepweave.reports.labels import count, listing, split_metric
 from stepweave.reports.results import Column, Results, work_out
@@ -27,8 +27,9 @@ _TITLES = {
 
 def main_results(study: Study) -> list[Results]:
     tables = []
+    found = {metric for row in study.rows for run in row.runs("test") for metric in run.values}
     for name in _TITLES:
-        metrics = [metric for metric in METRICS if _table_of(metric) == name]
+        metrics = [metric for metric in in_table_order([*METRICS, *found]) if _table_of(metric) == name]
         rows = [row for row in study.rows if _belongs(row, name, metrics)]
         known = {metric for row in rows for run in row.runs("test") for metric in run.values | run.absent}
         if columns := [Column("test", metric) for metric in metrics if metric in known]:
@@ -68,7 +69,7 @@ def _tree_makers(runs: Sequence[Scores]) -> Iterator[str]:
 def _table_of(metric: str) -> str:
     if metric.startswith("tree_"):
         return "trees"
-    return "entities" if split_metric(metric)[0] else "text"
+    return "entities" if split_metric(metric)[0] or metric.startswith("materials_") else "text"
 
 
 def _belongs(row: Setting, table: str, metrics: list[str]) -> bool:

@@ -3,10 +3,16 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from stepweave.corpus.annotations import annotations_of
 from stepweave.corpus.importers.draft import Draft
 from stepweave.corpus.importers.json_files import objects, values
 from stepweave.corpus.importers.source import Source
+from stepweave.corpus.reader import read_procedures
+from stepweave.corpus.records import PROCEDURES_FILE
+from stepweave.corpus.schema import to_record
+from stepweave.storage import DiskLocation
 
 SUFFIXES: tuple[str, ...] = (".jsonl", ".ndjson", ".json")
 IS_DATA_SET = True
@@ -18,7 +24,7 @@ def claims(source: Source, file: Path) -> bool:
 
 
 def read(source: Source, file: Path) -> Iterator[Draft]:
-    for place, record in values(source, file):
+    for place, record in _records(source, file):
         if not isinstance(record, dict):
             source.report.skip("procedure", 'it is no object with "id" and "steps"', place)
             continue
@@ -26,3 +32,11 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
             if step.get("image_url") and not (step.get("image") or step.get("features")):
                 step["image"] = step.pop("image_url")
         yield Draft(record, file, place)
+
+
+def _records(source: Source, file: Path) -> Iterator[tuple[str, Any]]:
+    """Trees that were drawn in `annotate` lie beside the file, and go into the new corpus's lines."""
+    corpus = DiskLocation(file.parent)
+    if file.name == PROCEDURES_FILE and annotations_of(corpus).newest():
+        return ((f"{source.name(file)}:{each.line}", to_record(each)) for each in read_procedures(corpus))
+    return values(source, file)

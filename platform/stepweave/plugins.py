@@ -1,0 +1,130 @@
+"""Generators and metrics that a user defines in a Python file of their own."""
+
+import re
+import sys
+import traceback
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from types import ModuleType
+from typing import TypeVar
+
+from stepweave.digests import digest_bytes
+from stepweave.errors import InputError
+from stepweave.storage import Location
+from stepweave_models.config import GENERATORS, Argument, Traits
+
+Metric = Callable[[str, Sequence[str], Sequence[str]], float | None]
+T = TypeVar("T")
+
+_MARK = "_stepweave_plugin"
+_BUILT_IN = frozenset(GENERATORS)
+_NEEDS = {"words": {"words"}, "phases": {"words", "phases"}, "retrieval": {"retrieval"}}
+_OUR_SCORES = (
+    r"(bleu|meteor|distinct|(tree|ingredient|action|materials)_).*|rouge_l|cider|length|loss|signature"
+)
+
+PLUGIN_METRICS: set[str] = set()  # the names that settings may use
+
+
+@dataclass(frozen=True)
+class Plugin:
+    digest: str
+    generators: dict[str, Traits] = field(default_factory=dict)
+    metrics: dict[str, Metric] = field(default_factory=dict)
+
+
+def generator(
+    name: str, *, arguments: Mapping[str, Argument] | None = None, needs: Collection[str] = ()
+) -> Callable[[T], T]:
+    """Makes a `Generator` class `model=NAME`.
+
+    `arguments` are its `model_args`, with their defaults. `needs` may name `words`, `phases` and `retrieval`.
+    """
+    for key, default in (arguments or {}).items():
+        if not isinstance(default, Argument):
+            raise InputError(f"the default of {_checked(key)} must be a number, a text, True or False")
+    if unknown := set(needs) - _NEEDS.keys():
+        raise InputError(f"needs has {min(unknown)!r}; choose from {', '.join(_NEEDS)}")
+    fitted = frozenset(part for need in needs for part in _NEEDS[need])
+    return _marking(_checked(name, _BUILT_IN), Traits("", "plugin", fitted, arguments=dict(arguments or {})))
+
+
+def metric(name: str) -> Callable[[T], T]:
+    """Makes a function of (text, references, materials) a score: its mean over the procedures.
+
+    It returns a number, of which more is better, or None to leave a procedure out.
+    """
+    if re.fullmatch(_OUR_SCORES, _checked(name)):
+        raise InputError(f"{name} would pass for one of Stepweave's own scores. Choose another name")
+    return _marking(name, None)
+
+
+def use_plugins(files: Iterable[Location], only: bool = False) -> None:
+    """Makes their names known to this process. With `only`, those of earlier plugins are forgotten."""
+    if only:
+        PLUGIN_METRICS.clear()
+        for name in GENERATORS.keys() - _BUILT_IN:
+            del GENERATORS[name]
+    seen: dict[str, Location] = {}
+    for file in files:
+        plugin = load_plugin(file)
+        for name in [*plugin.generators, *plugin.metrics]:
+            if seen.setdefault(name, file) != file:
+                raise InputError(f"plugins: {seen[name]} and {file} both define {name}. Rename one.")
+        GENERATORS.update(plugin.generators)
+        PLUGIN_METRICS.update(plugin.metrics)
+
+
+def load_plugin(file: Location) -> Plugin:
+    if file.is_folder() or not file.exists():
+        raise InputError(f"plugins: there is no file {file}. Give the path of a Python file.")
+    source = file.read_bytes()
+    try:
+        plugin = _run(source)
+    except Exception as error:  # whatever the user's code may raise
+        raise InputError(f"plugins: {file}{where_and_why(error)}") from None
+    if not (plugin.generators or plugin.metrics):
+        raise InputError(f'plugins: {file} has no @stepweave.generator("NAME") or @stepweave.metric("NAME").')
+    return plugin
+
+
+def where_and_why(error: Exception) -> str:
+    """The line of the plugin that raised, and the error."""
+    lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == _MARK]
+    line = error.lineno if isinstance(error, SyntaxError) else lines[-1] if lines else None
+    reason = error.msg if isinstance(error, SyntaxError) else error
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return f"{f', line {line}' * bool(line)}: {kind}{reason}"
+
+
+@cache
+def _run(source: bytes) -> Plugin:
+    """The module is named by its content, which so becomes part of its generators' identity."""
+    plugin = Plugin(digest_bytes(source))
+    name = f"{_MARK}_{plugin.digest}"
+    sys.modules[name] = module = ModuleType(name)
+    exec(compile(source, _MARK, "exec"), vars(module))
+    for variable, value in vars(module).items():
+        if mark := getattr(value, "__dict__", {}).get(_MARK):
+            if mark[1] is None:
+                plugin.metrics[mark[0]] = value
+            else:
+                plugin.generators[mark[0]] = replace(mark[1], implementation=f"{name}:{variable}")
+    return plugin
+
+
+def _checked(name: str, taken: Collection[str] = ()) -> str:
+    if not (isinstance(name, str) and re.fullmatch("[a-z][a-z0-9_]{0,39}", name)):
+        raise InputError('give a name of small letters, digits and _, as in @stepweave.metric("my_score")')
+    if name in taken:
+        raise InputError(f"Stepweave has its own {name}. Choose another name")
+    return name
+
+
+def _marking(name: str, traits: Traits | None) -> Callable[[T], T]:
+    def mark(value: T) -> T:
+        setattr(value, _MARK, (name, traits))
+        return value
+
+    return mark
