@@ -41,7 +41,7 @@ class Ragged:
     def pad(self, values_ND: Tensor) -> Tensor:
         """The inverse of `take`, with zeros elsewhere."""
         zeros = values_ND.new_zeros(self.mask.numel(), values_ND.shape[-1])
-        return zeros.index_copy(0, self.places_N, values_ND).unflatten(0, self.mask.shape)
+        return zeros.index_copy(0, self.places_N, values_ND).view(*self.mask.shape, -1)
 
     def joined(self) -> "Ragged":
         """With the sequences of each row, such as a procedure's steps, as one."""

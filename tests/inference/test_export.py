@@ -54,7 +54,7 @@ def test_mlflow_loads_it(trained, exported, monkeypatch):
     model = mlflow.pyfunc.load_model(str(exported))
     cases = [trained.case(number) for number in (0, 1)]
     assert model.predict([as_row(*case[:2]) for case in cases]) == [case[2] for case in cases]
-    assert len(model.predict({"photos": [["_", "_"]]})[0]["steps"]) == 2
+    assert len(model.predict([{"photos": ["_", "_"]}])[0]["steps"]) == 2
 
 
 @pytest.mark.slow

@@ -78,7 +78,7 @@ def test_a_new_step_between_two_photos_uses_the_words_that_it_is_given(trained, 
     assert len(steps) == 4
     assert "saffron" in steps[1]
     assert "set aside" in steps[1].lower()
-    assert steps[3].startswith("Boil the")
+    assert steps[3].startswith("boil the")
 
 
 def test_the_options_of_the_search_reach_it(trained, model):

@@ -58,7 +58,7 @@ class LanguageModel(nn.Module):
 
     def go_on(self, inputs_RTD: Tensor, mask_RT: Tensor, state: State) -> tuple[Tensor, State]:
         """Reads these after what `state` holds. Returns the last hidden states (R, D), and the new state."""
-        cache = DynamicCache()
+        cache: Any = DynamicCache()
         for layer in range(len(state) // 2):
             keys, values = state[f"keys{layer}"], state[f"values{layer}"]
             cache.update(keys[:, :, :0], values[:, :, :0], layer)  # makes the layer, and copies nothing
@@ -78,7 +78,8 @@ def _load(settings: Mapping[str, Any], plan: Plan) -> Any:
     weights = {
         name.removeprefix(WEIGHTS): each for name, each in plan.fitted.items() if name.startswith(WEIGHTS)
     }
-    model, report = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].from_pretrained(
+    architecture: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+    model, report = architecture.from_pretrained(
         None, config=config, state_dict=weights, dtype=plan.frozen_type, output_loading_info=True
     )
     if report["missing_keys"]:  # transformers would leave them random

@@ -116,7 +116,7 @@ class PromptedDecoder(Decoder):
         return prompts
 
     def _embed(self, words: list[int]) -> Tensor:
-        table_VD = self.model.embedding.weight
+        table_VD: Tensor = self.model.embedding.weight
         return table_VD[[word if word < len(table_VD) else UNK for word in words]]
 
 

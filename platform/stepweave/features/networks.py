@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -34,7 +35,7 @@ class Network:
                 f"{'transformers' if is_dino else 'torchvision'}'s layout. Give another file, or the encoder "
                 "that this one belongs to."
             ) from None
-        self._model = model.to(self._device, self._type, memory_format=torch.channels_last)
+        self._model = model.to(self._device, self._type).to(memory_format=torch.channels_last)
         self._mean_C, self._deviation_C = 255 * torch.tensor([_MEAN, _DEVIATION], device=self._device)
 
     def shrink(self, file: bytes) -> Shrunk:
@@ -85,9 +86,10 @@ class _Dino(nn.Module):
         super().__init__()
         width = ENCODERS[name].width // 2
         config = Dinov2Config(hidden_size=width, num_attention_heads=width // 64, image_size=518)
-        self.model, report = Dinov2Model.from_pretrained(
+        loaded: Any = Dinov2Model.from_pretrained(
             None, config=config, state_dict=weights, output_loading_info=True
         )
+        self.model, report = loaded
         if report["missing_keys"]:
             raise KeyError
 

@@ -22,7 +22,7 @@ _CODE = ("stepweave_models", "stepweave/inference", "stepweave/features", "stepw
 
 def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
     origin = find_origin(str(job.options.run), job.options.workspace)
-    settings = replace(origin.description.settings, **{"workers": 1, "cpus": 1, "gpus": None} | job.given)
+    settings = replace(replace(origin.description.settings, workers=1, cpus=1, gpus=None), **job.given)
     workspace.create()
     snapshot = read_corpus(str(job.options.corpus), workspace, progress, to_train=False)
     announce(notes := ["The model learned from a synthetic corpus."] * origin.description.synthetic)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 from statistics import fmean
+from typing import Any
 
 from stepweave.reports.record import StudyRecord, TrialRecord
 from stepweave.settings.defaults import writes_text
@@ -37,7 +38,9 @@ def conclude(
     # Settings that differ only in what the model ignores are one row.
     rows = {(repr(slot.effective_params), slot.trial.settings.seed): slot for slot in reversed(slots)}
     each_trial = [slot.trial.settings.flat() for slot in slots if not slot.baseline]
-    values = {key: {each.get(key) for each in each_trial} - {None} for key in chain(*each_trial)}
+    values: dict[str, set[Any]] = {
+        key: {each.get(key) for each in each_trial} - {None} for key in chain(*each_trial)
+    }
     return StudyRecord(
         name=job.name,
         run_id=run_id,

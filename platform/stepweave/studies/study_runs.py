@@ -81,7 +81,7 @@ def _read(tracker: Tracker, run: Run) -> StudyRecord:
     stored = _stored(tracker, run)
     for trial in stored["trials"]:
         trial["scores"] = {view: read_scores(tracker, trial["run_id"], view) for view in trial["scores"]}
-    parts = {
+    parts: dict[str, Any] = {
         "trials": [TrialRecord(**trial) for trial in stored["trials"]],
         "samples": [Sample(**sample) for sample in stored["samples"]],
         "floors": {
