@@ -45,7 +45,7 @@ rsync_exclude: ["**/.git"]
 setup_commands:
   - python3 -m pip install --quiet --user uv
   - test -d ~/venv || python3 -m uv venv --quiet --seed --python 3.11 ~/venv
-  - cd ~/stepweave && ~/venv/bin/pip install --quiet --constraint constraints.txt '.[ja,meteor,zh]'
+  - cd ~/stepweave && ~/venv/bin/pip install --quiet --constraint constraints.txt '.[ja,meteor,pretrained,zh]'
   - >-
     grep -qs RAY_AUTH_MODE ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token
     RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true' >> ~/.bashrc

@@ -6,11 +6,7 @@ B procedures, S steps, I input width, C context width.
 from torch import Tensor, nn
 
 import stepweave
-from stepweave_models.batch import Batch
-from stepweave_models.generators.base import EncoderShape, Generator, Plan
-from stepweave_models.generators.decoder import Cue
-from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
-from stepweave_models.recurrent import BiRNN
+from stepweave_models.parts import Batch, BiRNN, Cue, EncoderShape, Generator, Plan, RecurrentDecoder
 
 
 @stepweave.generator("plain_gru", arguments={"layers": 1})

@@ -4,6 +4,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cache
 from types import ModuleType
@@ -72,7 +73,9 @@ def use_plugins(files: Iterable[Location], only: bool = False) -> None:
         for name in [*plugin.generators, *plugin.metrics]:
             if seen.setdefault(name, file) != file:
                 raise InputError(f"plugins: {seen[name]} and {file} both define {name}. Rename one.")
-        GENERATORS.update(plugin.generators)
+        for name, traits in plugin.generators.items():
+            _refuse_other_types(name, traits, file)
+            GENERATORS[name] = traits
         PLUGIN_METRICS.update(plugin.metrics)
 
 
@@ -81,15 +84,16 @@ def load_plugin(file: Location) -> Plugin:
         raise InputError(f"plugins: there is no file {file}. Give the path of a Python file.")
     source = file.read_bytes()
     try:
-        plugin = _run(source)
-    except Exception as error:  # whatever the user's code may raise
+        with redirect_stdout(sys.stderr):  # stdout may be meant for one JSON document
+            plugin = _run(source)
+    except (Exception, SystemExit) as error:  # whatever the user's code may raise
         raise InputError(f"plugins: {file}{where_and_why(error)}") from None
     if not (plugin.generators or plugin.metrics):
         raise InputError(f'plugins: {file} has no @stepweave.generator("NAME") or @stepweave.metric("NAME").')
     return plugin
 
 
-def where_and_why(error: Exception) -> str:
+def where_and_why(error: BaseException) -> str:
     """The line of the plugin that raised, and the error."""
     lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == _MARK]
     line = error.lineno if isinstance(error, SyntaxError) else lines[-1] if lines else None
@@ -112,6 +116,14 @@ def _run(source: bytes) -> Plugin:
             else:
                 plugin.generators[mark[0]] = replace(mark[1], implementation=f"{name}:{variable}")
     return plugin
+
+
+def _refuse_other_types(name: str, traits: Traits, file: Location) -> None:
+    """`model_args.KEY` is read before it is known which generator gets it."""
+    for other in GENERATORS.keys() - {name}:
+        for key, default in GENERATORS[other].arguments.items():
+            if type(traits.arguments.get(key, default)) is not type(default):
+                raise InputError(f"plugins: {file}: {other} has a {key} of another type. Rename yours.")
 
 
 def _checked(name: str, taken: Collection[str] = ()) -> str:

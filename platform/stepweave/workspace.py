@@ -58,6 +58,10 @@ class Workspace:
     def uploads(self) -> Location:
         return self.root / "uploads"
 
+    @property
+    def uploaded_photos(self) -> Location:
+        return self.uploads / "photos"
+
     def job_result(self, job_id: str) -> Location:
         return self.root / "jobs" / f"{job_id}.json"
 

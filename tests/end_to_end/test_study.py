@@ -142,3 +142,15 @@ def test_a_browser_finds_the_study_in_mlflows_ui(killed_and_resumed):
     assert server.returncode == 0
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
+
+
+@pytest.mark.slow
+def test_a_further_seed_trains_after_an_edit_of_the_test_split(prepared):
+    keys = ["temperature", *prepared.keys, "space.tau=[1]", "baseline=null", "epochs=1"]
+    prepared.json("run", *keys, "seeds=[0]")
+    prepared.edit(lambda record: record["steps"][0].update(text="Wash it all."), "test")
+    trials = prepared.json("run", *keys, "seeds=[0,1]")["trials"]
+    assert [(trial["status"], trial["reused"]) for trial in trials] == [
+        ("finished", True),
+        ("finished", False),
+    ]

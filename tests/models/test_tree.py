@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from stepweave_models.batch import NO_PARENT
 from stepweave_models.tree.lstm import TreeLSTM
-from stepweave_models.tree.sampling import straight_through
+from stepweave_models.tree.sampling import embed_sample, straight_through
 from stepweave_models.tree.vae import PhotoVAE
 from tests.models.planted import PHOTO_WIDTH, collate, example
 from tests.models.zoo import WRITERS, assert_finite_gradients, build, objective, write
@@ -110,6 +110,19 @@ def test_samples_follow_the_link_probabilities():
     assert_close(
         straight_through(shares.log().expand(20_000, -1), tau=0.5).mean(0), shares, atol=0.015, rtol=0
     )
+
+
+@pytest.mark.parametrize("tau", [0.05, 0.5, 5.0])
+def test_an_embedded_sample_has_the_value_and_gradients_of_the_one_hot_product(tau):
+    torch.manual_seed(0)
+    logits, table = torch.randn(7, 30, requires_grad=True), torch.randn(30, 5, requires_grad=True)
+    results = []
+    for embed in (embed_sample, lambda logits, table, tau: straight_through(logits, tau) @ table):
+        torch.manual_seed(1)
+        vectors = embed(logits, table, tau)
+        results.append([vectors, *torch.autograd.grad(vectors.sin().sum(), [logits, table])])
+    assert_close(*results, atol=1e-4, rtol=1e-4)
+    assert results[0][1].abs().max() > 1e-3
 
 
 @pytest.mark.parametrize("generator", WRITERS)

@@ -83,7 +83,7 @@ def test_a_plugins_model_is_picked_by_a_plugins_metric_and_exports(prepared, tmp
 
     use_plugins([], only=True)
     model = stepweave.load(run_id, workspace=prepared.workspace)
-    assert len(model.writer.model.generator.encoder.forwards) == 2
+    assert len(model._engine.writer.model.generator.encoder.forwards) == 2
     folder = model.export(tmp_path / "export")
     use_plugins([], only=True)
     with pytest.raises(stepweave.InputError, match="--trust-code"):
@@ -101,6 +101,9 @@ def test_a_plugins_model_is_picked_by_a_plugins_metric_and_exports(prepared, tmp
         ("@stepweave.metric('bleu4')\ndef f(): pass", "would pass for one of Stepweave's own"),
         ("@stepweave.generator('xe')\nclass C: pass", "has its own xe"),
         ("@stepweave.metric('fresh_steps')\ndef f(): pass", "both define fresh_steps"),
+        ("raise SystemExit(0)", "line 2: SystemExit"),
+        ("@stepweave.generator('mine', arguments={'rank': 0.5})\nclass C: pass", "rank of another type"),
+        ("print('chatter')", "chatter"),
     ],
 )
 def test_a_faulty_plugin_is_named_before_anything_runs(tmp_path, capsys, source, words):

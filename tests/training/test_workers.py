@@ -5,11 +5,13 @@ import sys
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
 import torch
 import torch.distributed as dist
 from torch.testing import assert_close
 
-from stepweave.training import update
+from stepweave.errors import InputError
+from stepweave.training import team, update
 from stepweave.training.labels import collator_for
 from stepweave.training.loop import replicate
 from stepweave.training.writer import Writer
@@ -27,6 +29,10 @@ def gradient(trial, rows, counts=True):
     return {name: parameter.grad for name, parameter in model.named_parameters()}
 
 
+def refuse():
+    raise InputError("what only the leader meets")
+
+
 def work_as(rank, folder, trial, rows):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     store = dist.FileStore(str(folder / "store"), 2)
@@ -34,6 +40,8 @@ def work_as(rank, folder, trial, rows):
     for cut in CUTS:
         own = (rows[:cut], rows[cut:])[rank]
         torch.save(gradient(trial, own or rows[:1], counts=bool(own)), folder / f"{cut}-{rank}.pt")
+    with pytest.raises(InputError, match="only the leader meets"):
+        team.on_leader(refuse)
     dist.destroy_process_group()
 
 

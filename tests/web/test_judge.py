@@ -116,6 +116,17 @@ def test_judgments_outlive_sigkill_and_a_changed_one_replaces_its_figures(projec
         assert "synthetic corpus" in (report / name).read_text()
 
 
+def test_judgments_outlive_the_tracking_database(project, runs, capsys):
+    with judging(project, runs, overall=True) as client:
+        assert choose(client, client.get("/api/pairs")["pairs"][0]["key"], GOOD).ok
+    elsewhere = project.copy(project.folder.with_name("refilled"))
+    (elsewhere.workspace / "mlflow.db").unlink()
+    again = [stored_run(elsewhere, GOOD, model="glac"), stored_run(elsewhere, POOR, model="images2seq")]
+    assert not set(again) & set(runs)
+    assert main(["judge", *again, "--overall", "--report", f"--workspace={elsewhere.workspace}"]) == 0
+    assert metrics(elsewhere)["all/overall/first"] == 100
+
+
 def test_sides_and_order_differ_by_judge_and_by_secret_and_outlast_a_restart(tmp_path):
     pairs = [Pair(str(number), {}, []) for number in range(400)]
 

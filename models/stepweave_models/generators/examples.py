@@ -14,7 +14,7 @@ from stepweave_models.fitted import Fitted, Frozen
 from stepweave_models.layers import in_float32, standardise
 
 # Of the cosines between the two steps' own photos, their previous photos, and their next ones.
-WEIGHTS = (1.0, 0.5, 0.5)
+WEIGHTS = (1.0, 0.3, 0.3)
 EVIDENCE = len(WEIGHTS) + 1
 
 

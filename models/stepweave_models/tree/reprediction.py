@@ -10,7 +10,7 @@ from stepweave_models.batch import NO_PARENT, PAD, Batch
 from stepweave_models.losses import Loss
 from stepweave_models.recurrent import BiRNN
 from stepweave_models.tree.links import Links
-from stepweave_models.tree.sampling import straight_through
+from stepweave_models.tree.sampling import embed_sample
 from stepweave_models.tree.vae import PhotoVAE
 
 
@@ -27,8 +27,8 @@ class Reprediction(nn.Module):
         """It reads a straight-through sample of the decoder's words, so that its losses reach the decoder."""
         assert batch.words_BSL is not None
         # A word that only a pointer can write has no embedding, and is passed over.
-        written_NV = straight_through(logits_NV[:, : self.embedding.num_embeddings], tau)
-        read_ND = self.reader.read(written_NV @ self.embedding.weight, batch.words)
+        written_ND = embed_sample(logits_NV[:, : self.embedding.num_embeddings], self.embedding.weight, tau)
+        read_ND = self.reader.read(written_ND, batch.words)
         lengths_BS, steps_N = (batch.words_BSL != PAD).sum(-1), batch.words.sequences_N
         sums = read_ND.new_zeros(lengths_BS.numel(), read_ND.shape[1]).index_add(0, steps_N, read_ND)
         texts_BSD = sums.unflatten(0, lengths_BS.shape) / lengths_BS.clamp(min=1)[..., None]  # z_ŷ

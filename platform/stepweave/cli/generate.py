@@ -39,11 +39,12 @@ def execute(arguments: argparse.Namespace) -> int:
 
     steps, materials = read_steps(photos), read_names(arguments.materials, "--materials")
 
-    from stepweave.jobs.loading import load
+    from stepweave.inference.trained import TrainedModel
+    from stepweave.jobs.loading import find_origin
 
-    model = load(arguments.run, workspace=arguments.workspace, trust_code=arguments.trust_code)
+    origin = find_origin(arguments.run, arguments.workspace, arguments.trust_code)
     options = {key: getattr(arguments, key) for key in ("beam", "length_penalty", "no_repeat", "language")}
-    result = model.generate(photos, materials, **options)
+    result = TrainedModel(origin).generate(photos, materials, **options)
     if arguments.json:
         print_json(result)
     else:
@@ -51,7 +52,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.html:
         from stepweave.inference.page import write_page
 
-        write_page(arguments.html, model.origin.description, steps, materials, result)
+        write_page(arguments.html, origin.description, steps, materials, result)
     return 0
 
 

@@ -1,5 +1,6 @@
 """Runs many calls on Ray Data, each of them one file's worth of work."""
 
+import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -38,6 +39,8 @@ def spread_over_actors(
 
 class _Actor:
     def __init__(self, work: list[Any]) -> None:
+        if not ray.get_gpu_ids():  # Ray leaves all GPUs in sight of an actor that reserved none
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._work = ray.get(work[0])
 
     def __call__(self, row: _Row) -> _Row:

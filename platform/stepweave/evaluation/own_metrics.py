@@ -1,7 +1,9 @@
 """The scores that plugins define."""
 
 import math
+import sys
 from collections.abc import Collection, Sequence
+from contextlib import redirect_stdout
 
 import numpy as np
 
@@ -38,9 +40,10 @@ def measure_own(
 def _row(name: str, metric: Metric, text: str, target: Target) -> tuple[float, int]:
     again = "Mend it, and run the job again: nothing is trained twice."
     try:
-        value = metric(text, target.references, target.materials)
+        with redirect_stdout(sys.stderr):
+            value = metric(text, target.references, target.materials)
         row = (0.0, 0) if value is None else (float(value), 1)
-    except Exception as error:  # whatever the user's code may raise
+    except (Exception, SystemExit) as error:  # whatever the user's code may raise
         raise InputError(f"plugins: the metric {name}{where_and_why(error)}\n{again}") from None
     if not math.isfinite(row[0]):
         raise InputError(f"plugins: the metric {name} gave {value}, and not a number or None. {again}")

@@ -15,7 +15,7 @@ from stepweave.features.counting import Counts, count_words
 from stepweave.features.floor_texts import write_floor_texts
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.features.photo_packs import PackEncoder, image_files
-from stepweave.features.prepared import Prepared
+from stepweave.features.prepared import MANIFEST_FORMAT, Prepared
 from stepweave.features.shards import write_shard
 from stepweave.features.snapshot import read_part
 from stepweave.features.vocabulary import Vocabulary
@@ -24,7 +24,6 @@ from stepweave.progress import Progress
 PACK_SIZE = 128  # photos that an actor encodes and stores at a time
 _ACTORS_PER_GPU = 4
 _PANTRY = 2000  # materials that a text can be caught naming unlisted
-_FORMAT = 1
 _FITTING = {
     "words": "Fitting word vectors",
     "phases": "Clustering steps into phases",
@@ -64,7 +63,7 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
     longest = np.quantile(list(lengths), 0.99, weights=list(lengths.values()), method="inverted_cdf")
     prepared.manifest_file.write_json(
         {
-            "version": _FORMAT,
+            "version": MANIFEST_FORMAT,
             "words": in_steps.total(),
             "max_words": int(longest),
             "counts": vocabulary.counts(in_steps, lengths.total()),

@@ -12,8 +12,10 @@ from stepweave.features.snapshot import RULES_CODE, Snapshot
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.features.weights import Encoder
 from stepweave.storage import Location
+from stepweave.storage.versions import readable
 from stepweave.workspace import Workspace
 
+MANIFEST_FORMAT = 1
 # The file of fitted tensors that meets each need of a model, in the order in which they must be made.
 FITTED_FILES = {
     "words": "words",
@@ -74,7 +76,7 @@ class Prepared:
         return self.folder / "vocabulary.json"
 
     def manifest(self) -> dict[str, Any]:
-        return dict(self.manifest_file.read_json())
+        return readable(self.manifest_file.read_json(), MANIFEST_FORMAT, self.manifest_file)
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(**self.vocabulary_file.read_json())

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stepweave.corpus.derivation import derive_tree
@@ -85,6 +85,10 @@ class Snapshot:
     @property
     def photo_folder(self) -> Location:
         return self.uploaded_to or self.corpus
+
+    def within(self, workspace: Workspace) -> "Snapshot":
+        """The workspace may have moved since the upload."""
+        return replace(self, uploaded_to=workspace.uploaded_photos) if self.uploaded_to else self
 
     def entries(self, workspace: Workspace, *splits: str) -> Iterator[Entry]:
         for split in splits:

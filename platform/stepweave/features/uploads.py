@@ -15,6 +15,7 @@ from stepweave.features.photo_files import file_of
 from stepweave.features.snapshot import Snapshot, read_part
 from stepweave.progress import Progress
 from stepweave.storage import Location
+from stepweave.storage.versions import readable
 from stepweave.workspace import Workspace
 
 _FORMAT = 1
@@ -23,7 +24,7 @@ _SNAPSHOT_FILE = "snapshot.json"
 
 def upload_corpus(snapshot: Snapshot, workspace: Workspace, progress: Progress) -> Location:
     """Returns a folder that stands for the corpus. The snapshot has already put its text in the workspace."""
-    files, parts = workspace.uploads / "photos", [*chain(*(snapshot.splits[s].parts for s in SPLITS))]
+    files, parts = workspace.uploaded_photos, [*chain(*(snapshot.splits[s].parts for s in SPLITS))]
     folder = workspace.uploads / "corpora" / digest(parts) / snapshot.corpus.name
     if (folder / _SNAPSHOT_FILE).exists():
         return folder
@@ -48,7 +49,8 @@ def upload_corpus(snapshot: Snapshot, workspace: Workspace, progress: Progress) 
 def uploaded_snapshot(folder: Location, workspace: Workspace) -> Snapshot | None:
     if not str(folder).startswith(f"{workspace.uploads}/") or not (folder / _SNAPSHOT_FILE).exists():
         return None
-    return TypeAdapter(Snapshot).validate_python((folder / _SNAPSHOT_FILE).read_json()["snapshot"])
+    stored = readable((folder / _SNAPSHOT_FILE).read_json(), _FORMAT, folder)
+    return TypeAdapter(Snapshot).validate_python(stored["snapshot"]).within(workspace)
 
 
 def upload_files(source: Location, workspace: Workspace, key: str) -> Location:

@@ -8,9 +8,9 @@ from stepweave.corpus.records import Step
 from stepweave.evaluation.predictions import Prediction, write_predictions
 from stepweave.features.photo_files import file_of
 from stepweave.features.snapshot import Snapshot, read_part
+from stepweave.inference.engine import Engine
 from stepweave.inference.inputs import StepInput
 from stepweave.inference.origin import Origin
-from stepweave.inference.trained import TrainedModel
 from stepweave.settings.schema import Settings
 from stepweave.storage import Location
 from stepweave.training.predicting import BATCH_SIZE
@@ -27,8 +27,8 @@ class PartWriter:
     workspace: Workspace
 
     @cached_property
-    def _model(self) -> TrainedModel:
-        return TrainedModel(self.origin)
+    def _engine(self) -> Engine:
+        return Engine(self.origin)
 
     def __call__(self, part: str, file: Location) -> None:
         entries = read_part(self.workspace, part)
@@ -41,9 +41,9 @@ class PartWriter:
                     self._read, zip(procedure.steps, entry.photos, strict=True)
                 )
                 rows.append(
-                    self._model.row(steps, procedure.materials, procedure.language) | {"id": procedure.id}
+                    self._engine.row(steps, procedure.materials, procedure.language) | {"id": procedure.id}
                 )
-            predictions += self._model.write(rows, self.settings)
+            predictions += self._engine.write(rows, self.settings)
         write_predictions(file, predictions)
 
     def _read(self, given: tuple[Step, str | None]) -> StepInput:

@@ -14,6 +14,7 @@ from stepweave.errors import InputError
 from stepweave.inference.origin import Description, Origin
 from stepweave.settings.defaults import language_model
 from stepweave.storage import DiskLocation, Location
+from stepweave.storage.versions import readable
 
 DESCRIPTION_FILE = "stepweave.json"
 
@@ -61,16 +62,15 @@ def read_export(folder: Location, trust_code: bool = False) -> Origin:
         if not (folder / name).exists():
             raise InputError(f"{folder} is no exported model: it has no {name}. {again}")
     try:
-        stored = (folder / DESCRIPTION_FILE).read_json()
-        if stored["version"] > _FORMAT:
-            raise InputError(f"{folder} was exported by a newer Stepweave. Upgrade to read it.")
+        stored = readable((folder / DESCRIPTION_FILE).read_json(), _FORMAT, folder)
         description = TypeAdapter(Description).validate_python(stored)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / DESCRIPTION_FILE} is damaged. {again}") from None
     if (has_plugin := (folder / _PLUGIN).exists()) and not trust_code:
         raise InputError(
             f"This model's generator is the program {folder / _PLUGIN}, which opening it would run. If you "
-            "trust that file, add --trust-code, or trust_code=True."
+            "trust that file, use `generate --trust-code` or `load(trust_code=True)`. Other commands "
+            "take the run's id."
         )
     return Origin(
         description,

@@ -13,7 +13,7 @@ from stepweave.settings.job import Job
 from stepweave.settings.schema import SEARCH_KEYS
 from stepweave.studies.identity import decoding_key, result_key
 from stepweave.studies.notes import absences, notes_before
-from stepweave.studies.planning import keep_plugins, read_corpus, views_for, with_absolute_tagger
+from stepweave.studies.planning import absolute, keep_plugins, read_corpus, views_for
 from stepweave.studies.runner import Runner
 from stepweave.studies.slots import FixedAgenda, Slot
 from stepweave.studies.trial_runs import TrialRuns, finished_run, read_trial
@@ -57,7 +57,8 @@ def _restated(trial: Trial, job: Job) -> Trial:
     """With this job's way to decode and score. The training, and so its key, stays as it was."""
     unchanged = [*_RESOURCES, *(() if writes_text(trial.settings) else SEARCH_KEYS)]
     changes = {key: value for key, value in job.given.items() if key not in unchanged}
-    trial = replace(trial, settings=with_absolute_tagger(replace(trial.settings, **changes)))
+    settings = replace(trial.settings, **changes)
+    trial = replace(trial, settings=replace(settings, tagger=absolute(settings.tagger)))
     # The run's generator keeps the code that it trained with. Metrics come from this job's plugins too.
     trial = replace(
         trial, plugins=(*trial.plugins, *keep_plugins(job.options.plugins, trial.prepared.workspace))

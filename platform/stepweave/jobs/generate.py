@@ -17,7 +17,10 @@ from stepweave.studies.planning import read_corpus
 from stepweave.tracking.tracker import KIND, Tracker
 from stepweave.workspace import Workspace
 
-_CODE = ("stepweave_models", "stepweave/inference", "stepweave/features", "stepweave/corpus")
+_CODE = (
+    "stepweave_models",
+    *(f"stepweave/{name}" for name in ("inference", "training", "features", "corpus")),
+)
 
 
 def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:

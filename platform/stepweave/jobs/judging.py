@@ -44,8 +44,8 @@ class Judging:
         self._pairing, self._tags = Pairing(trials), provenance(found[0][1].prepared)
         criteria = [each for each in CRITERIA if (each == "overall") == overall]
         # With the texts in its name, a judgment can never be counted for a text that its judge did not see.
-        self._key = digest(self._pairing.texts, criteria)
-        self._round = Round(self._workspace.judgments(self._key), list(trials), criteria)
+        self._key = digest(self._pairing.digest, criteria)
+        self._round = Round(self._workspace.judgments(self._key), list(self._pairing.run_ids), criteria)
 
     def serve(self, server: Server, say: Callable[[str], None]) -> None:
         """Returns on Ctrl-C."""
@@ -90,10 +90,9 @@ class Judging:
             return Published(preference_table(poll, "all"), page, self._record(poll, folder))
 
     def _record(self, poll: Poll, report: Location) -> str:
-        key, state = digest("judging", self._key), digest([vars(ballot) for ballot in poll.ballots])
-        params = dict(
-            zip(("first", "second"), self._round.runs, strict=True), criteria=" ".join(poll.criteria)
-        )
+        first, second = (self._pairing.run_ids[each] for each in self._round.runs)
+        params = {"first": first, "second": second, "criteria": " ".join(poll.criteria)}
+        key, state = digest("judging", self._key, params), digest([vars(ballot) for ballot in poll.ballots])
         with Tracker(self._workspace) as tracker:
             run = tracker.open(key, " vs ".join(poll.names), params, {KIND: "judging", **self._tags})
             if run.tags.get(_PUBLISHED) != state:

@@ -21,10 +21,13 @@ _DIFFERENCES_NAMED = 2
 class Pairing:
     def __init__(self, trials: Mapping[str, Trial]) -> None:
         """`trials` are two, by run id."""
-        self._trials = trials
         first, second = trials.values()
         self.snapshot, self._tokenizer = first.prepared.snapshot, first.settings.tokenizer
-        self.texts = {run: _texts(run, trial) for run, trial in trials.items()}
+        texts = {run: _texts(run, trial) for run, trial in trials.items()}
+        # A run is known by its texts, which outlast its id in MLflow.
+        self.run_ids = {digest(each): run for run, each in texts.items()}
+        self._texts = {side: texts[run] for side, run in self.run_ids.items()}
+        self._trials = {side: trials[run] for side, run in self.run_ids.items()}
         ours, theirs = _entries(first), _entries(second)
         self._entries = {
             id_: e for id_, e in ours.items() if id_ in theirs and e.photos == theirs[id_].photos
@@ -34,6 +37,9 @@ class Pairing:
                 f"Runs {' and '.join(trials)} share no test procedure with the same photos. "
                 "Give two runs on one corpus."
             )
+        if len(self.run_ids) < 2:
+            raise InputError(f"Runs {' and '.join(trials)} wrote the same texts. Give two that differ.")
+        self.digest = digest(self._texts, {id_: entry.photos for id_, entry in self._entries.items()})
         if left_out := len(ours.keys() | theirs.keys()) - len(self._entries):
             announce([f"The runs' test splits differ. Procedures left out for that: {left_out:,}."])
 
@@ -48,14 +54,14 @@ class Pairing:
         split = tokenizer_for(self._tokenizer, procedure.language).split
         return len(procedure.steps), sum(len(split(step.text)) for step in procedure.steps)
 
-    def name(self, run: str) -> str:
+    def name(self, side: str) -> str:
         """The model, and the first settings that tell it from the other."""
         first, second = (trial.settings.flat() for trial in self._trials.values())
         differing = [
             key for key in first if first[key] is not None and second.get(key) not in (None, first[key])
         ]
         others = [key for key in differing if key not in ("model", "variant")][:_DIFFERENCES_NAMED]
-        settings = self._trials[run].settings.flat()
+        settings, run = self._trials[side].settings.flat(), self.run_ids[side]
         return f"{describe({key: settings[key] for key in ('model', 'variant', *others)})} (run {run[:8]})"
 
     def _pair(self, id_: str) -> Pair:
@@ -73,7 +79,7 @@ class Pairing:
                 "Put the corpus back there: judges must see the same ones."
             ) from None
         # A model stops at its `max_steps`, and has written nothing for the steps past it.
-        texts = {run: [*each[id_], *[""] * len(photos)][: len(photos)] for run, each in self.texts.items()}
+        texts = {side: [*each[id_], *[""] * len(photos)][: len(photos)] for side, each in self._texts.items()}
         return Pair(id_, texts, photos, procedure.materials, procedure.language)
 
 

@@ -72,7 +72,7 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
         if value is None or (key == "weights" and value in SOURCES):
             return value
         source = Location.parse(value)
-        if key == "model_args.lm" and not source.is_folder():  # a name on the hub
+        if key in ("model_args.lm", "run") and not source.is_folder():  # a name on the hub, or a run's id
             return value
         return str(upload_files(source, workspace, key) if isinstance(source, DiskLocation) else source)
 
@@ -86,11 +86,11 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
         snapshot = take_snapshot(folder, workspace, to_train=job.kind != "generate")
         corpus = str(upload_corpus(snapshot, workspace, progress))
     plugins = tuple(reachable("plugins", file) for file in job.options.plugins)
-    data = reachable("data", job.options.data)
+    data, run = reachable("data", job.options.data), reachable("run", job.options.run)
     return replace(
         job,
         options=replace(
-            job.options, workspace=str(workspace.root), corpus=corpus, data=data, plugins=plugins
+            job.options, workspace=str(workspace.root), corpus=corpus, data=data, run=run, plugins=plugins
         ),
         given={key: reachable(key, each) if key in _FILE_KEYS else each for key, each in job.given.items()},
         space={

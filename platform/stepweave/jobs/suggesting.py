@@ -7,8 +7,9 @@ from stepweave.corpus.problems import Problem, quote, refuse
 from stepweave.corpus.records import Procedure, Step, Tree
 from stepweave.errors import InputError
 from stepweave.features.photo_files import file_of
+from stepweave.inference.engine import Engine
 from stepweave.inference.inputs import StepInput
-from stepweave.jobs.loading import load
+from stepweave.jobs.loading import find_origin
 from stepweave.settings.defaults import has_tree
 from stepweave.storage import Location
 from stepweave.training.predicting import BATCH_SIZE
@@ -18,7 +19,7 @@ def suggest_trees(
     run: str, workspace: str | None, corpus: Location, procedures: Sequence[Procedure]
 ) -> list[tuple[Tree, float]]:
     """Each procedure's tree, and the mean probability of its links."""
-    model = load(run, workspace=workspace)
+    model = Engine(find_origin(run, workspace))
     if not (has_tree(model.settings) and model.settings.use_materials):
         raise InputError(
             f"Run {run} predicts no tree with materials. Give one trained with variant=half or full, or "

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from stepweave.errors import InputError
 from stepweave.storage.location import Location
+from stepweave.storage.versions import readable
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -63,9 +64,7 @@ class Revisions(Generic[T]):
     def _read(self, name: str) -> Revision[T]:
         file, number = self.folder / name, int(name.removesuffix(".json").rpartition("-")[2])
         try:
-            stored = file.read_json()
-            if stored["version"] > _FORMAT:
-                raise InputError(f"{file} was saved by a newer Stepweave. Upgrade to read it.")
+            stored = readable(file.read_json(), _FORMAT, file)
             content = self._adapter.validate_python(stored)
             return Revision(number, str(stored["by"]), str(stored["at"]), content)
         except (ValueError, KeyError, TypeError, RecursionError):

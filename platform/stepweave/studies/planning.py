@@ -41,9 +41,11 @@ class Planner:
         self._default_encoder = "pixels" if corpus.startswith(SYNTHETIC) else "resnet50"
         self._find_encoder = cache(find_encoder)
         self._fetch = cache(fetch_language_model)
+        self._absolute = cache(absolute)  # once, so that a later draw waits out an outage like all else
 
     def trial(self, given: Mapping[str, Any]) -> Trial:
-        settings = self._for_photos(with_absolute_tagger(resolve(given)))
+        settings = self._for_photos(resolve(given))
+        settings = replace(settings, tagger=self._absolute(settings.tagger))
         encoder = None
         if settings.encoder:
             encoder = self._find_encoder(settings.encoder, settings.weights, settings.precision)
@@ -83,9 +85,9 @@ def keep_plugins(files: Sequence[str], workspace: Workspace) -> tuple[str, ...]:
     return tuple(keys)
 
 
-def with_absolute_tagger(settings: Settings) -> Settings:
+def absolute(path: str | None) -> str | None:
     """A worker's current folder is not the user's."""
-    return replace(settings, tagger=settings.tagger and str(Location.parse(settings.tagger)))
+    return path and str(Location.parse(path))
 
 
 def tree_count(split: Split, kinds: Sequence[str]) -> int:

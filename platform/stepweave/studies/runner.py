@@ -40,23 +40,26 @@ class Runner:
 
     def run(self, agenda: Agenda, contest: Callable[[], Sequence[Slot]] | None = None) -> None:
         """With `contest`, which lists the slots known so far, ASHA prunes the weak ones."""
-        for trial in self.probes:
-            needs = () if trial.is_trained else trial.needs
-            prepare(trial.prepared, needs, self.cluster, self.progress, use_gpus=trial.settings.gpus != 0)
+        self._prepare(to_train=not all(trial.is_trained for trial in self.probes))
         self.progress.begin("Looking for finished trials")
         round_ = _Round(self, agenda, contest)
         if not round_.settle_known():
             return
+        to_train = round_.still_to_start() > 0  # a probe may be trained, and its other seeds not
+        self._prepare(to_train)
         nodes = self.cluster.connect()
         from stepweave.studies.tuning import run_on_tune
 
         probes = list(map(self.placed, self.probes))
         fitting = min(trials_at_once(trial.settings, nodes) for trial in probes)
         pruner = round_.start_pruning(max(trial.settings.epochs for trial in probes))
-        self.progress.begin(
-            "Predicting" if all(trial.is_trained for trial in probes) and not contest else "Training"
-        )
+        self.progress.begin("Training" if to_train else "Predicting")
         run_on_tune(round_, min(fitting, self.max_parallel or fitting), pruner, self.cluster.scratch / "tune")
+
+    def _prepare(self, to_train: bool) -> None:
+        for trial in self.probes:
+            needs = trial.needs if to_train else ()
+            prepare(trial.prepared, needs, self.cluster, self.progress, use_gpus=trial.settings.gpus != 0)
 
     def placed(self, trial: Trial) -> Trial:
         return replace(trial, settings=replace(trial.settings, **self.resources))
@@ -164,7 +167,7 @@ class _Round:
             done += status.epochs_done / (epochs + 1)  # the last share is for predicting
             is_kept_waiting |= not status.workers and time.monotonic() - self._starts[key].time > _START_UP
             states.append(f"{int(status.epochs_done)}/{epochs}")
-        total = max(1, self._ended + len(self._running) + self._still_to_start())
+        total = max(1, self._ended + len(self._running) + self.still_to_start())
         detail = f"{self._ended} of {total} trials done" + (f", epochs {' '.join(states[:4])}" * bool(states))
         waiting = "nodes" if self._lacks_nodes() else "free CPUs or GPUs" * is_kept_waiting
         self._runner.progress.update(done / total, detail + (waiting and f", waiting for {waiting}"))
@@ -185,7 +188,7 @@ class _Round:
             )
         return any(trials < len(room) for trials in room)
 
-    def _still_to_start(self) -> int:
+    def still_to_start(self) -> int:
         known, undrawn = self._agenda.expected()
         slots = self._waiting + known
         seen = self._running.keys() | {slot.trial.key for slot in self._settled}

@@ -8,6 +8,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.record import PAGE, Sample, StudyRecord, TrialRecord
 from stepweave.storage import Location
+from stepweave.storage.versions import readable
 from stepweave.studies.trial_runs import read_scores
 from stepweave.tracking.tracker import Run, Tracker
 
@@ -71,10 +72,7 @@ def _require_ended(run: Run) -> None:
 
 
 def _stored(tracker: Tracker, run: Run) -> dict[str, Any]:
-    stored: dict[str, Any] = tracker.read_json(run.id, _FILE)
-    if stored.pop("version") > _FORMAT:
-        raise InputError(f"Study {run.id} was made by a newer Stepweave. Upgrade to read it.")
-    return stored
+    return readable(tracker.read_json(run.id, _FILE), _FORMAT, f"Study {run.id}")
 
 
 def _read(tracker: Tracker, run: Run) -> StudyRecord:

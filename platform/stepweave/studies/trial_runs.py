@@ -14,6 +14,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.scores import Scores
 from stepweave.features.prepared import Prepared
 from stepweave.settings.schema import describe
+from stepweave.storage.versions import readable
 from stepweave.studies.identity import result_key
 from stepweave.studies.notes import notes_before
 from stepweave.studies.scoring import score_floors
@@ -117,11 +118,10 @@ def read_scores(tracker: Tracker, run_id: str, view: str) -> Scores:
 
 def read_trial(tracker: Tracker, run: Run, workspace: Workspace) -> Trial:
     """The trial as it was planned then. Planning it anew would give another one once the code has changed."""
-    stored = tracker.read_json(run.id, "trial.json")
-    if stored["version"] > _FORMAT:
-        raise InputError(f"Run {run.id} was made by a newer Stepweave. Upgrade to read it.")
+    stored = readable(tracker.read_json(run.id, "trial.json"), _FORMAT, f"Run {run.id}")
     trial = TypeAdapter(Trial).validate_python(stored["trial"])
-    trial = replace(trial, prepared=replace(trial.prepared, workspace=workspace))
+    snapshot = trial.prepared.snapshot.within(workspace)
+    trial = replace(trial, prepared=replace(trial.prepared, workspace=workspace, snapshot=snapshot))
     trial.use_plugins()
     return trial
 

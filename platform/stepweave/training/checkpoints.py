@@ -11,8 +11,8 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
-from stepweave.errors import InputError
 from stepweave.storage import Location
+from stepweave.storage.versions import readable
 from stepweave.training.trial import History
 
 Tensors = dict[str, torch.Tensor]
@@ -75,7 +75,4 @@ def read_tensors(file: Location) -> tuple[dict[str, Tensors], dict[str, Any]]:
         groups.setdefault(group, {})[name] = tensor
     # The library reads metadata only from a local path. It is in the JSON header, whose length comes first.
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    facts = json.loads(header["__metadata__"]["stepweave"])
-    if facts["version"] > _FORMAT:
-        raise InputError(f"{file} was written by a newer Stepweave. Upgrade to read it.")
-    return groups, facts
+    return groups, readable(json.loads(header["__metadata__"]["stepweave"]), _FORMAT, file)

@@ -44,7 +44,7 @@ class Loop:
     def run(self) -> History | None:
         """Leaves the best epoch's weights in the model. Returns None if the watcher stopped it."""
         state, folder = self.state, self.trial.folder / "epochs"
-        if saved := team.from_leader(checkpoints.newest_epoch(folder) if team.rank() == 0 else None):
+        if saved := team.on_leader(lambda: checkpoints.newest_epoch(folder)):
             checkpoints.restore(state, *saved)
         if not all(self.watcher.may_go_on(state.history[: done + 1]) for done in range(len(state.history))):
             return None

@@ -1,9 +1,12 @@
 """What the workers of one trial do together. Without a process group, each acts for a team of one."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import torch
 import torch.distributed as dist
+
+from stepweave.errors import InputError, JobError
 
 T = TypeVar("T")
 
@@ -38,3 +41,16 @@ def from_leader(value: T) -> T:
     if size() > 1:
         dist.broadcast_object_list(box)
     return box[0]
+
+
+def on_leader(work: Callable[[], T]) -> T:
+    """Rank 0 alone does it, and all get its result or its error. Else the others would wait in vain."""
+    outcome: list[T] | Exception = []
+    if rank() == 0:
+        try:
+            outcome = [work()]
+        except (InputError, JobError) as error:
+            outcome = error
+    if isinstance(outcome := from_leader(outcome), Exception):
+        raise outcome
+    return outcome[0]

@@ -11,8 +11,10 @@ from stepweave.features.snapshot import RULES, UNSTATED
 from stepweave.plugins import use_plugins
 from stepweave.settings.schema import Settings
 from stepweave.storage import Location
+from stepweave.storage.versions import readable
 from stepweave_models import config
 
+RESULT_FORMAT = 1
 History = list[dict[str, float]]  # a row per epoch: epoch, hidden, seconds, train/…, val/…, speed/…
 
 
@@ -62,7 +64,7 @@ class Trial:
         return self.is_trained and all(self.predictions(view).exists() for view in views)
 
     def result(self) -> dict[str, Any]:
-        return dict(self.result_file.read_json())
+        return readable(self.result_file.read_json(), RESULT_FORMAT, self.result_file)
 
     def predictions(self, view: View) -> Location:
         return self.folder / "predictions" / self.decoding_key / f"{view.name}.jsonl"

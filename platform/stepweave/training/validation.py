@@ -39,13 +39,10 @@ def _loss(writer: Writer, collator: Collator, share: Share, name: str) -> float:
 def _selected_score(trial: Trial, writer: Writer, share: Share) -> float:
     metric = trial.settings.select
     predictions = predict(writer, share, trial.settings)
-    scores = None
-    if team.rank() == 0:
-        scores = score_predictions(
-            predictions, trial.truths("val"), trial.score_options("val", (metric,)), trial.prepared.pantry()
-        )
-    scores = team.from_leader(scores)
-    assert scores is not None
+    options = trial.score_options("val", (metric,))
+    scores = team.on_leader(
+        lambda: score_predictions(predictions, trial.truths("val"), options, trial.prepared.pantry())
+    )
     if metric not in scores.values:
         raise JobError(
             f"select is {metric}, which cannot be computed: {scores.absent.get(metric, 'it does not apply')}"

@@ -10,10 +10,8 @@ from stepweave.training import team
 from stepweave.training.feed import Share
 from stepweave.training.loop import Loop, Watcher
 from stepweave.training.predicting import predict
-from stepweave.training.trial import History, Trial, View
+from stepweave.training.trial import RESULT_FORMAT, History, Trial, View
 from stepweave.training.writer import Writer
-
-_FORMAT = 1
 
 
 def work(
@@ -48,7 +46,7 @@ def _store(trial: Trial, writer: Writer, history: History) -> None:
         writer.save(trial.model_file)
         trial.result_file.write_json(
             {
-                "version": _FORMAT,
+                "version": RESULT_FORMAT,
                 "settings": asdict(trial.settings),
                 "procedures": trial.prepared.snapshot.splits["train"].size,
                 "parameters": writer.model.parameter_count(),

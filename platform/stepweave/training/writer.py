@@ -62,7 +62,10 @@ class Writer:
             raise InputError(f"{file} is damaged, or no model of Stepweave's. Restore it.") from None
         fitted = groups.get("fitted", {})
         model = build_model(ModelConfig(**facts["config"]), fitted | _pretrained(language_model))
-        model.load_state_dict(groups["model"])
+        try:
+            model.load_state_dict(groups["model"])
+        except RuntimeError:
+            raise InputError(f"{file}: its weights do not fit the model that it names. Restore it.") from None
         return Writer(model, fitted, Vocabulary(**facts["vocabulary"]), facts["max_words"])
 
     def save(self, file: Location) -> None:

@@ -11,6 +11,7 @@ from typing import Literal
 from stepweave.errors import InputError
 from stepweave.storage import Location
 from stepweave.storage.revisions import Outdated, Revision, Revisions
+from stepweave.storage.versions import readable
 from stepweave.web.server import Refused
 
 Side = Literal["a", "tie", "b"]
@@ -22,7 +23,7 @@ _BLOCK = 10  # judges go through the same blocks of pairs, so those who stop ear
 @dataclass(frozen=True)
 class Pair:
     id: str
-    texts: Mapping[str, Sequence[str]]  # by run id
+    texts: Mapping[str, Sequence[str]]  # by run: the digest of all its texts
     photos: Sequence[Callable[[], bytes] | None]
     materials: Sequence[str] = ()
     language: str | None = None
@@ -31,8 +32,8 @@ class Pair:
 @dataclass(frozen=True)
 class Judgment:
     id: str
-    shown_as_a: str  # a run id
-    choices: dict[str, str]  # by criterion: a run id, or "tie"
+    shown_as_a: str  # a run
+    choices: dict[str, str]  # by criterion: a run, or "tie"
 
 
 class Round:
@@ -44,9 +45,7 @@ class Round:
         with suppress(FileExistsError):
             file.create(json.dumps(new).encode())
         try:
-            stored = file.read_json()
-            if stored["version"] > _FORMAT:
-                raise InputError(f"{file} was made by a newer Stepweave. Upgrade to read it.")
+            stored = readable(file.read_json(), _FORMAT, file)
             (first, second), self._secret = stored["runs"], bytes.fromhex(stored["secret"])
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{file} is damaged. Restore it, as it tells who has judged what.") from None
