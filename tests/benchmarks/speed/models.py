@@ -138,7 +138,7 @@ def kitchen_rows(count):
 
 def beam_search(device):
     """The model first learns for a moment: an untrained one would never end a step."""
-    rows, model, search = list(kitchen_rows(1056)), paper_model("xe", "original", device), Search(3, 30)
+    rows, model, search = list(kitchen_rows(864)), paper_model("xe", "original", device), Search(3, 30)
     train, test = rows[:800], rows[800:]
     step = our_step(model, None, device)
     for start in range(0, len(train), 8):
