@@ -88,7 +88,8 @@ def benchmark(folder, procedures):
 
     print("  train, up to its first checkpoint:", measure(project, "train", checkpoints))
     epoch = read_tensors(DiskLocation(checkpoints()[0]))[1]["history"][0]
-    print(f"  that epoch alone, with validation: {epoch['seconds']:.1f} s", flush=True)
+    print(f"  that epoch alone, with validation: {epoch['seconds']:.1f} s")
+    print(f"  share of it spent waiting for data: {epoch['speed/data_wait_share']:.0%}", flush=True)
     shutil.rmtree(project.folder)
 
 

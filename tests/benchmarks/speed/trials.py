@@ -22,6 +22,8 @@ from tests.commands import Project
 from tests.training.bench import Watcher
 
 EPOCHS, TRIALS = 4, 10
+# Ray's torch backend listens on every interface, so the baseline gets a network that has no other.
+LOOPBACK_ALONE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 @contextmanager
@@ -105,9 +107,11 @@ def fixed_cost(device):
         (job := project.folder / "study.yaml").write_text("job: study")
         result, ours = gaps_between_files(project, "trials/*/trained.json", job, *keys, "max_parallel=1")
         assert [trial["status"] for trial in result["trials"]] == ["finished"] * TRIALS
-        script = [sys.executable, "-m", "tests.benchmarks.speed.empty_trials", project.folder, str(TRIALS)]
-        subprocess.run(script, check=True, capture_output=True)
-        ends = sorted(file.stat().st_mtime for file in project.folder.glob("ended-*"))
+        folder = project.folder / "empty"
+        script = [sys.executable, "-m", "tests.benchmarks.speed.empty_trials", folder, str(TRIALS)]
+        done = subprocess.run([*LOOPBACK_ALONE, *script], capture_output=True, text=True)
+        assert not done.returncode, done.stderr
+        ends = sorted(file.stat().st_mtime for file in folder.glob("ended-*"))
     assert len(ends) == TRIALS
     yield Row(
         f"A trial's fixed cost, in a study of {TRIALS}", np.diff(ends).tolist(), ours, "1×", "all finish"
