@@ -14,7 +14,9 @@ _DECODING_CODE = (
     *(f"stepweave_models/{name}.py" for name in ("decoding", "guidance", "search")),
     "stepweave/training/predicting.py",
 )
-_PLUMBING = tuple(f"stepweave/training/{name}.py" for name in ("channel", "process_group", "ray_train"))
+_PLUMBING = tuple(
+    f"stepweave/training/{name}.py" for name in ("channel", "process_group", "ray_train", "streaming")
+)
 _SCORING_CODE = ("stepweave/evaluation", "stepweave/corpus/tokenizers.py", "stepweave/corpus/languages.py")
 
 

@@ -4,13 +4,11 @@ import os
 import socket
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
 import ray
-import ray.data
 import ray.train
 from ray.train.v2._internal.callbacks import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
@@ -21,12 +19,12 @@ from stepweave.cluster.embedded import EMBEDDED
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError, JobError
 from stepweave.training.channel import Channel
-from stepweave.training.feed import Piece, Share, deal
+from stepweave.training.feed import Share, deal
 from stepweave.training.process_group import ProcessGroupConfig
+from stepweave.training.streaming import stream
 from stepweave.training.trial import History, Trial, View
 
 _RETRIES = 2  # after a lost worker or node, from the last epoch's checkpoint
-_READ_AHEAD = 2**27  # bytes
 
 
 @dataclass(frozen=True)
@@ -104,32 +102,11 @@ def _on_each_worker(config: dict[str, Assignment]) -> None:
         torch.cuda.set_device(device := get_device())
     place = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}/{device.type}"
     reporter = _Reporter(assignment, team.rank(), team.gather(place))
-    shares = {
-        split: Share(deal(trial.prepared, split, team.rank(), team.size()), _stream) for split in SPLITS
-    }
+    shares = {split: Share(deal(trial.prepared, split, team.rank(), team.size()), stream) for split in SPLITS}
     try:
         work(trial, assignment.views, shares, device, reporter)
     except (InputError, JobError) as error:  # all workers meet these together, and a retry would too
         assignment.channel.fail(str(error))
-
-
-def _stream(pieces: Sequence[Piece]) -> Iterable[pa.Table]:
-    """Reads a little ahead of training. Its tasks reserve no CPU: the workers may hold them all."""
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = False
-    context.scheduling_strategy = "DEFAULT"  # on this node if it can, and not spread over the others
-    context.execution_options.preserve_order = True
-    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-        object_store_memory=_READ_AHEAD
-    )
-    places = ray.data.from_items([{"at": at} for at in range(len(pieces))], override_num_blocks=len(pieces))
-    tables = places.map_batches(
-        lambda batch: pieces[batch["at"][0]].read(),
-        batch_size=None,
-        num_cpus=0,
-        compute=ray.data.TaskPoolStrategy(size=1),
-    )
-    return tables.iter_batches(batch_size=None, batch_format="pyarrow")
 
 
 class _Reporter:

@@ -66,9 +66,9 @@ class Clock(Watcher):
 
 
 def epoch(device):
-    """6,000 procedures are more than a worker holds, so Ray Data streams them."""
+    """10,000 procedures are more than a worker holds and reads ahead, so Ray Data must wait for it."""
     settings = {"size": "small", "batch_size": 64, "epochs": EPOCHS}
-    with project_of(6000) as project:
+    with project_of(10_000) as project:
         result, ours = epochs_on_ray(project, device, **settings)
         trial = project.planner().trial({key: read_value(key, raw) for key, raw in settings.items()})
         pieces = {split: deal(trial.prepared, split, 0, 1) for split in ("train", "val")}
