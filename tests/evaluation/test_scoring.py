@@ -47,7 +47,7 @@ def test_the_true_texts_and_trees_get_full_marks_in_table_order():
     assert tuple(scores.values) == tuple(scores.signatures) == WITHOUT_METEOR
     for name, value in scores.values.items():
         if name not in ("cider", "length", "distinct1", "distinct2"):
-            assert value == pytest.approx(100), name
+            assert value == pytest.approx(0 if name == "materials_unlisted" else 100), name
     assert (scores.units, scores.counts) == (("soup", "tea"), {"procedures": 2, "trees": 2})
 
 

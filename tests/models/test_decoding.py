@@ -188,8 +188,8 @@ def test_a_length_penalty_lengthens_texts_and_blocking_ends_their_repeats():
 @torch.no_grad()
 def test_looking_seldom_as_on_a_gpu_finds_the_same(cell, cascades, alpha):
     lengths = set()
-    for wish_to_end in range(-2, 5):
-        decoder, cue = small_decoder(cell, cascades, wish_to_end=wish_to_end)
+    for seed, wish_to_end in itertools.product(range(4), range(-2, 5, 2)):
+        decoder, cue = small_decoder(cell, cascades, seed, wish_to_end)
         state, search = decoder.begin(cue, Ragged(MASK, CPU), {}), Search(3, 9, alpha)
         often, seldom = (
             decoding.beam_search(decoder.advance, state, search, decoder.carried, n) for n in (1, 4)

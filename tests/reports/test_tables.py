@@ -80,7 +80,7 @@ def test_an_ablation_tests_text_against_original_and_trees_against_tree_only(abl
     assert "“original” of the same generator" in text_table.caption
     assert set(references(trees).values()) == {"Merging tree only"}
     assert "Merging tree only" not in [row.label for row in text_table.rows]
-    assert "16 true test trees" in tree_table.caption
+    assert "16 test trees (planted by the generator)" in tree_table.caption
     assert cell(tree_table, "chain", "Skipping links").text == "0.0"
 
 

@@ -13,6 +13,8 @@ from stepweave.storage import Location
 
 Scan = Iterator[tuple[Procedure | None, list[Problem]]]
 
+_IMPORT = "`stepweave import SOURCE DEST` makes one from tables, guides and other files"
+
 
 def read_procedures(
     corpus: Location, *, original: bool = False, needs_text: bool = True
@@ -83,10 +85,11 @@ def _procedures_file(corpus: Location) -> Location:
         raise InputError(f"{corpus}: no such folder. {expected}; give that folder's path.")
     if not corpus.is_folder():
         rename = "" if corpus.name == PROCEDURES_FILE else "give the file that name, and "
-        raise InputError(f"{corpus} is a file. {expected}: {rename}give the path of its folder.")
+        way = f"{rename}give the path of its folder" if corpus.name.endswith(".jsonl") else _IMPORT
+        raise InputError(f"{corpus} is a file. {expected}: {way}.")
     if file.is_folder() or not file.exists():
         raise InputError(
-            f"{corpus} has no file {PROCEDURES_FILE}. {_what_is_there(corpus) or f'{expected}.'}"
+            f"{corpus} has no file {PROCEDURES_FILE}. {_what_is_there(corpus) or f'{expected}: {_IMPORT}.'}"
         )
     return file
 

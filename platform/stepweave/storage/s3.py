@@ -33,7 +33,7 @@ _BODY_ATTEMPTS = 3
 _PATIENT = Config(
     retries={"mode": "standard", "total_max_attempts": 16}, connect_timeout=10, max_pool_connections=_THREADS
 )
-_HASTY = Config(retries={"mode": "standard", "total_max_attempts": 2}, connect_timeout=4, read_timeout=4)
+_HASTY = Config(retries={"mode": "standard", "total_max_attempts": 2}, connect_timeout=3, read_timeout=3)
 
 
 @dataclass(frozen=True)

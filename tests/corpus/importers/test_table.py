@@ -55,6 +55,25 @@ def test_a_table_as_people_save_it_gives_the_same_corpus(tmp_path, name):
     ]
 
 
+def test_procedures_are_not_run_together(tmp_path):
+    titled = imported(tmp_path, {"a.csv": "title,text\nTea,\n,Boil.\n,Pour.\nPie,\n,Bake.\n"})
+    assert (titled.texts, titled.result["skipped"]) == ([["Boil.", "Pour."], ["Bake."]], [])
+
+    book = Workbook()
+    for sheet, rows in ((book.active, [[1, "Boil."], [2, "Stir."]]), (book.create_sheet(), [[2, "Bake."]])):
+        for row in (["id", "text"], *rows):
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    sheets = imported(tmp_path, {"a.xlsx": file.getvalue()})
+    assert sheets.texts == [["Boil."]]
+    assert "its id comes again at a.xlsx[Sheet1]:2" in sheets.result["skipped"][0]["examples"][0]
+
+
+def test_a_whole_recipe_in_one_cell_gets_a_warning(tmp_path):
+    corpus = imported(tmp_path, {"a.csv": 'id,text\n1,"1. Boil.\n2. Pour."\n'})
+    assert "numbered list. Give each step apart. The first is at a.csv:2" in str(corpus.result["warnings"])
+
+
 def test_shift_jis_is_recognised_and_other_encodings_are_asked_for(tmp_path):
     corpus = imported(tmp_path, {"a.csv": "id,text\n1,砂糖を混ぜる。\n".encode("cp932")})
     assert corpus.texts == [["砂糖を混ぜる。"]]
@@ -74,6 +93,7 @@ def test_shift_jis_is_recognised_and_other_encodings_are_asked_for(tmp_path):
         ('id,text\n1,"Chop.\n1,Fry.\n', "line 2 has a quote that is not closed"),
         ("id,text\n7.21576E+16,Chop.\n", "has rounded the id"),
         ("id,step,text\n1,1,Chop.\n1,1,Fry.\n", 'step is "1" at a.csv:3'),
+        ("id,step,description\n1,Chop it.,A dish\n", 'texts "text"'),
         ("id,text,split\n1,Chop.,train\n1,Fry.,test\n", 'split is "train" in one and "test" in another'),
         ("id,text\n1,Sauté.\n".encode() + "1,Purée.\n".encode("cp1252"), "not plainly"),
     ],
@@ -89,6 +109,9 @@ def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, content, cause):
         ("salt, pepper (black, ground)", ["salt", "pepper (black, ground)"]),
         ("1 onion, chopped, 2 eggs", ["1 onion, chopped", "2 eggs"]),
         ("onion, chopped; eggs", ["onion, chopped", "eggs"]),
+        ("2 eggs, flour, linseed, chopped dill", ["2 eggs", "flour", "linseed", "chopped dill"]),
+        ("salt, to taste, 1 onion, finely cut", ["salt, to taste", "1 onion, finely cut"]),
+        ("1,5 l milk,100g butter", ["1,5 l milk", "100g butter"]),
         ("砂糖、塩", ["砂糖", "塩"]),
     ],
 )

@@ -1,6 +1,7 @@
 """From a reader's drafts to the procedures that the corpus takes, each with its photos."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from stepweave.corpus.records import Procedure, Step
 from stepweave.corpus.schema import parse_record
 
 _PROCEDURES_AT_ONCE = 64
+_NUMBERED_LIST = re.compile(r"1[.)．].+\b2[.)．]")
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ class Admission:
             self.report.skip("procedure", "an earlier one has its id", draft.place, quote(procedure.id))
             return None
         self._ids.add(procedure.id)
+        if len(procedure.steps) == 1 and _NUMBERED_LIST.match(procedure.steps[0].text):
+            self.report.note("a procedure's only step is a numbered list. Give each step apart.", draft.place)
         procedure = self.trees.join(procedure) if self.trees else procedure
         if len(procedure.steps) < self.min_steps:
             self.report.skip("procedure", f"it has fewer than {self.min_steps} steps", draft.place)

@@ -40,7 +40,7 @@ def older_encoding(file: Path) -> str:
         return encoding
     raise Unreadable(
         "the text is not UTF-8, and not plainly Shift-JIS or Windows-1252 either. "
-        "Save it as UTF-8, or name its encoding, as in --encoding gb18030."
+        "Save it as UTF-8, or name its encoding, as in --encoding cp932 for Japanese or gb18030 for Chinese."
     )
 
 

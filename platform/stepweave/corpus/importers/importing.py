@@ -67,7 +67,8 @@ def import_corpus(
 
     with building_site(target, resumable=download) as site:
         with ExitStack() as stack:
-            report = Report(stack.enter_context((site.corpus / SKIPPED_FILE).open("w", encoding="utf-8")))
+            log = (site.corpus / SKIPPED_FILE).open("w", encoding="utf-8", errors="backslashreplace")
+            report = Report(stack.enter_context(log))
             progress.begin(f"Reading {source}")
             with _blamed_on(origin):
                 files = _opened(origin, target, encoding, report, site)
@@ -84,7 +85,7 @@ def import_corpus(
             deck = _spool(admission.admitted(formats.drafts(files, format)), site, report, progress)
         if not deck.cards:
             raise InputError(
-                "\n".join([f"{source} gives no procedure as {format}.", *describe(report.skipped())])
+                "\n".join([f"{source} was read as {format}, and gave no procedure.", *describe(report.skipped())])
             )
         deck.deal(shares, report)
         _write(deck, site)
@@ -96,7 +97,7 @@ def import_corpus(
             raise InputError(f"{source}: procedure {name!r}: {faults[0]['message']} Nothing was imported.")
         refuse_if_taken(target, overwrite)
         publish(site.corpus, target)
-    result["warnings"] += [{"line": None, "message": note} for note in report.notes]
+    result["warnings"] += [{"line": None, "message": note} for note in report.notes()]
     return result | {"corpus": str(target), "format": format, "skipped": report.skipped()}
 
 

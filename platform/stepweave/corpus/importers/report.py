@@ -25,7 +25,7 @@ class Report:
     def __init__(self, log: TextIO) -> None:
         self._log = log
         self._kinds: dict[tuple[Thing, str], _Kind] = {}
-        self.notes: dict[str, None] = {}  # an ordered set
+        self._notes: dict[str, str | None] = {}  # with the first place of each
 
     def skip(self, what: Thing, reason: str, place: str, detail: object = None) -> None:
         """`reason` is the same for all skips of a kind. What differs between them goes in `detail`."""
@@ -34,12 +34,14 @@ class Report:
         kind.count += 1
         if len(kind.examples) < _EXAMPLES:
             kind.examples.append(where)
-        print(
-            json.dumps({"version": _VERSION, "what": what, "reason": reason, "where": where}), file=self._log
-        )
+        entry = {"version": _VERSION, "what": what, "reason": reason, "where": where}
+        print(json.dumps(entry, ensure_ascii=False), file=self._log)
 
-    def note(self, message: str) -> None:
-        self.notes[message] = None
+    def note(self, message: str, place: str | None = None) -> None:
+        self._notes.setdefault(message, place)
+
+    def notes(self) -> list[str]:
+        return [f"{note} The first is at {place}." if place else note for note, place in self._notes.items()]
 
     def skipped(self) -> list[dict[str, Any]]:
         return [asdict(kind) for kind in self._kinds.values()]

@@ -15,7 +15,7 @@ _TREE_MAKERS = {
     "person": "drawn by people",
     "rules": "derived from the text by rules",
     "model": "predicted by a model",
-    "synthetic": "planted in synthetic data",
+    "synthetic": "planted by the generator",
     "unstated": "given by the corpus",
 }
 _TITLES = {
@@ -49,7 +49,7 @@ def score_tables(study: Study, tables: Sequence[Results]) -> Iterator[Block]:
             continue
         if results.name == "trees":
             sizes = listing(count(run.counts["trees"], "test tree") for run in runs)
-            subject = f"Percent of links that are right in {sizes}, {listing(_tree_makers(runs))}"
+            subject = f"Percent of links that are right in {sizes} ({listing(_tree_makers(runs))})"
         else:
             units = listing(count(len(run.units), "test text") for run in runs)
             subject = f"{title} of {units}"

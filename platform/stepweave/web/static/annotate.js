@@ -66,7 +66,8 @@ async function settle(conflict) {
   const dialog = showDialog(
     element("h2", {}, "Not saved"),
     element("p", {}, `${conflict} If you save yours, theirs stays in the history.`),
-    element("div", { className: "actions" }, option("Drop mine, show theirs", showTheirs), option("Save mine", () => save(revision))),
+    // The first button has the focus, so a second Enter must lose nothing.
+    element("div", { className: "actions" }, option("Not yet", () => {}), option("Drop mine, show theirs", showTheirs), option("Save mine", () => save(revision))),
   );
 }
 

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from stepweave.corpus.importers.draft import Draft, Unreadable
 from stepweave.corpus.importers.folder import PHOTO_SUFFIXES
+from stepweave.corpus.importers.formats.headings import role_of
 from stepweave.corpus.importers.source import Source
 from stepweave.corpus.importers.texts import tidy
 
@@ -16,7 +18,9 @@ IS_DATA_SET = False
 _ALL_STEPS = ("steps", "instructions", "directions")
 _MATERIALS = ("materials", "ingredients")
 _NUMBERED = re.compile(r"(?:step|手順|步骤)?[ _-]*\d+", re.IGNORECASE)
-_BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
+_PHOTO_FOLDERS = ("photos", "images", "img", "pictures")
+_COUNT = re.compile(r"\d{1,3}(?:[.)]\s|[．、](?!\d))")
+_BULLET = re.compile(rf"^(?:[-*•]\s|・|{_COUNT.pattern})\s*")
 
 _Number = tuple[int, ...]
 
@@ -43,9 +47,9 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
     name = source.name(folder) if folder != source.folder.root else folder.name
     record = {
         "id": name,
-        "title": tidy(source.text(others["title"])) if "title" in others else None,
+        "title": tidy(_text(source, others["title"])) if "title" in others else None,
         "split": source.split_of(folder.parent) if folder != source.folder.root else None,
-        "materials": [line for stem in _MATERIALS if stem in others for line in _lines(source, others[stem])],
+        "materials": [name for stem in _MATERIALS if stem in others for name in _names(source, others[stem])],
         "steps": list(_steps(source, texts, _photos(source, folder))),
     }
     yield Draft(record, file, name)
@@ -53,11 +57,11 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
 
 def _steps(source: Source, files: list[Path], photos: list[Path]) -> Iterator[dict[str, str | None]]:
     if _number(files[0]):
-        texts = {_number(file): tidy(source.text(file)) for file in files}
+        texts = {_number(file): tidy(_text(source, file)) for file in files}
         if len(texts) < len(files):
             raise Unreadable("two text files in its folder have the same number. Renumber them.")
     else:
-        lines = _lines(source, files[0])
+        lines = _listed_steps(source, files[0])
         # Lines count from 1. With a photo for each line, the photos may have any numbers, as a camera's do.
         numbers = sorted(set(map(_number, photos)))
         is_paired = len(numbers) == len(lines) and all(len(number) == 1 for number in numbers)
@@ -69,13 +73,35 @@ def _steps(source: Source, files: list[Path], photos: list[Path]) -> Iterator[di
         if step is None:
             source.report.skip("photo", "no text has its number", source.name(photo))
         else:
-            chosen.setdefault(step, photo.name)
+            chosen.setdefault(step, photo.relative_to(files[0].parent).as_posix())
     for number in sorted(texts):
         yield {"text": texts[number], "image": chosen.get(number)}
 
 
+def _listed_steps(source: Source, file: Path) -> list[str]:
+    """A step a line or, where lines are numbered, from one number to the next."""
+    lines = _lines(source, file)
+    starts = [at for at, line in enumerate(lines) if _COUNT.match(line)] or list(range(len(lines)))
+    if starts and starts[0]:
+        source.report.skip("section", "it stands above the first numbered step", source.name(file))
+    return [_BULLET.sub("", tidy("\n".join(lines[start:end]))) for start, end in pairwise([*starts, None])]
+
+
+def _names(source: Source, file: Path) -> list[str]:
+    lines = _lines(source, file)
+    has_label = bool(lines) and lines[0].endswith((":", "：")) and role_of(lines[0]) == "materials"
+    return [_BULLET.sub("", line) for line in lines[has_label:]]
+
+
 def _lines(source: Source, file: Path) -> list[str]:
-    return [_BULLET.sub("", line) for line in map(tidy, source.text(file).splitlines()) if line]
+    return list(filter(None, map(tidy, _text(source, file).splitlines())))
+
+
+def _text(source: Source, file: Path) -> str:
+    try:
+        return source.text(file)
+    except Unreadable as fault:  # It is reported under the folder's first file.
+        raise Unreadable(f"in {file.name}, {fault}") from None
 
 
 def _number(file: Path) -> _Number:
@@ -93,7 +119,9 @@ def _step_files(source: Source, folder: Path) -> list[Path]:
 
 @lru_cache(1)
 def _photos(source: Source, folder: Path) -> list[Path]:
-    photos = (file for file in _files(source, folder) if file.suffix.lower() in PHOTO_SUFFIXES)
+    below = [each for each in source.folder.contents(folder)[1] if each.name.lower() in _PHOTO_FOLDERS]
+    files = [*_files(source, folder), *(file for each in below for file in source.folder.contents(each)[0])]
+    photos = (file for file in files if file.suffix.lower() in PHOTO_SUFFIXES)
     return sorted(filter(_number, photos), key=lambda photo: (_number(photo), len(photo.stem), photo.name))
 
 

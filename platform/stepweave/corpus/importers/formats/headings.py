@@ -8,18 +8,24 @@ Role = Literal["materials", "aside", "method", "step"]
 
 _NUMBERING = re.compile(r"^[\W\d_]+|[\W_]+$")
 _ONE_STEP = re.compile(r"\W*(?:step|ステップ|手順|工程|步骤)\s*\d|\W*第\s*[\d一二三四五六七八九十]+\s*步")
+_ACTION = re.compile(
+    r"[\W\d_]*(?:add|assemble|attach|blend|chop|clean|combine|connect|cook|cut|fit|glue|insert|install|measure"
+    r"|mix|mount|paint|place|prep|prepare|print|remove|sand|sift|solder|stir|test|wash|weigh|whisk) ",
+    re.IGNORECASE,
+)
 _THINGS = r"(?:materials?|ingredients?|parts?|tools?|supplies|equipment|components)"
 _ROLES: dict[Role, re.Pattern[str]] = {
     # "Case parts" lists parts, and "Solder the parts" and "Printing parts" do not.
     "materials": re.compile(
         rf"(?!\w+ing parts|.*\b(?:the|your|all)\b)(?:\S+ ){{0,3}}{_THINGS}(?: (?:list|needed|required|used))?"
-        r"|ingredients for .*|bom|requirements|(?:what|things) you(?:.ll| will)? need|you(?:.ll| will) need"
+        r"|ingredients for .*|bom|requirements|shopping list|(?:what|things) you(?:.ll| will)? need|you(?:.ll| will) need"
         r"|.*(?:材料|部品|同梱品|内容物|工具|道具|原料|食材|配料|调料|用料|(?:用意する|必要な)(?:もの|物))"
         r"(?:一覧|リスト|表|の?確認|清单)?"
     ),
     "aside": re.compile(
         r"(?:table of )?contents|introduction|overview|about|licen[cs]e|credits|references?|links|see also"
         r"|footnotes|notes|faq|troubleshooting|changelog|contributing|acknowledge?ments|nutrition.*"
+        r"|tips|variations|storage|コツ(?:・ポイント)?|小贴士"
         r"|(?:warnings and )?disclaimers?|目次|はじめに|概要|参考.{0,4}|ライセンス|目录|简介|计算|附加内容"
     ),
     "method": re.compile(
@@ -27,6 +33,11 @@ _ROLES: dict[Role, re.Pattern[str]] = {
         r"|作り方|手順|操作|做法|(?:制作|操作)?步骤"
     ),
 }
+
+
+def is_command(heading: str) -> bool:
+    """As "Mix dry ingredients" is."""
+    return _ACTION.match(heading[:200]) is not None
 
 
 def role_of(heading: str) -> Role | None:

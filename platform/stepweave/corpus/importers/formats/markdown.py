@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from urllib.parse import unquote
 
 from stepweave.corpus.importers.draft import Draft
-from stepweave.corpus.importers.formats.headings import Role, role_of
+from stepweave.corpus.importers.formats.headings import Role, is_command, role_of
 from stepweave.corpus.importers.formats.outline import Block, Section, outline
 from stepweave.corpus.importers.source import Source
 from stepweave.corpus.importers.texts import paragraph, tidy
@@ -18,10 +19,11 @@ from stepweave.corpus.tokenizers import visible
 SUFFIXES: tuple[str, ...] = (".md", ".markdown")
 IS_DATA_SET = False
 
-_PHOTO_OR_NUMBER = re.compile(r"!\[|<img|^\d+[.)] ", re.MULTILINE)
+_PHOTO_OR_NUMBER = re.compile(r"!\[|<img|^\d+(?:[.)] |[．、])|^①", re.MULTILINE)
 _NAME_COLUMN = re.compile(r"name|part|item|ingredient|material|tool|component|名|部品|材料", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[\w)]{5})\. (?=[A-Z])|。")
 _LONGEST_NAME = 60  # characters
+_LABEL = 7  # the level below every heading's
 
 
 @dataclass
@@ -44,7 +46,9 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
     front, sections = outline(visible(source.text(file)))
     first = sections[1] if len(sections) > 1 else None
     title = first if first and first.level == 1 and role_of(first.heading) not in ("step", "method") else None
-    parts = list(_with_roles(sections, title))
+    parts = list(_with_roles([part for section in sections for part in _cut_at_labels(section)], title))
+    if title and sum(each.level == 1 for each in sections) > 1 < [role for _, role in parts].count("method"):
+        source.report.note("a file with several titles was read as one procedure.", source.name(file))
     # Paragraphs are taken for steps only in a guide that shows them in no better way.
     found = _steps_by_section(parts, title, by_paragraph=False) or _steps_by_section(parts, title, True)
     if not found:
@@ -74,16 +78,42 @@ def _path(link: str | None) -> str | None:
     return link if link is None or "//" in link else unquote(re.split("[?#]", link)[0])
 
 
+def _cut_at_labels(section: Section) -> Iterator[Section]:
+    """A line such as "Ingredients:" heads the list below it, and "Method:" all that follows."""
+    if role_of(section.heading) == "step":
+        yield section
+        return
+    part, listing = Section(section.level, section.heading), None
+    for block, following in zip_longest(section.blocks, section.blocks[1:]):
+        is_above_list = block.kind == "text" and not block.in_item and following and following.in_item
+        role = role_of(block.text) if is_above_list and not is_command(block.text) else None
+        if role in ("materials", "method"):
+            yield part
+            part, listing = Section(_LABEL, block.text), following.kind if role == "materials" else None
+            continue
+        if listing and not (block.in_item and block.kind in (listing, "text", "photo")):
+            yield part
+            part, listing = Section(_LABEL, ""), None
+        part.blocks.append(block)
+    yield part
+
+
+def _only_names_materials(section: Section) -> bool:
+    """Materials come as a list or a table. "Solder components" above sentences or photos heads steps."""
+    kinds = [block.kind for block in section.blocks]
+    if "bullet" in kinds or "row" in kinds:
+        return False
+    return kinds.count("photo") > 1 or is_command(section.heading) or not role_of(section.heading)
+
+
 def _with_roles(sections: list[Section], title: Section | None) -> Iterator[tuple[Section, Role | None]]:
     """A heading that says nothing has the role of the one above it."""
     above: list[tuple[int, Role | None]] = []
     for section in sections:
         above = [(level, role) for level, role in above if 0 < level < section.level]
-        role = None if section is title else role_of(section.heading) or (above[-1][1] if above else None)
-        kinds = [block.kind for block in section.blocks]
-        # Materials come as a list or a table. "Solder components", with several photos, heads steps.
-        is_unlisted = role == "materials" and "bullet" not in kinds and "row" not in kinds
-        if is_unlisted and (kinds.count("photo") > 1 or not role_of(section.heading)):
+        is_title = title is not None and (section.level, section.heading) == (1, title.heading)
+        role = None if is_title else role_of(section.heading) or (above[-1][1] if above else None)
+        if role == "materials" and _only_names_materials(section):
             role = None
         above.append((section.level, None if role == "step" else role))
         yield section, role
@@ -101,7 +131,10 @@ def _steps_by_section(
     }
     marked = [index for index, steps in found.items() if any(step.is_marked for step in steps)]
     # One photo with its text, under the title or above the materials, shows the result and is no step.
-    opening = next((index for index, part in enumerate(parts) if part[1] == "materials"), 1 if title else 0)
+    opening = next((index for index, part in enumerate(parts) if part[1] == "materials"), 0)
+    if sum(len(found[index]) * (1 if index > opening else -1) for index in marked) <= 0:  # a late list
+        opening = 0
+    opening = max(opening, title is not None)
     while len(marked) > 1 and marked[0] <= opening and len(first := found[marked[0]]) == 1:
         if first[0].is_numbered:
             break
@@ -111,7 +144,8 @@ def _steps_by_section(
 
 def _photo_position(blocks: list[Block]) -> int:
     """1 where photos stand above their text, -1 where below, and 0 where the section does not show it."""
-    return (blocks[0].kind == "photo") - (blocks[-1].kind == "photo") if blocks else 0
+    kinds = [block.kind for block in blocks if block.kind != "row"]
+    return (kinds[0] == "photo") - (kinds[-1] == "photo") if kinds else 0
 
 
 def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph: bool) -> list[_Step]:

@@ -11,17 +11,11 @@ from lxml import etree
 from lxml.html import HtmlElement
 from markdown_it import MarkdownIt
 
+from stepweave.corpus.importers.formats.dialects import common_mark
 from stepweave.corpus.importers.texts import parse_html, tidy
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n(?:---|\.\.\.)[ \t]*\n", re.DOTALL)
-# What site generators add to Markdown: templates, attributes, footnotes, fences and labels of call-outs.
-_EXTENSIONS = re.compile(
-    r"\{%[^\n%]*%\}|\{\{[^\n{}]*\}\}|^\{:[^\n{}]*\}\n|\{[:#.][^\n{}]*\}|^\[\^\w+\]:.*|\[\^\w+\]|^:::.*"
-    r"|(?<=^> )(?:\[!\w+\]|\*\*(?:Note|Warning|Tip|Important|Caution):?\*\*:?$)",
-    re.MULTILINE,
-)
-_CALL_OUT = re.compile(r"^( *)(?:!!!|\?\?\?\+?) .*\n((?:\1    .*\n| *\n)*)", re.MULTILINE)
 _NO_PHOTO = re.compile(r"\.svg(\?|$)|shields\.io|/badges?[/.]", re.IGNORECASE)
 _UNREAD = ("script", "style", "pre", "s", "del", "iframe", "video", "summary")
 _BLOCKS = (
@@ -64,14 +58,22 @@ def outline(text: str) -> tuple[dict[str, Any], list[Section]]:
         text = text[match.end() :]
         with suppress(yaml.YAMLError, RecursionError):
             front = yaml.load(match[1], yaml.BaseLoader)  # All values stay text.
-    text = _CALL_OUT.sub(lambda found: "\n" + re.sub("(?m)^    ", "", found[2]), text + "\n")
     sections = [Section(0, "")]
-    for part in _parts(parse_html(_MARKDOWN.render(_EXTENSIONS.sub("", text)))):
+    for part in _parts(parse_html(_MARKDOWN.render(common_mark(text)))):
         if isinstance(part, Section):
             sections.append(part)
         else:
             sections[-1].blocks.append(part)
     return front if isinstance(front, dict) else {}, sections
+
+
+def _is_index(element: HtmlElement) -> bool:
+    """A numbered list of nothing but links."""
+    return element.tag == "ol" and not element.xpath(".//img | .//text()[normalize-space()][not(ancestor::a)]")
+
+
+def _is_number(cell: HtmlElement) -> bool:
+    return len(cell) == 0 and tidy(cell.text).rstrip(".").isdigit()
 
 
 def _parts(page: HtmlElement) -> Iterator[Section | Block]:
@@ -114,7 +116,7 @@ def _parts(page: HtmlElement) -> Iterator[Section | Block]:
                 "header" * (element.find("th") is not None),
                 cells=tuple(tidy(cell.text_content()) for cell in element),
             )
-        elif tag in _UNREAD:
+        elif tag in _UNREAD or _is_index(element) or (tag == "td" and _is_number(element)):
             walk.skip_subtree()
         elif tag == "img":
             if (path := element.get("src", "").strip()) and not _NO_PHOTO.search(path):

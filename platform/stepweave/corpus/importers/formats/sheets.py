@@ -54,6 +54,9 @@ def rows(source: Source, file: Path) -> Iterator[Row]:
         yield from _below_header(source, name, _csv_rows(source, file), is_csv=True)
         return
     faults, sheets = [], 0
+    with _damage_named(), zipfile.ZipFile(file) as packed:
+        if any(member.startswith("xl/media/") for member in packed.namelist()):
+            source.report.note("pictures inside a workbook are not read. Give each photo's path.", name)
     for sheets, (title, sheet) in enumerate(_sheets(file), start=1):  # noqa: B007
         try:
             yield from _below_header(source, f"{name}[{title}]", enumerate(sheet, start=1))

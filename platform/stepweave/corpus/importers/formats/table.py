@@ -25,6 +25,13 @@ _OF_THE_PROCEDURE = ("title", "split", "group", "language", "domain")
 _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", r"\n")
 _DIGITS_SHOWN = 11  # A spreadsheet writes longer numbers as 7.21576E+16, and the rest is lost.
 _FLOAT = re.compile(r"\d+\.0+|\d(?:[.,]\d+)?(?:E\+\d\d?|e\+\d\d)")
+_SEPARATOR = re.compile(r"[;；|、\n]")
+_COMMA = re.compile(r"(?:(?<!\d),|,(?!\d))(?![^()]*\))|，")  # not within a number or brackets
+_REMARK = re.compile(  # as in "1 onion, finely chopped"
+    r"(?:\w+ly )?(?:\w+[^e]ed|beaten|cut|ground|torn)(?: \w+ly| (?:and|or|in|into) .*)?"
+    r"|(?:at|for|or|plus|to) .*|optional",
+    re.IGNORECASE,
+)
 
 claims = sheets.has_header
 
@@ -40,7 +47,7 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
             continue
         cells = dict.fromkeys(row.get("materials", "") for row in rows)
         record["materials"] = list(dict.fromkeys(material for cell in cells for material in _materials(cell)))
-        steps = (row for row in rows if row["text"] or row.get("image"))  # Others only list materials.
+        steps = (row for row in rows if row["text"])
         record["steps"] = [{key: row.get(key) for key in ("text", "image", "features")} for row in steps]
         # A lone test.csv is more often a first try than a test split.
         record["split"] = record["split"] or (None if source.file else source.split_of(file))
@@ -48,19 +55,23 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
 
 
 def _rows_by_procedure(source: Source, file: Path) -> Iterator[tuple[str, dict[str, str]]]:
-    name = ""
+    """A row's `run` is the place of the first row in its unbroken run of one id on one sheet."""
+    name = sheet = run = ""
     for place, cells in sheets.rows(source, file):
         row = {key: _value(key, cell) for key, cell in cells.items()}
         written = row.get("id", row.get("title", ""))
-        if not row["text"] and not row.get("materials"):
+        if sheet != (sheet := place.rpartition(":")[0]):
+            name = ""
+        if written and written != name:  # An id that is written once, as in merged cells, holds below.
+            name, run = written, place
+        is_heading = (written or row.get("materials")) and not (row.get("image") or row.get("features"))
+        if not row["text"] and not is_heading:
             source.report.skip("step", "it has no text", place)
-        elif (
-            name := written or name
-        ):  # An id that is written once, as in merged cells, holds for the rows below.
+        if name:
             if not written:
-                source.report.note("rows with a blank id were taken to continue the procedure above them.")
-            yield name, {**row, "place": place}
-        else:
+                source.report.note("rows with a blank id continue the procedure above them.", place)
+            yield name, {**row, "place": place, "run": run}
+        elif row["text"] or is_heading:
             source.report.skip("step", "neither its row nor one above has an id", place)
 
 
@@ -87,13 +98,17 @@ def _one_value(rows: list[dict[str, str]], key: str) -> str | None:
 
 def _in_order(rows: list[dict[str, str]]) -> list[dict[str, str]]:
     if not any(row.get("step") for row in rows):
+        if len(runs := list(dict.fromkeys(row["run"] for row in rows if row["text"]))) > 1:
+            raise Unreadable(
+                f"its id comes again at {runs[1]}. Give each procedure an id of its own, or number the steps."
+            )
         return rows
     numbered: dict[int, dict[str, str]] = {}
     for row in filter(lambda row: row["text"], rows):
         if (number := position(row["step"])) is None or number in numbered:
-            raise Unreadable(
-                f"step is {quote(row['step'])} at {row['place']}. Give each a whole number of its own."
-            )
+            is_prose = number is None and " " in row["step"]
+            way = 'Head the steps\' texts "text".' if is_prose else "Give each a whole number of its own."
+            raise Unreadable(f"step is {quote(row['step'])} at {row['place']}. {way}")
         numbered[number] = row
     return [*(row for row in rows if not row["text"]), *(numbered[number] for number in sorted(numbered))]
 
@@ -104,8 +119,12 @@ def _materials(cell: str) -> list[str]:
             ValueError, SyntaxError, TypeError, RecursionError, MemoryError
         ):  # as pandas writes a list
             return list(filter(None, map(tidy, ast.literal_eval(cell))))
-    if re.search(r"[;；|、\n]", cell):
-        separator = r"[;；|、\n]"
-    else:  # With amounts, a comma may also start a remark, as in "1 onion, chopped".
-        separator = r",\s+(?=[\d½¼¾])|，" if re.match(r"[\d½¼¾]", cell) else r",(?!\d{3})(?![^()]*\))|，"
-    return list(filter(None, map(tidy, re.split(separator, cell))))
+    if _SEPARATOR.search(cell):
+        return list(filter(None, map(tidy, _SEPARATOR.split(cell))))
+    names: list[str] = []
+    for piece in filter(None, map(tidy, _COMMA.split(cell))):
+        if names and _REMARK.fullmatch(piece):
+            names[-1] += f", {piece}"
+        else:
+            names.append(piece)
+    return names
