@@ -22,8 +22,6 @@ from tests.commands import Project
 from tests.training.bench import Watcher
 
 EPOCHS, TRIALS = 4, 10
-# Ray's torch backend listens on every interface, so the baseline gets a network that has no other.
-LOOPBACK_ALONE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 @contextmanager
@@ -109,7 +107,7 @@ def fixed_cost(device):
         assert [trial["status"] for trial in result["trials"]] == ["finished"] * TRIALS
         folder = project.folder / "empty"
         script = [sys.executable, "-m", "tests.benchmarks.speed.empty_trials", folder, str(TRIALS)]
-        done = subprocess.run([*LOOPBACK_ALONE, *script], capture_output=True, text=True)
+        done = subprocess.run(script, capture_output=True, text=True)
         assert not done.returncode, done.stderr
         ends = sorted(file.stat().st_mtime for file in folder.glob("ended-*"))
     assert len(ends) == TRIALS

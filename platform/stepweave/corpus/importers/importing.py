@@ -85,7 +85,9 @@ def import_corpus(
             deck = _spool(admission.admitted(formats.drafts(files, format)), site, report, progress)
         if not deck.cards:
             raise InputError(
-                "\n".join([f"{source} was read as {format}, and gave no procedure.", *describe(report.skipped())])
+                "\n".join(
+                    [f"{source} was read as {format}, and gave no procedure.", *describe(report.skipped())]
+                )
             )
         deck.deal(shares, report)
         _write(deck, site)

@@ -60,7 +60,8 @@ class Source:
         if encoding is None:
             encoding = older_encoding(file)
             self.report.note(
-                f"text that is not UTF-8 was read as {encoding}. If it looks wrong, give --encoding.", self.name(file)
+                f"text that is not UTF-8 was read as {encoding}. If it looks wrong, give --encoding.",
+                self.name(file),
             )
         if encoding == "utf-8" and encoding != self.encoding:
             with file.open("rb") as stream:

@@ -69,7 +69,9 @@ def outline(text: str) -> tuple[dict[str, Any], list[Section]]:
 
 def _is_index(element: HtmlElement) -> bool:
     """A numbered list of nothing but links."""
-    return element.tag == "ol" and not element.xpath(".//img | .//text()[normalize-space()][not(ancestor::a)]")
+    return element.tag == "ol" and not element.xpath(
+        ".//img | .//text()[normalize-space()][not(ancestor::a)]"
+    )
 
 
 def _is_number(cell: HtmlElement) -> bool:
