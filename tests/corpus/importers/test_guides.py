@@ -24,7 +24,7 @@ A warming dish.
 | 1 | pot |
 
 """
-CLOSING = "\n## Links\n1. [More](https://site.test)\n\n[knife]: https://site.test\n"
+CLOSING = "\n## Links\n1. Read [more](https://site.test)\n\n[knife]: https://site.test\n"
 
 
 @pytest.mark.parametrize(

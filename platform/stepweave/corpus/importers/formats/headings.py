@@ -18,7 +18,8 @@ _ROLES: dict[Role, re.Pattern[str]] = {
     # "Case parts" lists parts, and "Solder the parts" and "Printing parts" do not.
     "materials": re.compile(
         rf"(?!\w+ing parts|.*\b(?:the|your|all)\b)(?:\S+ ){{0,3}}{_THINGS}(?: (?:list|needed|required|used))?"
-        r"|ingredients for .*|bom|requirements|shopping list|(?:what|things) you(?:.ll| will)? need|you(?:.ll| will) need"
+        r"|ingredients for .*|bom|requirements|shopping list"
+        r"|(?:what|things) you(?:.ll| will)? need|you(?:.ll| will) need"
         r"|.*(?:材料|部品|同梱品|内容物|工具|道具|原料|食材|配料|调料|用料|(?:用意する|必要な)(?:もの|物))"
         r"(?:一覧|リスト|表|の?確認|清单)?"
     ),
