@@ -43,10 +43,12 @@ def test_a_corpus_with_no_readable_line_gets_a_page_with_its_problem(tmp_path):
     assert "invalid JSON" in (tmp_path / "page.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("file", ["procedures.jsonl", "procedures.jsonl/page.html"])
-def test_the_page_never_replaces_the_corpus(tmp_path, capsys, file):
-    assert main(["check", str(write_corpus(tmp_path, "oops\n")), "--html", str(tmp_path / file)]) == 2
-    assert file in capsys.readouterr().err
+def test_the_page_never_replaces_the_corpus(tmp_path, capsys):
+    command = ["check", str(write_corpus(tmp_path, "oops\n")), "--html"]
+    with pytest.raises(SystemExit, match="2"):
+        main([*command, str(tmp_path / "procedures.jsonl")])
+    assert main([*command, str(tmp_path / "procedures.jsonl/page.html")]) == 2
+    assert "page.html: cannot write" in capsys.readouterr().err
     assert (tmp_path / "procedures.jsonl").read_text() == "oops\n"
 
 

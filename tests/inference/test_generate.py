@@ -103,7 +103,7 @@ def test_the_options_of_the_search_reach_it(trained, model):
         (["notes.txt"], "notes.txt: the file is damaged"),
         (["short.npy"], "has 3 numbers, and this model reads 264"),
         (["pickled.npy"], "not real numbers"),
-        (["_", "--contains", "saffron"], "cannot write 'saffron'. Use another word, or list it"),
+        (["_", "--contains", "saffron, mace"], "cannot write 'saffron', 'mace'. Use words of its"),
         (["_", "--contains", "a,b,c,d,e,f"], "up to 5 words"),
         (["short.npy", "--starts-with", "Boil"], "Put _ among the photos"),
         (["_", "--beam", "0"], "beam is '0'; give a whole number from 1"),
@@ -117,6 +117,20 @@ def test_bad_input_is_named(generate, tmp_path, monkeypatch, arguments, words):
     np.save("short.npy", np.ones(3))
     np.save("pickled.npy", np.array([{}]))
     assert words in generate(*arguments, status=2).err
+
+
+def test_a_photo_is_never_taken_for_the_page_or_the_run(trained, capsys):
+    photos, _, _ = trained.case()
+    with pytest.raises(SystemExit, match="2"):
+        main(["generate", trained.run_id, "--html", *map(str, photos)])
+    assert "is no name for a page" in capsys.readouterr().err
+    assert main(["generate", *map(str, photos)]) == 2
+    assert "is neither a run's id nor a folder" in capsys.readouterr().err
+
+
+def test_a_language_that_the_model_never_met_gets_a_note(generate):
+    assert "learned en, and not de" in generate("_", "--language=de").err
+    assert "learned en" not in generate("_", "--language=en-GB").err
 
 
 def test_suggested_trees_are_the_models_own(trained):

@@ -87,6 +87,12 @@ def test_a_round_is_finished_blind_by_mouse_and_keyboard_with_a_break(project, r
     assert (figures["judges"], figures["longest/fluency/pairs"]) == (1, 1)
 
 
+def test_a_new_tab_asks_who_is_there(project, runs, visit):
+    with judging(project, runs) as client:
+        (tab := visit(client, "first judge").context.new_page()).goto(client.url)
+        expect(tab.get_by_label("Your name")).to_have_value("first judge")
+
+
 def test_judgments_outlive_sigkill_and_a_changed_one_replaces_its_figures(project, runs, capsys):
     command = ["judge", *runs, "--overall", f"--workspace={project.workspace}"]
     with until_killed(*command) as client:

@@ -4,12 +4,14 @@ import argparse
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from stepweave.cli.options import add_html
+
 _DOMAINS_SHOWN = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", metavar="CORPUS", help="the folder that holds procedures.jsonl")
-    parser.add_argument("--html", metavar="FILE", help="also write a page with plots, samples and topics")
+    add_html(parser, "plots, samples and topics")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
 
 

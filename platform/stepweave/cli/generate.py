@@ -1,11 +1,12 @@
 """Have a trained model write a step for each photo."""
 
 import argparse
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from stepweave.cli.options import add_run, add_workspace
+from stepweave.cli.options import add_html, add_run, add_workspace
 from stepweave.errors import InputError
 
 _MISSING = "_"
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     search.add_argument("--length-penalty", metavar="ALPHA", help="rank texts by log p / length^ALPHA")
     search.add_argument("--no-repeat", metavar="N", help="let no N-gram come twice in a step")
     parser.add_argument("--language", metavar="CODE", help="for a model that has learned several")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with photos and tree")
+    add_html(parser, "photos and tree")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument("--trust-code", action="store_true", help="run the plugin that an export holds")
     add_workspace(parser)
@@ -52,7 +53,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.html:
         from stepweave.inference.page import write_page
 
-        write_page(arguments.html, origin.description, steps, materials, result)
+        write_page(Path(arguments.html), origin.description, steps, materials, result)
+        print(plain(f"Wrote {arguments.html}"), file=sys.stderr)
     return 0
 
 
@@ -62,8 +64,8 @@ def _with_guides(given: Sequence[str], **guides: Sequence[str]) -> list[Any]:
     for key, texts in guides.items():
         if len(texts) > len(gaps):
             raise InputError(
-                f"--{key.replace('_', '-')} guides a missing step, and there are more of it than of "
-                f"{_MISSING}. Put {_MISSING} among the photos, where that step belongs."
+                f"Each --{key.replace('_', '-')} guides one missing step, and too few photos are "
+                f"missing. Put {_MISSING} among the photos, where that step belongs."
             )
         for at, text in zip(gaps, texts, strict=False):
             photos[at][key] = text

@@ -21,6 +21,17 @@ def add_address(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_html(parser: argparse.ArgumentParser, content: str) -> None:
+    parser.add_argument("--html", metavar="FILE", type=_page_name, help=f"also write a page with {content}")
+
+
+def _page_name(name: str) -> str:
+    """Whoever takes --html for a switch would else lose the file that follows it."""
+    if not name.lower().endswith((".html", ".htm")):
+        raise argparse.ArgumentTypeError(f"{name!r} is no name for a page. Give one such as page.html")
+    return name
+
+
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run", metavar="RUN", help="a run's id, a study's for its best trial, or an exported folder"

@@ -32,10 +32,8 @@ class Engine:
 
     def row(self, steps: Sequence[StepInput], materials: Sequence[str], language: str | None) -> Row:
         """A procedure as a shard would hold it."""
-        has_photo, language = (
-            [step.file is not None for step in steps],
-            language or self.origin.description.language,
-        )
+        has_photo = [step.file is not None for step in steps]
+        language = language or self.origin.description.languages[0]
         return input_row(self.writer.vocabulary, self._vectors(steps), has_photo, materials, language)
 
     def batch(self, rows: Sequence[Row], max_steps: int | None) -> Batch:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,9 +46,9 @@ def read_steps(photos: Sequence[Photo]) -> list[StepInput]:
     return [_read_step(photo, f"photo {number}") for number, photo in enumerate(photos, start=1)]
 
 
-def read_names(given: str | Sequence[str], key: str) -> tuple[str, ...]:
+def read_names(given: str | Sequence[str] | None, key: str) -> tuple[str, ...]:
     """A list of names, or one text with commas between them."""
-    names = given.replace("、", ",").replace("，", ",").split(",") if isinstance(given, str) else list(given)
+    names = re.split("[,、，]", given) if isinstance(given, str) else [] if given is None else list(given)
     fit = all(isinstance(name, str) and len(name) <= limits.TEXT_CHARACTERS for name in names)
     if not fit or len(names) > limits.MATERIALS:
         raise InputError(
@@ -63,9 +64,7 @@ def _read_step(photo: Photo, name: str) -> StepInput:
     if isinstance(photo, Mapping):
         if photo.keys() - {"starts_with", "contains"} or not isinstance(photo.get("starts_with", ""), str):
             raise InputError(f'{name}: a missing step takes a text "starts_with" and a list "contains".')
-        return StepInput(
-            name, None, photo.get("starts_with", ""), read_names(photo.get("contains", ()), name)
-        )
+        return StepInput(name, None, photo.get("starts_with", ""), read_names(photo.get("contains"), name))
     if isinstance(photo, bytes):
         return StepInput(name, photo)
     if isinstance(photo, Image.Image):

@@ -16,7 +16,7 @@ from stepweave.training.trial import Trial
 class Description:
     run_id: str
     settings: Settings
-    language: str | None  # of the first procedure of its corpus
+    languages: tuple[str | None, ...]  # of its corpus, in the order in which they first come
     synthetic: bool
     encoder_content: str | None  # the digest of the encoder's weights, if it has any
 
@@ -38,7 +38,7 @@ class Origin:
             (file for file in trial.plugin_files if settings.model in load_plugin(file).generators), None
         )
         content = encoder.content if encoder else None
-        description = Description(run_id, settings, snapshot.languages[0], snapshot.synthetic, content)
+        description = Description(run_id, settings, tuple(snapshot.languages), snapshot.synthetic, content)
         return Origin(
             description,
             trial.model_file,

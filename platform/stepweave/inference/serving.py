@@ -19,13 +19,13 @@ class _Served:
 
     def predict(self, table: Any) -> list[dict[str, Any]]:
         """A row per procedure. Photos are base64, never paths, so a client reads no file of ours."""
+        return [self._write(row, number) for number, row in enumerate(table.to_dict("records"), start=1)]
+
+    def _write(self, row: dict[str, Any], number: int) -> dict[str, Any]:
         try:
-            return [
-                self._model.generate(list(map(_file, row["photos"])), _listed(row.get("materials")))
-                for row in table.to_dict("records")
-            ]
+            return self._model.generate(list(map(_file, row["photos"])), _listed(row.get("materials")))
         except InputError as error:
-            raise bad_request(str(error)) from None
+            raise bad_request(f"Row {number}: {error}") from None
 
 
 def _file(photo: str) -> bytes | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from stepweave.corpus.languages import language_code
 from stepweave.errors import InputError
 from stepweave.features.shards import Row
 from stepweave.inference.engine import Engine
@@ -27,7 +28,7 @@ class TrainedModel:
     def generate(
         self,
         photos: Sequence[Photo],
-        materials: str | Sequence[str] = (),
+        materials: str | Sequence[str] | None = None,
         *,
         beam: int | None = None,
         length_penalty: float | None = None,
@@ -37,7 +38,7 @@ class TrainedModel:
         """Write a step for each photo. Options that are left out are those of the run.
 
         A photo is a path, a file's bytes, a Pillow image or a vector. For a missing one give None, or the
-        words that its step must use: `{"starts_with": "Add the", "contains": ["salt"]}`.
+        words that its step must use: `{"starts_with": "Add the", "contains": ["onion"]}`.
         """
         options = {"beam": beam, "length_penalty": length_penalty, "no_repeat": no_repeat}
         chosen = {key: read_value(key, value) for key, value in options.items() if value is not None}
@@ -46,7 +47,7 @@ class TrainedModel:
         guides = {
             at: self._guide(step, row) for at, step in enumerate(steps) if step.starts_with or step.contains
         }
-        for note in self._notes(steps, names):
+        for note in self._notes(steps, names, language):
             logging.getLogger("stepweave").warning("%s", note)
         [written] = self._engine.write([row | {"id": ""}], replace(self._engine.settings, **chosen), guides)
         return {"steps": list(written.steps or ())} | ({"tree": written.tree} if written.tree else {})
@@ -58,16 +59,14 @@ class TrainedModel:
     def _guide(self, step: StepInput, row: Row) -> Guide:
         vocabulary = self._engine.writer.vocabulary
         copied = {word for name in row["materials"] for word in name} if self._engine.settings.copy else set()
+        unknown: dict[str, None] = {}
 
         def ids(text: str) -> tuple[int, ...]:
             tokens = vocabulary.tokenizer_for(row["language"]).split(text)
             words = vocabulary.encode(tokens, row["unseen"])
             for token, word in zip(tokens, words, strict=True):
                 if word == UNK or not (word < vocabulary.size or word in copied):
-                    way_out = ", or list it among the materials" * bool(self._engine.settings.copy)
-                    raise InputError(
-                        f"{step.name}: this model cannot write {token!r}. Use another word{way_out}."
-                    )
+                    unknown[token] = None
             return tuple(words)
 
         if self._engine.writer.model.generator is None:
@@ -76,12 +75,24 @@ class TrainedModel:
             )
         if len(step.contains) > MOST_PHRASES:
             raise InputError(f"{step.name}: give up to {MOST_PHRASES} words or phrases to contain.")
-        return Guide(ids(step.starts_with), tuple(filter(None, map(ids, step.contains))))
+        guide = Guide(ids(step.starts_with), tuple(filter(None, map(ids, step.contains))))
+        if unknown:
+            way_out = ", or list them among the materials" * bool(self._engine.settings.copy)
+            raise InputError(
+                f"{step.name}: this model cannot write {', '.join(map(repr, unknown))}. "
+                f"Use words of its training text{way_out}."
+            )
+        return guide
 
-    def _notes(self, steps: Sequence[StepInput], materials: Sequence[str]) -> Iterator[str]:
+    def _notes(
+        self, steps: Sequence[StepInput], materials: Sequence[str], language: str | None
+    ) -> Iterator[str]:
         settings = self._engine.settings
+        learned = list(filter(None, self._engine.origin.description.languages))
         if self._engine.origin.description.synthetic:
             yield "This model learned from a synthetic corpus."
+        if language and learned and language_code(language) not in map(language_code, learned):
+            yield f"This model learned {', '.join(learned)}, and not {language}."
         if settings.max_steps and len(steps) > settings.max_steps:
             yield f"This model has max_steps={settings.max_steps}, and leaves out the later photos."
         if materials and not settings.use_materials:

@@ -3,6 +3,7 @@
 import os
 import re
 
+from stepweave.errors import InputError
 from stepweave.inference.exporting import read_export
 from stepweave.inference.origin import Origin
 from stepweave.inference.trained import TrainedModel
@@ -24,8 +25,13 @@ def find_origin(
     run: str | os.PathLike[str], workspace: str | os.PathLike[str] | None, trust_code: bool = False
 ) -> Origin:
     folder = Location.parse(run)
-    if folder.exists() or not re.fullmatch("[0-9a-f]+", str(run)):
+    if folder.is_folder():
         return read_export(folder, trust_code)
+    if not re.fullmatch("[0-9a-f]+", str(run)):
+        raise InputError(
+            f"{str(run)!r} is neither a run's id nor a folder. Give first the id that a job printed, or "
+            "the folder that `stepweave export` wrote."
+        )
     from stepweave.jobs.finding import find_trial  # MLflow takes seconds to import
     from stepweave.tracking.tracker import Tracker
 

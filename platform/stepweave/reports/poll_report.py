@@ -26,14 +26,28 @@ def write_poll_report(poll: Poll, folder: Location) -> Location:
         latex_templates().get_template("table.tex.j2"),
     )
     ballots = [
-        [poll.corpus, poll.synthetic, each.id, each.judge, each.at, each.shown_as_a, *choice]
+        [poll.corpus, poll.synthetic, *poll.names, each.id, each.judge, each.at, each.shown_as_a, *choice]
         for each in poll.ballots
         for choice in each.choices.items()
     ]
     texts = {
         PAGE: page.render(poll=poll, blocks=blocks, criteria=CRITERIA),
         "judgments.csv": _csv(
-            [["corpus", "synthetic", "id", "judge", "at", "side_a", "criterion", "choice"], *ballots]
+            [
+                [
+                    "corpus",
+                    "synthetic",
+                    "first",
+                    "second",
+                    "id",
+                    "judge",
+                    "at",
+                    "side_a",
+                    "criterion",
+                    "choice",
+                ],
+                *ballots,
+            ]
         ),
         **{f"table-{each.name}.tex": latex.render(table=each) for each in blocks if isinstance(each, Table)},
     }
@@ -65,7 +79,7 @@ def preference_table(poll: Poll, subset: str) -> Table:
         notes=[
             "Each pair weighs the same, however many judged it. The first run wins a pair if more judges "
             "chose it than the second. p is from the two-sided sign test on those pairs, and Holm's "
-            "corrects it for the table's criteria."
+            "method corrects it for the table's criteria."
         ],
     )
 

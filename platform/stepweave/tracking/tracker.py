@@ -95,7 +95,9 @@ class Tracker:
             fault = f"{given} starts several ids" if found[1:] else f"{given} is a {found[0].kind} run"
         usable = [run for kind in kinds for run in self._search(f"tags.`{KIND}` = '{kind}'")[-5:]]
         latest = "".join(f"\n  {run.id}  {run.name}" for run in usable)
-        way_out = f"Give the id of a {' or '.join(kinds)}, or name another workspace."
+        way_out = (
+            f"Give the id of a {' or '.join(kinds)} (six characters will do), or name another workspace."
+        )
         raise InputError(f"{fault}. {way_out}{latest and ' The latest are:'}{latest}")
 
     def open(self, key: str, name: str, params: Mapping[str, Any], tags: Mapping[str, str]) -> Run:

@@ -87,8 +87,9 @@ class Server:
         try:
             self._socket = socket.create_server((host, port), family=family)
         except (OSError, OverflowError, TypeError) as error:
+            reason = str(getattr(error, "strerror", error)).partition(" (")[0].rstrip(".")
             raise InputError(
-                f"Cannot listen on {host}, port {port}: {error}. Give another --port or --host."
+                f"Cannot listen on {host}, port {port}: {reason}. Give another --port or --host."
             ) from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else each answer waits 40 ms
         self._port = self._socket.getsockname()[1]

@@ -21,8 +21,6 @@ _MESSAGES_SHOWN = 200
 def check_with_page(corpus: str, file: str) -> dict[str, Any]:
     """What `check` returns. The page is written even if there are problems, since it lists them."""
     folder, page = Location.parse(corpus), Location.parse(file)
-    if not page.name.lower().endswith((".html", ".htm")) or page.is_folder():
-        raise InputError(f"--html is {file}; give the name of a file that ends in .html.")
     statistics = Statistics()
     result = check_into(statistics, folder)
     try:

@@ -22,7 +22,7 @@ export const post = (path, body) =>
 
 async function request(url, options) {
   const response = await fetch(url, options).catch(() => {
-    throw new Refusal(0, ["The server does not answer. Keep this page open, start it again, and try once more."]);
+    throw new Refusal(0, ["The server does not answer. Keep this page open, and try again once the server is back."]);
   });
   const answer = await response.json().catch(() => ({}));
   if (!response.ok) throw new Refusal(response.status, answer.reasons ?? [`The server failed (${response.status}).`]);
@@ -117,7 +117,7 @@ export function enlarge(image) {
   dialog.onclick = () => dialog.close();
 }
 
-// Each tab keeps its own name, and a new tab starts with the last one given.
+// Each tab keeps its own name. A new tab asks, with the last one filled in, as someone else may have sat down.
 export let person = sessionStorage.person ?? localStorage.person ?? "";
 
 export async function signIn(hint, begin) {
@@ -130,6 +130,6 @@ export async function signIn(hint, begin) {
     return exclusively(begin);
   };
   $("person").onclick = () => askName().then(enter);
-  if (!person) await askName();
+  if (!sessionStorage.person) await askName();
   await enter();
 }
