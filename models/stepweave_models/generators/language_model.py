@@ -4,10 +4,12 @@ R sequences, T positions, D width.
 """
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, DynamicCache
 
@@ -39,7 +41,7 @@ class LanguageModel(nn.Module):
             self.output.bias.data[(ids_V == end) & (torch.arange(len(ids_V)) != EOS)] = _IMPOSSIBLE
             self.body = whole.base_model
             self.body.set_input_embeddings(None)
-            _freeze_all_but_lora(self, rank, plan.dropout / 2)
+            _freeze_all_but_lora(self, rank)
         self.width = self.embedding.embedding_dim
         self.spread = float(self.embedding.weight[:1000].float().std())
         self._last_position = whole.config.max_position_embeddings - 1
@@ -47,13 +49,16 @@ class LanguageModel(nn.Module):
     def forward(self, inputs_RTD: Tensor, mask_RT: Tensor, cache: Any = None) -> Tensor:
         """With a cache, `mask_RT` covers the cached positions too."""
         positions_RT = (mask_RT.cumsum(1) - 1).clamp(0, self._last_position)[:, -inputs_RTD.shape[1] :]
-        hidden_RTD: Tensor = self.body(
-            inputs_embeds=inputs_RTD.to(self.embedding.weight),
-            attention_mask=mask_RT,
-            position_ids=positions_RT,
-            cache=cache,
-            use_cache=cache is not None,
-        ).last_hidden_state
+        inputs_RTD = inputs_RTD.to(self.embedding.weight)
+        is_mixed = inputs_RTD.dtype == torch.bfloat16  # LoRA's own weights are always in 32 bits
+        with torch.autocast(inputs_RTD.device.type, torch.bfloat16) if is_mixed else nullcontext():
+            hidden_RTD: Tensor = self.body(
+                inputs_embeds=inputs_RTD,
+                attention_mask=mask_RT,
+                position_ids=positions_RT,
+                cache=cache,
+                use_cache=cache is not None,
+            ).last_hidden_state
         return hidden_RTD
 
     def go_on(self, inputs_RTD: Tensor, mask_RT: Tensor, state: State) -> tuple[Tensor, State]:
@@ -80,14 +85,19 @@ def _load(settings: Mapping[str, Any], plan: Plan) -> Any:
     }
     architecture: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
     model, report = architecture.from_pretrained(
-        None, config=config, state_dict=weights, dtype=plan.frozen_type, output_loading_info=True
+        None,
+        config=config,
+        state_dict=weights,
+        dtype=plan.frozen_type,
+        attn_implementation="eager",  # prompts are short, and on a CPU the fused kernel's gradient is slower
+        output_loading_info=True,
     )
     if report["missing_keys"]:  # transformers would leave them random
         raise ValueError(f"The language model's file lacks {min(report['missing_keys'])}.")
     return model
 
 
-def _freeze_all_but_lora(model: LanguageModel, rank: int, dropout: float) -> None:
+def _freeze_all_but_lora(model: LanguageModel, rank: int) -> None:
     """The pretrained weights become buffers, so that they are in no optimiser, checkpoint or count."""
     pretrained = [
         (module, name, each)
@@ -99,11 +109,13 @@ def _freeze_all_but_lora(model: LanguageModel, rank: int, dropout: float) -> Non
         lora = LoraConfig(
             r=rank,
             lora_alpha=2 * rank,
-            lora_dropout=dropout,
             target_modules="all-linear",
             fan_in_fan_out=transposed,
         )
         inject_adapter_in_model(lora, model.body)
+        for module in model.modules():
+            if isinstance(module, LoraLayer):  # it would keep a 32-bit copy of each input for the gradient
+                module.cast_input_dtype_enabled = False
     for module, name, parameter in pretrained:
         delattr(module, name)
         module.register_buffer(name, parameter.detach(), persistent=False)
