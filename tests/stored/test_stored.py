@@ -1,0 +1,86 @@
+"""What earlier releases stored still opens, in another folder too. `make.py` made the samples."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import stepweave
+from stepweave.cli.main import main
+from stepweave.evaluation.entities.model import load_tagger
+from stepweave.storage import DiskLocation
+from stepweave.training.checkpoints import newest_epoch
+from tests.commands import Project
+
+SAMPLES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+assert SAMPLES
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda sample: sample.name)
+def project(request, tmp_path, monkeypatch):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def read_then(project):
+    return json.loads((project.folder / "read.json").read_text())
+
+
+def assert_writes_its_predictions(project, model, trial):
+    stored = project.workspace / trial["predictions"].rpartition("/workspace/")[2]
+    predictions = {each["id"]: each for each in map(json.loads, stored.read_text().splitlines())}
+    assert len(predictions) == 2
+    for record in project.records("test"):
+        photos = [project.corpus / step["image"] for step in record["steps"]]
+        assert {"id": record["id"], **model.generate(photos, record["materials"])} == predictions[
+            record["id"]
+        ]
+
+
+def test_the_corpus_keeps_its_saved_tree(read_then):
+    found, counts = stepweave.check("kitchen"), ("procedures", "steps", "photos", "materials", "trees")
+    assert [found[name] for name in counts] == [read_then["check"][name] for name in counts]
+    assert (found["trees"], found["problems"]) == (20, [])
+
+
+def test_each_run_writes_what_it_wrote(project, read_then):
+    assert len(read_then["study"]["trials"]) == 2
+    for trial in read_then["study"]["trials"]:
+        assert_writes_its_predictions(project, stepweave.load(trial["run_id"]), trial)
+
+
+def test_the_export_writes_what_its_run_wrote(project, read_then):
+    model = stepweave.load("export", workspace="none")
+    assert_writes_its_predictions(project, model, read_then["study"]["trials"][0])
+
+
+def test_the_study_is_reported_and_compared_with_its_scores(read_then):
+    trials = read_then["study"]["trials"]
+    page = Path(stepweave.report(read_then["study"]["run_id"])).read_text()
+    assert all(f"{trial['test']['rouge_l']:.1f}" in page for trial in trials)
+    found = stepweave.compare(*(trial["run_id"] for trial in trials))
+    deltas = {name: each["delta"] for name, each in read_then["compare"].items()}
+    assert {name: found[name]["delta"] for name in deltas} == pytest.approx(deltas)
+
+
+def test_the_judgments_count_even_without_the_corpus(project, read_then):
+    shutil.rmtree(project.corpus)
+    runs = [trial["run_id"] for trial in read_then["study"]["trials"]]
+    assert main(["judge", *runs, "--overall", "--report"]) == 0
+    [run] = [run for run in project.mlflow()[1].values() if run.data.tags["stepweave.kind"] == "judging"]
+    assert (run.data.metrics["judgments"], run.data.metrics["all/overall/tie"]) == (2, 50)
+
+
+def test_the_tagger_and_the_unfinished_epoch_open(project):
+    [tagger] = (project.workspace / "taggers").iterdir()
+    found = load_tagger(str(tagger)).tag(["chop", "the", "leek", "well", "."])
+    assert found == [("action", 0, 1), ("ingredient", 1, 3)]
+    [epoch] = project.workspace.glob("trials/*/epochs/*")
+    groups, facts = newest_epoch(DiskLocation(epoch.parent))
+    assert groups["model"].keys() == groups["best"].keys()
+    assert [row["epoch"] for row in facts["history"]] == [1]
