@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from stepweave_models.batch import BOS, EOS, PAD
 from stepweave_models.generators.decoder import WRITTEN, Cue, Decoder, State, select
@@ -38,10 +39,13 @@ def write_steps(
     for position, turn_BS in enumerate(turns):
         before = select(ended, turn_BS.any(1)[writing_B].nonzero()[:, 0].to(device)) if cue.cascades else {}
         state = decoder.begin(cue, Ragged(turn_BS, device), before)
+        earlier_RL = None
+        if cue.cascades and search.no_repeat > 1:  # single words must come again, or they would run out
+            earlier_RL = _joined(procedures)[turn_BS.any(1)].to(device)
         if position in guides:
-            ended = guided_search(decoder.advance, state, search, guides[position])
+            ended = guided_search(decoder.advance, state, search, guides[position], earlier_RL)
         else:
-            ended = beam_search(decoder.advance, state, search, carried)
+            ended = beam_search(decoder.advance, state, search, carried, earlier_RL=earlier_RL)
         for procedure, text in zip(turn_BS.nonzero()[:, 0].tolist(), ended[WRITTEN].tolist(), strict=True):
             procedures[procedure].append([word for word in text if word != PAD])
         writing_B = turn_BS.any(1)
@@ -52,8 +56,19 @@ def write_steps(
     return procedures
 
 
+def _joined(procedures: list[list[list[int]]]) -> Tensor:
+    """Each procedure's steps so far in one row. The padding after each keeps n-grams from spanning two."""
+    rows = [torch.tensor([word for text in texts for word in (*text, PAD)]).long() for texts in procedures]
+    return pad_sequence(rows, batch_first=True, padding_value=PAD)
+
+
 def beam_search(
-    advance: Advance, state: State, search: Search, carried: Collection[str], look_every: int | None = None
+    advance: Advance,
+    state: State,
+    search: Search,
+    carried: Collection[str],
+    look_every: int | None = None,
+    earlier_RL: Tensor | None = None,
 ) -> State:
     """For each row of `state`, the best text found, and the `carried` parts of the state that ended it.
 
@@ -75,7 +90,8 @@ def beam_search(
     for length in range(search.max_words + 1):
         logits_NV, state = advance(words_NL[:, -1], state)
         tried = min(beam, logits_NV.shape[1])
-        gains_NK, words_NK = next_word_scores(logits_NV, words_NL[:, 1:], search).topk(tried)
+        earlier_NL = None if earlier_RL is None else earlier_RL[rows_N]
+        gains_NK, words_NK = next_word_scores(logits_NV, words_NL[:, 1:], search, earlier_NL).topk(tried)
         scores_RK, parents_RK, picks_RK = _best_of_each_row(
             scores_N[:, None] + gains_NK, rows_N, beams_N, count, beam
         )

@@ -36,7 +36,11 @@ class _Hypothesis(NamedTuple):
 
 
 def guided_search(
-    advance: Callable[[Tensor, State], tuple[Tensor, State]], state: State, search: Search, guide: Guide
+    advance: Callable[[Tensor, State], tuple[Tensor, State]],
+    state: State,
+    search: Search,
+    guide: Guide,
+    earlier_1L: Tensor | None,
 ) -> State:
     """The best text found for the one row of `state`, and the state that ended it."""
     device = next(iter(state.values())).device
@@ -48,7 +52,8 @@ def guided_search(
     while live:
         words_NL = torch.tensor([(BOS, *each.words) for _, each in live], device=device)
         logits_NV, state = advance(words_NL[:, -1], state)
-        free_NV = next_word_scores(logits_NV, words_NL[:, 1:], search).cpu()
+        earlier_NL = None if earlier_1L is None else earlier_1L.expand(len(live), -1)
+        free_NV = next_word_scores(logits_NV, words_NL[:, 1:], search, earlier_NL).cpu()
         asked_NV = logits_NV.float().log_softmax(-1).cpu()  # the user's words may repeat themselves
         length = words_NL.shape[1]
 

@@ -14,13 +14,16 @@ from stepweave_models.batch import EOS
 
 Score = TypeVar("Score", Tensor, float)
 
+_TOO_EARLY = 1e4  # finite, so that a step can still end where no word may follow
+
 
 @dataclass(frozen=True)
 class Search:
     beam: int
     max_words: int
     length_penalty: float = 0.0
-    no_repeat: int = 0  # no n-gram of this length comes twice in a step; 0 allows any
+    no_repeat: int = 0  # no n-gram of this length comes twice; 0 allows any
+    min_words: int = 0
 
     def rank(self, log_probability: Score, length: int) -> Score:
         """log p / length^α, where the length counts the end mark."""
@@ -35,15 +38,20 @@ class Guide:
     phrases: tuple[tuple[int, ...], ...] = ()  # each must come whole, in any order
 
 
-def next_word_scores(logits_NV: Tensor, words_NL: Tensor, search: Search) -> Tensor:
-    """Log-probabilities, with −∞ on what may not follow these words."""
+def next_word_scores(
+    logits_NV: Tensor, words_NL: Tensor, search: Search, earlier_NL: Tensor | None = None
+) -> Tensor:
+    """Log-probabilities, with −∞ on what may not follow these words, after those of the earlier steps."""
     length = words_NL.shape[1]
     scores_NV = logits_NV.float().log_softmax(-1)
     scores_NV[:, : EOS + (length == 0)] = -math.inf  # the special words, and an empty step
+    if length < search.min_words:
+        scores_NV[:, EOS] -= _TOO_EARLY
     if length == search.max_words:
         scores_NV[:, EOS + 1 :] = -math.inf
-    if 0 < search.no_repeat <= length:
-        grams_NGn = words_NL.unfold(1, search.no_repeat, 1)
+    seen_NL = words_NL if earlier_NL is None else torch.cat([earlier_NL, words_NL], dim=1)
+    if 0 < search.no_repeat <= min(length + 1, seen_NL.shape[1]):
+        grams_NGn = seen_NL.unfold(1, search.no_repeat, 1)
         repeats_NG = (grams_NGn[..., :-1] == words_NL[:, None, length - search.no_repeat + 1 :]).all(-1)
         scores_NV.scatter_add_(1, grams_NGn[..., -1], torch.where(repeats_NG, -math.inf, 0.0))
     return scores_NV

@@ -93,6 +93,7 @@ def test_the_options_of_the_search_reach_it(trained, model):
     longer = words(beam=5, length_penalty=4)
     assert sum(map(len, longer)) > sum(map(len, words(beam=5)))
     assert any(len(set(step)) < len(step) for step in longer)
+    assert sum(map(len, words(min_words=18))) > sum(map(len, words()))
     assert all(len(set(step)) == len(step) for step in words(beam=5, length_penalty=4, no_repeat=1))
 
 

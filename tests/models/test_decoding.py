@@ -86,6 +86,7 @@ class PlainDecoder:
         procedures = []
         for row, steps in enumerate(MASK.sum(1)):
             state, texts = None, []
+            self.earlier = texts
             for step in range(steps):
                 texts.append(search(lambda *text, at=(row, step, state): self.score(*at, *text)))
                 state = self.read(row, step, texts[-1], state)[1]
@@ -159,6 +160,11 @@ def test_a_narrow_beam_equals_a_search_of_one_text_at_a_time(cell, cascades, bea
         while live:
             options = [([*text, word], False) for text in live if len(text) < 5 for word in WORDS]
             options = [option for option in options if not (order and repeats(option[0], order))]
+            if cascades and order > 1:
+                said = [
+                    text[at : at + order] for text in plain.earlier for at in range(len(text) - order + 1)
+                ]
+                options = [option for option in options if option[0][-order:] not in said]
             options += [(text, True) for text in live if text]
             kept = sorted(options, key=lambda option: -score(*option))[:beam]
             ended += [text for text, is_over in kept if is_over]
@@ -168,7 +174,28 @@ def test_a_narrow_beam_equals_a_search_of_one_text_at_a_time(cell, cascades, bea
         return max(ended, key=rank)
 
     decoder, cue = small_decoder(cell, cascades, wish_to_end=4 * bool(alpha))
-    assert write_steps(decoder, cue, MASK, beam, 5, alpha, order) == PlainDecoder(decoder, cue).write(search)
+    plain = PlainDecoder(decoder, cue)
+    assert write_steps(decoder, cue, MASK, beam, 5, alpha, order) == plain.write(search)
+
+
+@each_decoder
+@torch.no_grad()
+def test_no_step_ends_before_min_words_unless_no_word_may_follow(cell, cascades):
+    decoder, cue = small_decoder(cell, cascades, wish_to_end=4)
+    best = PlainDecoder(decoder, cue).write(lambda score: max((t for t in TEXTS if len(t) > 2), key=score))
+    assert write_steps(decoder, cue, MASK, len(TEXTS), 4, min_words=3) == best
+    assert write_steps(decoder, cue, MASK, len(TEXTS), 4) != best
+    exhausted = write_steps(decoder, cue, MASK, 3, 8, no_repeat=1, min_words=6)
+    assert {len(text) for steps in exhausted for text in steps} <= {1, 2, 3}
+
+
+@torch.no_grad()
+def test_steps_that_are_written_in_turn_repeat_nothing_of_the_earlier_ones():
+    decoder, cue = small_decoder(nn.GRU, cascades=True)
+    for order, is_repeated in ((0, True), (2, False)):
+        steps = write_steps(decoder, cue, MASK, 3, 3, no_repeat=order, min_words=3)[2]
+        pairs = [set(itertools.pairwise(text)) for text in steps]
+        assert any(a & b for a, b in itertools.combinations(pairs, 2)) == is_repeated
 
 
 @torch.no_grad()

@@ -24,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     search = parser.add_argument_group("search (by default as in the run)")
     search.add_argument("--beam", metavar="N", help="the beam's width")
     search.add_argument("--length-penalty", metavar="ALPHA", help="rank texts by log p / length^ALPHA")
-    search.add_argument("--no-repeat", metavar="N", help="let no N-gram come twice in a step")
+    search.add_argument("--no-repeat", metavar="N", help="let no N-gram come twice")
+    search.add_argument("--min-words", metavar="N", help="let no step end sooner")
     parser.add_argument("--language", metavar="CODE", help="for a model that has learned several")
     add_html(parser, "photos and tree")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
@@ -42,9 +43,10 @@ def execute(arguments: argparse.Namespace) -> int:
 
     from stepweave.inference.trained import TrainedModel
     from stepweave.jobs.loading import find_origin
+    from stepweave.settings.schema import SEARCH_KEYS
 
     origin = find_origin(arguments.run, arguments.workspace, arguments.trust_code)
-    options = {key: getattr(arguments, key) for key in ("beam", "length_penalty", "no_repeat", "language")}
+    options = {key: getattr(arguments, key) for key in (*SEARCH_KEYS, "language")}
     result = TrainedModel(origin).generate(photos, materials, **options)
     if arguments.json:
         print_json(result)

@@ -33,6 +33,7 @@ class TrainedModel:
         beam: int | None = None,
         length_penalty: float | None = None,
         no_repeat: int | None = None,
+        min_words: int | None = None,
         language: str | None = None,
     ) -> dict[str, Any]:
         """Write a step for each photo. Options that are left out are those of the run.
@@ -40,7 +41,12 @@ class TrainedModel:
         A photo is a path, a file's bytes, a Pillow image or a vector. For a missing one give None, or the
         words that its step must use: `{"starts_with": "Add the", "contains": ["onion"]}`.
         """
-        options = {"beam": beam, "length_penalty": length_penalty, "no_repeat": no_repeat}
+        options = {
+            "beam": beam,
+            "length_penalty": length_penalty,
+            "no_repeat": no_repeat,
+            "min_words": min_words,
+        }
         chosen = {key: read_value(key, value) for key, value in options.items() if value is not None}
         steps, names = read_steps(photos), read_names(materials, "materials")
         row = self._engine.row(steps, names, language)

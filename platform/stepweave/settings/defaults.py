@@ -41,6 +41,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "beam": 3,
         "length_penalty": 0.0,
         "no_repeat": 0,
+        "min_words": 0,
         "copy": False,
     },
 }

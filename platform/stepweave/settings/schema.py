@@ -150,7 +150,17 @@ class Settings:
         trains=False,
     )
     no_repeat: int | None = _key(
-        0, whole(0, 100), "No n-gram of this length comes twice in a step. 0 allows any", trains=False
+        0,
+        whole(0, 100),
+        "No n-gram of this length comes twice in a step. From 2 up, `glac`, `ssid`, `ssil` and `pretrained` "
+        "repeat none of an earlier step either. 0 allows any",
+        trains=False,
+    )
+    min_words: int | None = _key(
+        0,
+        whole(0, 1000),
+        "No step ends before this many words or, with `pretrained`, pieces of words",
+        trains=False,
     )
     score_by: str = _key(
         "procedure", one_of(("procedure", "group")), "`group` scores one text per album", trains=False
@@ -196,7 +206,7 @@ class Options:
 SETTINGS = {each.name: each for each in fields(Settings)}
 OPTIONS = {each.name: each for each in fields(Options)}
 KEYS = SETTINGS | OPTIONS
-SEARCH_KEYS = ("beam", "length_penalty", "no_repeat")
+SEARCH_KEYS = ("beam", "length_penalty", "no_repeat", "min_words")
 
 
 def read_value(key: str, raw: Any, label: str | None = None) -> Any:

@@ -29,7 +29,13 @@ def predict(writer: Writer, share: Share, settings: Settings, hidden: int | None
 
 
 def search_for(writer: Writer, settings: Settings) -> Search:
-    return Search(settings.beam or 1, writer.max_words, settings.length_penalty or 0, settings.no_repeat or 0)
+    return Search(
+        settings.beam or 1,
+        writer.max_words,
+        settings.length_penalty or 0,
+        settings.no_repeat or 0,
+        settings.min_words or 0,
+    )
 
 
 def as_prediction(writer: Writer, row: Row, output: Generated) -> Prediction:
