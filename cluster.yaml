@@ -43,7 +43,7 @@ rsync_filter: [.gitignore]
 rsync_exclude: ["**/.git"]
 
 setup_commands:
-  - python3 -m pip install --quiet --user uv
+  - PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --quiet --user uv # as Ubuntu 24.04 demands
   - test -d ~/venv || python3 -m uv venv --quiet --seed --python 3.11 ~/venv
   - cd ~/stepweave && ~/venv/bin/pip install --quiet --constraint constraints.txt '.[ja,meteor,pretrained,zh]'
   - >-

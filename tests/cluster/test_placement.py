@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from stepweave.cluster.autoscaler import launchers_nodes
 from stepweave.cluster.placement import Node, granted_cpus, trials_at_once
 from stepweave.errors import InputError
 from stepweave.settings.defaults import resolve
@@ -50,6 +51,15 @@ def test_sqlite_on_nfs_gets_a_warning(after_prepare, tmp_path, monkeypatch, capl
         mounts.write_text(f"a / nfs rw 0 0\nb {after_prepare[0].folder} {kind} rw 0 0\n")
         tracking_uri(workspace)
         assert ("where SQLite's locks may fail" in caplog.text) == (kind == "nfs4")
+
+
+def test_a_job_on_the_aws_head_counts_the_gpus_that_may_be_started(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert launchers_nodes() == []
+    (file := tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    assert launchers_nodes() == []
+    file.write_text((Path(__file__).parents[2] / "cluster.yaml").read_text())
+    assert launchers_nodes() == [HEAD, *[ONE_GPU] * 8]
 
 
 def test_the_aws_file_fits_rays_schema_and_opens_no_port():

@@ -15,14 +15,10 @@ from tests.cluster.rig import processes_in, running_rig
 
 pytestmark = pytest.mark.slow
 
-# What Ray's autoscaler tells the cluster as it starts. The test then plays its part, and adds the node.
-ANNOUNCE_A_GPU_NODE = """
-import sys, ray
-from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
-kinds = [{"CPU": 1}, {"CPU": 2, "GPU": 1}]
-groups = [NodeGroupConfig(name=str(kind), resources=kind, max_count=1) for kind in kinds]
-config = ClusterConfig(node_group_configs=groups).SerializeToString()
-ray._raylet.GcsClient(sys.argv[1]).report_cluster_config(config)
+# What Ray's launcher leaves on the head. The test then plays the autoscaler's part, and adds the node.
+LAUNCHED = """
+head_node_type: head
+available_node_types: {head: {resources: {CPU: 1}}, gpu: {resources: {CPU: 2, GPU: 1}, max_workers: 1}}
 """
 
 
@@ -45,7 +41,7 @@ def test_the_cluster_command_ends_exactly_what_it_started(project):
 
 def test_a_job_waits_for_a_gpu_node_and_packs_two_trials_on_its_gpu(after_prepare, tmp_path):
     with running_rig(after_prepare[0], tmp_path, nodes=1) as rig:
-        subprocess.run([sys.executable, "-c", ANNOUNCE_A_GPU_NODE, rig.head_address], check=True)
+        rig.nodes[0].log.with_name("ray_bootstrap_config.yaml").write_text(LAUNCHED)
         keys = ["space.infill=[0,1]", "seeds=[0]", "epochs=60", "gpus=0.5", "hide_step=null"]
         job = rig.submit("infill_schedule", *keys)
         while "waiting for nodes" not in (output := rig.jobs("logs", job)[0]):

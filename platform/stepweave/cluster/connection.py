@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 from unittest.mock import patch
 
+from stepweave.cluster.autoscaler import launchers_nodes
 from stepweave.cluster.embedded import ON_LOOPBACK, start_embedded
 from stepweave.cluster.placement import Node, granted_cpus, trials_at_once
 from stepweave.cluster.shipping import runtime_environment
@@ -32,7 +33,6 @@ _QUIET = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # a job resumes from the workspace, not from Tune's snapshots
 }
 _IN_A_SUBMITTED_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
-_MOST_NODES = 1000  # of a kind that the autoscaler may add without limit
 
 
 class Cluster:
@@ -58,7 +58,7 @@ class Cluster:
             self.scratch = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="stepweave-")))
             self._send_output_to_log()
             self._start_or_join()
-            possible = _autoscalers_nodes()
+            possible = launchers_nodes() if _address() else []
             self.autoscales, self._nodes = bool(possible), possible or self.live_nodes()
             if len(self._nodes) > 1:
                 require_tracking_server("A cluster of several nodes")
@@ -171,17 +171,6 @@ def _release_reservations() -> None:
         for name in held:
             remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(name)))
         time.sleep(1)
-
-
-def _autoscalers_nodes() -> list[Node]:
-    from ray._private.state import state
-
-    config = state.get_cluster_config()
-    return [
-        Node.having(kind.resources)
-        for kind in (config.node_group_configs if config else ())
-        for _ in range(kind.max_count if 0 <= kind.max_count < _MOST_NODES else _MOST_NODES)
-    ]
 
 
 def _local_gpus() -> int:

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 from unittest.mock import patch
@@ -57,6 +57,8 @@ class JobsApi:
             logging.getLogger(name).setLevel(logging.ERROR)
         # Ray lets these two variables win over the address that it is given.
         with self._translated(InputError), patch.dict(os.environ, RAY_ADDRESS="", RAY_API_SERVER_ADDRESS=""):
+            with suppress(requests.exceptions.SSLError):  # Ray has its own settings for certificates
+                requests.get(f"{url.rstrip('/')}/api/version", timeout=5)  # Ray would first ask for a token
             self._client = _Client(url)
 
     def submit(self, job_id: str, entrypoint: str, environment: Mapping[str, Any], command: str) -> None:
@@ -124,10 +126,10 @@ class JobsApi:
                 f"{self.address} wants the cluster's token, and this machine has none or another. Put it in "
                 "~/.ray/auth_token or RAY_AUTH_TOKEN. For a cluster without one, set RAY_AUTH_MODE=disabled."
             ) from None
-        except (OSError, requests.RequestException, RuntimeError, ValueError) as error:
+        except (OSError, requests.RequestException, RuntimeError, ValueError, KeyError, TypeError) as error:
             cause = without_secrets(str(error)).partition("\n")[0][:200]
             raise kind(
-                f"Ray's Jobs API at {self.address} does not answer ({cause}). {self._way_out}"
+                f"Ray's Jobs API at {self.address} does not answer as it should ({cause}). {self._way_out}"
             ) from None
 
 

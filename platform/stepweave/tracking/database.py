@@ -1,6 +1,7 @@
 """Where tracking goes, and the SQLite file that is the default."""
 
 import logging
+import re
 import sqlite3
 import tempfile
 from contextlib import closing, suppress
@@ -19,11 +20,13 @@ def check_tracking(workspace: Workspace) -> None:
     """Quick, so that a job which could not record its runs is refused before it reads its corpus."""
     if not isinstance(workspace.root, DiskLocation):
         require_tracking_server("A workspace on S3")
-    if (server := tracking_server() or "").startswith("http"):
+    if re.fullmatch(r"[\w.-]+:\d+/?", server := tracking_server() or ""):
+        raise InputError(f"MLFLOW_TRACKING_URI is {server}. Write http://{server}")
+    if server.startswith("http"):
         import requests
 
         try:
-            requests.get(f"{server.rstrip('/')}/health", timeout=5)
+            requests.get(f"{server.rstrip('/')}/health", timeout=3)
         except requests.exceptions.SSLError:
             pass  # MLflow has its own settings for certificates
         except (requests.RequestException, ValueError):
