@@ -103,6 +103,17 @@ def test_report_and_compare_need_mlflow_alone(killed_and_resumed, tmp_path):
     assert by_id["rouge_l"]["delta"] == pytest.approx(second["test"]["rouge_l"] - first["test"]["rouge_l"])
     assert by_id["rouge_l"]["seeds"] == 1
 
+    floor = f"{result['run_id']}:floor=nearest_photo"
+    gain = second["test"]["rouge_l"] - result["floors"]["nearest_photo"]["rouge_l"]
+    assert copy.json("compare", floor, second["run_id"])["rouge_l"]["delta"] == pytest.approx(gain)
+    for sides, hidden, message in [
+        ((floor + "s", second["run_id"]), None, "Give one of: .*nearest_photo"),
+        ((floor, second["run_id"]), 30, "again with hide_step=30"),
+        ((first["run_id"], floor), 30, "again with hide_step=30"),
+    ]:
+        with pytest.raises(stepweave.InputError, match=message):
+            stepweave.compare(*sides, hide_step=hidden, workspace=copy.workspace)
+
 
 def test_evaluate_hides_each_photo_and_trains_nothing(killed_and_resumed, tmp_path):
     project, _, result = killed_and_resumed

@@ -7,8 +7,12 @@ from stepweave.cli.options import add_workspace
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs", metavar="RUN", nargs=2, help="a trial's run id, or STUDY:key=value for all seeds of a setting"
+        "runs",
+        metavar="RUN",
+        nargs=2,
+        help="a trial's run id, STUDY:key=value for all seeds of a setting, or STUDY:floor=nearest_photo",
     )
+    parser.add_argument("--hide-step", metavar="N", type=int, help="with the photo at this position hidden")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     add_workspace(parser)
 
@@ -17,7 +21,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from stepweave.cli.output import print_json, print_table
     from stepweave.jobs.comparing import compare
 
-    differences = compare(*arguments.runs, workspace=arguments.workspace)
+    differences = compare(*arguments.runs, hide_step=arguments.hide_step, workspace=arguments.workspace)
     if arguments.json:
         print_json(differences)
         return 0

@@ -112,6 +112,10 @@ def finished_run(tracker: Tracker, given: str) -> Run:
     return run
 
 
+def logged_views(run: Run) -> list[str]:
+    return [name.removesuffix("?") for name in run.tags[_VIEWS].split()]
+
+
 def read_scores(tracker: Tracker, run_id: str, view: str) -> Scores:
     return Scores.from_json(tracker.read_json(run_id, f"scores/{view}.json"))
 
