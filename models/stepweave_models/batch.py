@@ -15,7 +15,7 @@ PAD, UNK, BOS, EOS = range(4)
 NO_PARENT = -1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Batch:
     """A word's id may lie past the vocabulary only if the procedure's materials hold that word."""
 

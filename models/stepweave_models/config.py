@@ -68,7 +68,7 @@ GENERATORS = {
         f"{_HERE}.pretrained:Pretrained",
         paper="neither",
         needs=frozenset({"examples"}),
-        arguments={"lm": "HuggingFaceTB/SmolLM2-135M", "rank": 16, "examples": 2},
+        arguments={"lm": "HuggingFaceTB/SmolLM2-135M", "rank": 16, "examples": 1},
         defaults={"epochs": 2, "batch_size": 4, "lr": 5e-4, "length_penalty": 1.0, "no_repeat": 4},
     ),
 }

@@ -18,7 +18,7 @@ from stepweave_models.copying import FORGOTTEN, Pointer, inner_guide, outer_ids,
 from stepweave_models.decoding import write_steps
 from stepweave_models.fitted import Fitted, JointPhotos, PhraseVectors
 from stepweave_models.generators.base import EncoderShape, Generator, Plan
-from stepweave_models.generators.decoder import Cue
+from stepweave_models.generators.decoder import Cue, Draft
 from stepweave_models.layers import standardise
 from stepweave_models.losses import Loss
 from stepweave_models.search import Guide, Search
@@ -38,6 +38,7 @@ class Generated:
     material_parents: list[int] | None  # None without a tree, or when materials are not read
     step_parents: list[int | None] | None  # None without a tree; the last step's parent is None
     sureness: float | None = field(default=None, compare=False)  # the mean probability of the tree's links
+    drafts: list[list[Draft]] | None = field(default=None, compare=False)  # for each step, from `pretrained`
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class _Encoded:
 class Model(nn.Module):
     def __init__(self, config: ModelConfig, fitted: Fitted, encoder: EncoderShape | None = None) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.grown_encoder = config, encoder
         size = SIZES[config.size]
         self.joint = JointPhotos(fitted) if config.photo_features == "joint" else None
         self.materials = PhraseVectors(fitted["word_vectors"]) if config.use_materials else None
@@ -77,12 +78,12 @@ class Model(nn.Module):
         if config.variant == "full":
             self.reprediction = Reprediction(config.vocabulary_size, size.width, photo_width)
         plan = Plan(
-            photo_width + joined_width,
-            size.width,
-            size.dropout,
-            config.vocabulary_size,
-            encoder,
-            fitted,
+            input_width=photo_width + joined_width,
+            width=size.width,
+            dropout=size.dropout,
+            vocabulary_size=config.vocabulary_size,
+            encoder=encoder,
+            fitted=fitted,
             arguments={**GENERATORS[config.generator].arguments, **config.arguments},
             reads_materials=config.use_materials,
             language_model=config.language_model,
@@ -132,6 +133,9 @@ class Model(nn.Module):
                 replace(result, steps=[outer_ids(words, listed, size) for words in steps])
                 for result, steps, listed in zip(results, texts, lists, strict=True)
             ]
+        if encoded.cue and encoded.cue.drafts:
+            found = encoded.cue.drafts.as_lists()
+            results = [replace(result, drafts=each) for result, each in zip(results, found, strict=True)]
         return results
 
     @torch.no_grad()

@@ -22,7 +22,8 @@ _MARK = "_stepweave_plugin"
 _BUILT_IN = frozenset(GENERATORS)
 _NEEDS = {"words": {"words"}, "phases": {"words", "phases"}, "retrieval": {"retrieval"}}
 _OUR_SCORES = (
-    r"(bleu|meteor|distinct|(tree|ingredient|action|materials)_).*|rouge_l|cider|length|loss|signature"
+    r"(bleu|distinct)\d*|(meteor|(tree|ingredient|action|materials)_).*|rouge_l|cider|length|loss|signature"
+    r"|seed|run_id|status|reused|cause|parameters|epochs|best_epoch|val_loss|objective|view"  # in trials.csv
 )
 
 PLUGIN_METRICS: set[str] = set()  # the names that settings may use
@@ -57,7 +58,7 @@ def metric(name: str) -> Callable[[T], T]:
     It returns a number, of which more is better, or None to leave a procedure out.
     """
     if re.fullmatch(_OUR_SCORES, _checked(name)):
-        raise InputError(f"{name} would pass for one of Stepweave's own scores. Choose another name")
+        raise InputError(f"{name} would pass for one of Stepweave's own figures. Choose another name")
     return _marking(name, None)
 
 

@@ -11,12 +11,13 @@ from stepweave.corpus.check import check
 from stepweave.corpus.photos import decode_photo, read_file
 from stepweave.corpus.reader import read_procedures
 from stepweave.corpus.synthetic import draw_kitchen
-from stepweave.corpus.synthetic.pantry import ACTIONS, FOODS, TABLE
+from stepweave.corpus.synthetic.pantry import BOIL, CHOP, FOODS, FRY, MIX, ROAST, SERVE, TABLE
 from stepweave.storage import DiskLocation
 
 FOOD = "|".join(food.name for food in FOODS)
 # "the ham" is a material. "the fried ham", "the ham mixture" and "the fried ham mixture" are products.
 MENTION = re.compile(rf"\bthe (?:(\w+ed) )?({FOOD})\b( mixture)?")
+ACTIONS = (CHOP, MIX, FRY, BOIL, ROAST, SERVE)
 VERBS = {
     "board": "chop|cut",
     "bowl": "mix|toss",

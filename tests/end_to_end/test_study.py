@@ -93,7 +93,7 @@ def test_report_and_compare_need_mlflow_alone(killed_and_resumed, tmp_path):
     copy = project.copy(tmp_path / "copy")
     for folder in ("trials", "scores", "prepared", "snapshots", "reports", "../kitchen"):
         shutil.rmtree(copy.workspace / folder)
-    page = stepweave.report(result["run_id"], tmp_path / "out", workspace=copy.workspace)
+    page = stepweave.report(result["run_id"], out=tmp_path / "out", workspace=copy.workspace)
     assert Path(page).read_text() == Path(result["report"]).read_text()
 
     first, second = result["trials"]

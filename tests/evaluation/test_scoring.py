@@ -117,9 +117,22 @@ def test_a_group_is_its_first_text_against_all_its_texts_and_all_its_trees():
 
     scores = score_predictions(predictions, procedures, replace(QUICK, score_by="group"))
 
-    assert (scores.units, scores.counts) == (("album", "alone"), {"procedures": 3, "trees": 2, "groups": 2})
+    assert scores.units == ("group album", "procedure alone")
+    assert scores.counts == {"procedures": 3, "trees": 2, "groups": 2}
     assert (scores.values["rouge_l"], scores.values["tree_materials"]) == pytest.approx((100, 50))
     assert "unit:group|refs:1-2@" in scores.signatures["rouge_l"]
+
+
+def test_a_procedure_without_a_group_stays_out_of_a_group_of_its_name():
+    procedures = [replace(SOUP, group=TEA.id), replace(TEA, group=None)]
+    scores = score_predictions([perfect(SOUP), perfect(TEA)], procedures, replace(QUICK, score_by="group"))
+    assert len(scores.units) == 2
+
+
+def test_a_new_tokeniser_library_changes_the_fingerprint(monkeypatch):
+    before = fingerprint(QUICK)
+    monkeypatch.setattr("importlib.metadata.version", lambda library: "99")
+    assert fingerprint(QUICK) != before
 
 
 def test_signatures_follow_the_tokenizer_and_the_references_but_not_the_predictions_or_their_order():
@@ -173,27 +186,21 @@ def test_every_option_changes_the_fingerprint():
     assert fingerprint(ScoreOptions()) == fingerprint(ScoreOptions(metrics=METRICS[::-1]))
 
 
-@pytest.mark.parametrize("change", [{"score_by": "album"}, {"metrics": ("bleu5",)}])
-def test_unknown_options_are_refused(change):
-    with pytest.raises(InputError, match=r"album|bleu5"):
-        ScoreOptions(**change)
+def test_an_unknown_metric_is_refused():
+    with pytest.raises(InputError, match="bleu5"):
+        ScoreOptions(metrics=("bleu5",))
 
 
-def test_scores_survive_json_and_merge():
+def test_scores_survive_json():
     predictions = [replace(perfect(SOUP), steps=("Chop the oil.", "Fry.")), perfect(TEA)]
-    whole, first, second = (
-        score_predictions(predictions, [SOUP, TEA], ScoreOptions(metrics=metrics))
-        for metrics in (WITHOUT_METEOR, WITHOUT_METEOR[2:], WITHOUT_METEOR[:2])
-    )
+    whole = score_predictions(predictions, [SOUP, TEA], ScoreOptions(metrics=WITHOUT_METEOR))
 
-    stored = Scores.from_json(json.loads(json.dumps(first.merged(second).to_json(), allow_nan=False)))
+    stored = Scores.from_json(json.loads(json.dumps(whole.to_json(), allow_nan=False)))
 
     assert stored == whole
     assert list(stored.values) == list(whole.values)
     np.testing.assert_equal(stored.statistics, whole.statistics)
-    with pytest.raises(InputError, match="different procedures"):
-        whole.merged(score_predictions([perfect(TEA)], [TEA], QUICK))
-    with pytest.raises(InputError, match="format 2"):
+    with pytest.raises(InputError, match="newer Stepweave"):
         Scores.from_json(whole.to_json() | {"version": 2})
 
 

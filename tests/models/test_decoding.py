@@ -43,7 +43,8 @@ def repeats(text, order):
 
 def small_decoder(cell, cascades, seed=0, wish_to_end=0):
     torch.manual_seed(seed)
-    decoder = RecurrentDecoder(cell, Plan(5, 6, 0.0, WORDS.stop, None, {}), context_width=5, hidden=8)
+    plan = Plan(input_width=5, width=6, dropout=0.0, vocabulary_size=WORDS.stop, encoder=None, fitted={})
+    decoder = RecurrentDecoder(cell, plan, context_width=5, hidden=8)
     with torch.no_grad():
         for parameter in decoder.parameters():
             parameter *= 3
@@ -51,7 +52,7 @@ def small_decoder(cell, cascades, seed=0, wish_to_end=0):
         decoder.output.weight *= 4
         decoder.output.bias[:EOS] = -50
         decoder.output.bias[EOS] += wish_to_end
-    return decoder, Cue(torch.randn(3, 3, 5), None if cascades else torch.randn(3, 3, 8))
+    return decoder, Cue(torch.randn(3, 3, 5), start_BSH=None if cascades else torch.randn(3, 3, 8))
 
 
 class PlainDecoder:
@@ -107,7 +108,10 @@ def test_the_fast_decoder_equals_a_loop_over_a_cell(cell, cascades):
             words[row, step, : len(text) + 1] = torch.tensor([*text, EOS])
             logits, state = plain.read(row, step, text, state)
             expected.append(logits)
-    fast, slow = decoder(cue, Batch(cue.context_BSC, MASK, MASK, words, words)), torch.cat(expected)
+    batch = Batch(
+        photos_BSF=cue.context_BSC, step_mask_BS=MASK, has_photo_BS=MASK, materials_BMT=words, words_BSL=words
+    )
+    fast, slow = decoder(cue, batch), torch.cat(expected)
     assert_close(fast, slow, rtol=1e-4, atol=1e-4)
     gradients = [
         torch.autograd.grad(logits.square().mean(), list(decoder.parameters())) for logits in (fast, slow)
@@ -237,7 +241,7 @@ def test_a_wide_guided_search_finds_the_best_text_that_obeys(cell, cascades, gui
 
     decoder, cue = small_decoder(cell, cascades)
     owed = len(guide.start) + sum(len(each) for each in guide.phrases if not holds(guide.start, each))
-    last = Cue(cue.context_BSC[2:], None if cascades else cue.start_BSH[2:])
+    last = Cue(cue.context_BSC[2:], start_BSH=None if cascades else cue.start_BSH[2:])
     [written] = write_steps(decoder, last, MASK[2:], len(TEXTS), 4 - owed, guides={1: guide})
 
     plain, state = PlainDecoder(decoder, cue), None

@@ -57,7 +57,16 @@ def test_the_examples_are_those_of_a_plain_search_and_never_a_procedures_own():
             return F.cosine_similarity(*photos, dim=0)
         return 0
 
-    for step, words in enumerate(finder(collate([query]))[0][0, :, 0].tolist()):
+    def whole(procedure):
+        photos = standardise(torch.stack([each for each in procedure.photos if each is not None])) - mean
+        return F.normalize(photos, dim=-1).sum(0)
+
+    def likeness(step, other, place):
+        cosines = [cosine(step + offset, other, place + offset) for offset in (0, -1, 1)]
+        cosines.append(F.cosine_similarity(whole(query), whole(other), dim=0))
+        return sum(weight * each for weight, each in zip(WEIGHTS, cosines, strict=True))
+
+    for step, words in enumerate(finder(collate([query]))[0].words_BSKL[0, :, 0].tolist()):
         other, place = max(
             (
                 (each, place)
@@ -65,14 +74,12 @@ def test_the_examples_are_those_of_a_plain_search_and_never_a_procedures_own():
                 if each.source != query.source
                 for place in range(len(each.words))
             ),
-            key=lambda at: sum(
-                w * cosine(step + d, at[0], at[1] + d) for w, d in zip(WEIGHTS, (0, -1, 1), strict=True)
-            ),
+            key=lambda at: likeness(step, *at),
         )
         assert list(itertools.takewhile(PAD.__ne__, words)) == other.words[place]
 
 
 def test_a_hidden_step_is_shown_what_stood_between_the_same_photos():
     twin = replace(example(3), source=-1)
-    words = Examples(fitted(), count=1)(hide_step(collate([twin]), 1))[0][0, 1, 0]
+    words = Examples(fitted(), count=1)(hide_step(collate([twin]), 1))[0].words_BSKL[0, 1, 0]
     assert words[words != PAD].tolist() == twin.words[1]

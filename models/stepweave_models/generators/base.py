@@ -22,7 +22,7 @@ class EncoderShape(NamedTuple):
     layers: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     input_width: int
     width: int

@@ -20,7 +20,7 @@ class Images2seq(Generator):
         self.local = projection(plan.input_width, width, plan.dropout)
         self.encoder = BiRNN(nn.LSTM, width, *(plan.encoder or EncoderShape(width, layers=1)))
         self.start = nn.Linear(self.encoder.width, width)
-        self.decoder = RecurrentDecoder(nn.LSTM, plan, self.encoder.width, width, readout)
+        self.decoder = RecurrentDecoder(nn.LSTM, plan, self.encoder.width, width, readout=readout)
 
     def forward(self, inputs_BSI: Tensor, batch: Batch) -> Cue:
         context_BSC = self.encoder(self.local(inputs_BSI), batch.steps)

@@ -23,6 +23,7 @@ from stepweave_models.ragged import Ragged
 from stepweave_models.recurrent import BiRNN
 
 PHOTO_VECTORS = 2
+DRAFTS = 40
 MOST_MATERIAL_WORDS, MOST_EARLIER_WORDS = 128, 32
 POSITIONS_AT_ONCE = {"cpu": 768, "cuda": 16_384}
 
@@ -38,17 +39,19 @@ class Pretrained(Generator):
     def __init__(self, plan: Plan) -> None:
         super().__init__()
         self.reads_materials = plan.reads_materials
-        self.examples = Examples(plan.fitted, int(plan.arguments["examples"]))
+        self.shown = int(plan.arguments["examples"])
+        self.examples = Examples(plan.fitted, max(DRAFTS, self.shown))
         self.local = projection(plan.input_width, plan.width, plan.dropout)
         self.encoder = BiRNN(nn.LSTM, plan.width, *(plan.encoder or EncoderShape(plan.width // 2, layers=1)))
         self.decoder = PromptedDecoder(plan, self.encoder.width)
 
     def forward(self, inputs_BSI: Tensor, batch: Batch) -> Cue:
-        examples_BSKL, evidence_BSKE = self.examples(batch)
+        drafts, evidence_BSKE = self.examples(batch)
         return Prompts(
             self.encoder(self.local(inputs_BSI), batch.steps),
-            examples_BSKL=examples_BSKL,
-            evidence_BSKE=evidence_BSKE,
+            drafts=drafts,
+            examples_BSKL=drafts.words_BSKL[:, :, : self.shown],
+            evidence_BSKE=evidence_BSKE[:, :, : self.shown],
             materials_BMT=batch.materials_BMT if self.reads_materials else None,
         )
 

@@ -26,6 +26,7 @@ class RecurrentDecoder(Decoder):
         plan: Plan,
         context_width: int,
         hidden: int,
+        *,
         readout: nn.Module | None = None,
         readout_width: int | None = None,
     ) -> None:

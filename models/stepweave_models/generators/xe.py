@@ -31,7 +31,7 @@ def gru_decoder(plan: Plan) -> RecurrentDecoder:
     """Its readout narrows to half the width, which halves the cost of the output layer."""
     width, narrow = plan.width, plan.width // 2
     readout = nn.Sequential(nn.Linear(width, narrow), nn.Tanh())
-    return RecurrentDecoder(nn.GRU, plan, width, width, readout, narrow)
+    return RecurrentDecoder(nn.GRU, plan, width, width, readout=readout, readout_width=narrow)
 
 
 class XE(Generator):

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stepweave.cli.options import add_html
+from stepweave.cli.options import add_html, add_json
 
 _DOMAINS_SHOWN = 20
 
@@ -12,7 +12,7 @@ _DOMAINS_SHOWN = 20
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", metavar="CORPUS", help="the folder that holds procedures.jsonl")
     add_html(parser, "plots, samples and topics")
-    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    add_json(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:

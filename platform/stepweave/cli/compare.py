@@ -2,7 +2,7 @@
 
 import argparse
 
-from stepweave.cli.options import add_workspace
+from stepweave.cli.options import add_json, add_workspace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a trial's run id, STUDY:key=value for all seeds of a setting, or STUDY:floor=nearest_photo",
     )
     parser.add_argument("--hide-step", metavar="N", type=int, help="with the photo at this position hidden")
-    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    add_json(parser)
     add_workspace(parser)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from stepweave.cli.options import add_html, add_run, add_workspace
+from stepweave.cli.options import add_html, add_json, add_run, add_workspace
 from stepweave.errors import InputError
 
 _MISSING = "_"
@@ -26,9 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     search.add_argument("--length-penalty", metavar="ALPHA", help="rank texts by log p / length^ALPHA")
     search.add_argument("--no-repeat", metavar="N", help="let no N-gram come twice")
     search.add_argument("--min-words", metavar="N", help="let no step end sooner")
+    search.add_argument("--quote", action=argparse.BooleanOptionalAction, help="quote similar training steps")
     parser.add_argument("--language", metavar="CODE", help="for a model that has learned several")
     add_html(parser, "photos and tree")
-    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    add_json(parser)
     parser.add_argument("--trust-code", action="store_true", help="run the plugin that an export holds")
     add_workspace(parser)
 

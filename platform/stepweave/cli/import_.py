@@ -2,6 +2,8 @@
 
 import argparse
 
+from stepweave.cli.options import add_json
+
 # Written out, so that `--help` need not load the readers. A test holds it to them.
 FORMATS = "vist, recipeqa, myfixit, schema-org, corpus, table, folders, markdown"
 
@@ -14,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace the corpus in DEST")
     add("--language", metavar="CODE", help="of every procedure, such as en or ja")
     add("--encoding", metavar="NAME", help="of the files that are not Unicode, such as gb18030")
-    add("--json", action="store_true", help="print one JSON document")
+    add_json(parser)
 
     add = parser.add_argument_group("photos").add_argument
     add("--photos", metavar="DIR", help="a further folder to look for photos in")
@@ -41,7 +43,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     options = {name: value for name, value in vars(arguments).items() if name not in ("json", "execute")}
     with progress_display() as progress:
-        result = import_corpus(**options, progress=progress)
+        result = import_corpus(**options, _progress=progress)
     if arguments.json:
         print_json(result)
         return 0

@@ -1,15 +1,15 @@
 """List submitted jobs, show one's output, or stop it."""
 
 import argparse
-import time
+from datetime import UTC, datetime
 
-from stepweave.cli.options import add_address
+from stepweave.cli.options import add_address, add_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     listing = actions.add_parser("list", help="the jobs that Stepweave submitted, the oldest first")
-    listing.add_argument("--json", action="store_true", help="print one JSON document")
+    add_json(listing)
     logs = actions.add_parser("logs", help="a job's output")
     logs.add_argument("--follow", action="store_true", help="go on until the job ends")
     stop = actions.add_parser("stop", help="end a job. Submitting it again goes on from its last epochs")
@@ -35,7 +35,7 @@ def execute(arguments: argparse.Namespace) -> int:
     else:
         columns = ["job_id", "status", "started", "command"]
         rows = [
-            [job.id, job.status, time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(job.started)), job.command]
+            [job.id, job.status, datetime.fromtimestamp(int(job.started), UTC).isoformat(), job.command]
             for job in api.jobs()
         ]
         if arguments.json:

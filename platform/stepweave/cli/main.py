@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from importlib.metadata import version
 from keyword import iskeyword
 
 from stepweave.cli.output import plain
@@ -25,6 +26,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="stepweave",
         description="Train, tune and compare models that write one paragraph per photo of a procedure.",
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('stepweave')}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = import_module(f"stepweave.cli.{name}{'_' * iskeyword(name)}")

@@ -9,6 +9,10 @@ def add_workspace(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
 def add_keys(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "keys", metavar="key=value", nargs="*", default=[], help="such as corpus=DIR epochs=5"

@@ -14,5 +14,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from stepweave.jobs.reporting import report
 
-    print(report(arguments.run, arguments.out, workspace=arguments.workspace))
+    print(report(arguments.run, out=arguments.out, workspace=arguments.workspace))
     return 0

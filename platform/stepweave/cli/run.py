@@ -2,7 +2,7 @@
 
 import argparse
 
-from stepweave.cli.options import add_keys
+from stepweave.cli.options import add_json, add_keys
 from stepweave.errors import InputError, JobError
 
 _STUDIES = "labeled_ratio, temperature, lambda_grid, infill_schedule, ablation, search"
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("job", metavar="JOB", nargs="?", help=f"the studies are {_STUDIES}")
     add_keys(parser)
     parser.add_argument("--dry-run", action="store_true", help="list the trials, and train nothing")
-    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    add_json(parser)
     parser.add_argument("--keys", dest="list_keys", action="store_true", help="list every key, and stop")
 
 

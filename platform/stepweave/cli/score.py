@@ -2,6 +2,8 @@
 
 import argparse
 
+from stepweave.cli.options import add_json
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("hypotheses", metavar="HYP", help="the generated texts")
@@ -10,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--metrics", metavar="a,b", help="only these, such as bleu4,rouge_l")
     parser.add_argument("--tokenized", action="store_true", help="cut at spaces alone, and keep case")
-    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    add_json(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:

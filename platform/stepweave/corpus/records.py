@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 PROCEDURES_FILE = "procedures.jsonl"
+UNSTATED = "unstated"  # the kind of a tree without `by`
 SPLITS = ("train", "val", "test")
 
 

@@ -9,12 +9,11 @@ from typing import Any
 from stepweave.corpus.figures import figures_from, sums_of
 from stepweave.corpus.languages import language_code, unspaced_language
 from stepweave.corpus.problems import Problem
-from stepweave.corpus.records import SPLITS, Procedure
+from stepweave.corpus.records import SPLITS, UNSTATED, Procedure
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
 
 MOST_DOMAINS = 100  # Later ones are counted together.
-_UNSTATED = "unstated"
 _OTHERS = "(all others)"
 
 
@@ -45,7 +44,7 @@ class Statistics:
 
     def add(self, procedure: Procedure) -> None:
         split, tokens = procedure.split, self._tokens(procedure)
-        parts = (self._whole, self._splits[split], self._domain(procedure.domain or _UNSTATED))
+        parts = (self._whole, self._splits[split], self._domain(procedure.domain or UNSTATED))
         for name, value in sums_of(procedure, tokens).items():
             for part in parts:
                 part.sums[name] += value
@@ -57,10 +56,10 @@ class Statistics:
         self.distributions["steps"][split][len(procedure.steps)] += 1
         self.distributions["materials"][split][len(procedure.materials)] += 1
         self.distributions["tokens"][split].update(map(len, tokens))
-        self._languages[language_code(procedure.language or "") or _UNSTATED] += 1
+        self._languages[language_code(procedure.language or "") or UNSTATED] += 1
         self._synthetic |= procedure.synthetic
         if procedure.tree:
-            self._trees_by[procedure.tree.by or _UNSTATED] += 1
+            self._trees_by[procedure.tree.by or UNSTATED] += 1
         if procedure.group:
             self._groups.add(procedure.group)
 

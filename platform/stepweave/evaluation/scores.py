@@ -8,6 +8,7 @@ import numpy as np
 
 from stepweave.errors import InputError
 from stepweave.evaluation.formulas import FORMULAS, Array, formula_of
+from stepweave.storage.versions import readable
 
 METRICS = tuple(FORMULAS)
 NO_MERIT = ("length", "materials_unlisted")  # more of these is not better
@@ -63,21 +64,6 @@ class Scores:
         """A score is absent by accident, so scoring again may give it."""
         return any(reason.startswith(JAR_FAILED) for reason in self.absent.values())
 
-    def merged(self, other: "Scores") -> "Scores":
-        """The metrics of both. Where both have a value, `other`'s stands."""
-        if self.units != other.units:
-            raise InputError("These scores are of different procedures, so they cannot be merged.")
-        values = _in_table_order(self.values | other.values)
-        absent = _in_table_order(self.absent | other.absent)
-        return Scores(
-            values,
-            _in_table_order(self.signatures | other.signatures),
-            {metric: reason for metric, reason in absent.items() if metric not in values},
-            self.counts | {name: max(n, self.counts.get(name, 0)) for name, n in other.counts.items()},
-            self.units,
-            self.statistics | other.statistics,
-        )
-
     def to_json(self) -> dict[str, Any]:
         return {
             "version": _FORMAT,
@@ -91,11 +77,7 @@ class Scores:
 
     @staticmethod
     def from_json(document: Mapping[str, Any]) -> "Scores":
-        if document.get("version") != _FORMAT:
-            raise InputError(
-                f"These scores are stored in format {document.get('version')}, and this Stepweave reads "
-                f"format {_FORMAT}. Run the job again to score its predictions anew."
-            )
+        document = readable(document, _FORMAT, "A file of scores")
         return Scores(
             _in_table_order(document["values"]),
             _in_table_order(document["signatures"]),

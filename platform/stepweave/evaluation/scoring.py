@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import metadata
 
 from stepweave.corpus.languages import language_code
-from stepweave.corpus.records import Procedure
+from stepweave.corpus.records import UNSTATED, Procedure
 from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.coverage import measure_coverage
@@ -18,6 +19,8 @@ from stepweave.evaluation.texts import OPTIONAL, Target, measure_texts
 from stepweave.evaluation.trees import measure_trees
 from stepweave.storage import Location
 
+_SIGNED_LIBRARIES = ("nltk", "textblob", "fugashi", "unidic-lite", "rjieba")  # in scores' signatures
+
 
 @dataclass(frozen=True)
 class ScoreOptions:
@@ -29,8 +32,6 @@ class ScoreOptions:
     plugins: tuple[Location, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.score_by not in ("procedure", "group"):
-            raise InputError(f"score_by is {self.score_by!r}; give procedure or group.")
         self.wanted()
 
     def wanted(self) -> tuple[str, ...]:
@@ -50,7 +51,9 @@ def score_predictions(
     predicted = _by_id(predictions, procedures)
     units: dict[str, list[Procedure]] = {}
     for procedure in procedures:
-        name = procedure.group if options.score_by == "group" and procedure.group else procedure.id
+        name = procedure.id
+        if options.score_by == "group":  # a group may be called what another procedure is
+            name = f"group {procedure.group}" if procedure.group else f"procedure {name}"
         units.setdefault(name, []).append(procedure)
     members = list(units.values())
 
@@ -95,8 +98,16 @@ def fingerprint(options: ScoreOptions) -> str:
         None if options.trees is None else sorted(map(repr, options.trees)),
         options.wanted(),
         sorted(unavailable(options)),
+        [_installed(library) for library in _SIGNED_LIBRARIES],
         {name: code for name, code in own_metrics(options.plugins).items() if name in options.wanted()},
     )
+
+
+def _installed(library: str) -> str | None:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def _by_id(predictions: Sequence[Prediction], procedures: Sequence[Procedure]) -> dict[str, Prediction]:
@@ -147,7 +158,7 @@ def _tree_measures(
     }
     guesses = {name: prediction.tree or {} for name, prediction in predicted.items()}
     pairs = [[(truths[each.id], guesses[each.id]) for each in unit if each.id in truths] for unit in members]
-    kinds = ",".join(sorted({tree.by or "unstated" for tree in truths.values()}))
+    kinds = ",".join(sorted({tree.by or UNSTATED for tree in truths.values()}))
     content = digest(sorted((name, tree.materials, tree.steps) for name, tree in truths.items()))
     with_materials = any(guess.get("materials") is not None for guess in guesses.values())
     return measure_trees(pairs, with_materials, f"unit:{options.score_by}|trees:{kinds}@{content[:8]}"), len(

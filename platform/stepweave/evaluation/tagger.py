@@ -17,8 +17,6 @@ _PENALTIES = [{"c1": c1, "c2": c2} for c1 in (0.0, 0.1) for c2 in (0.01, 0.1)]
 
 def train_tagger(data: Location, out: Location, tokenizer: str = "auto") -> dict[str, Any]:
     """Fit on train, choose the penalties on dev, measure once on test, and write the tagger to `out`."""
-    if out.is_folder():
-        raise InputError(f"{out} is a folder. Name the file to write the tagger to.")
     documents, skipped = read_splits(data)
     [(language, _)] = Counter(by_script([document.text for document in documents["train"]])).most_common(1)
     cutter = tokenizer_for(tokenizer, language)

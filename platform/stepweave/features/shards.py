@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from stepweave.corpus.photos import BadFile, decode_features
 from stepweave.corpus.problems import Problem, quote, refuse
+from stepweave.corpus.records import UNSTATED
 from stepweave.features.encoders import Array
 from stepweave.features.parquet import write_table
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.features.prepared import Prepared
-from stepweave.features.snapshot import PART_SIZE, UNSTATED, Entry, read_part
+from stepweave.features.snapshot import PART_SIZE, Entry, read_part
 from stepweave.features.vocabulary import Vocabulary
 
 Row = dict[str, Any]

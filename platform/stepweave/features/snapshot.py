@@ -11,7 +11,7 @@ from stepweave.corpus.leaks import Leaks
 from stepweave.corpus.photos import BadFile, read_file
 from stepweave.corpus.problems import empty_split_problems, refuse
 from stepweave.corpus.reader import read_procedures
-from stepweave.corpus.records import PROCEDURES_FILE, SPLITS, Procedure, Tree
+from stepweave.corpus.records import PROCEDURES_FILE, SPLITS, UNSTATED, Procedure, Tree
 from stepweave.corpus.schema import from_record, to_record
 from stepweave.digests import digest, digest_bytes
 from stepweave.features.photo_files import PhotoFiles
@@ -20,7 +20,6 @@ from stepweave.workspace import Workspace
 
 PART_SIZE = 256  # procedures in a part, and so in the shard that is made from it
 FACETS = ("steps", "materials", "trees", "references")  # what a trial may or may not read
-UNSTATED = "unstated"  # the kind of a tree without `by`
 RULES = "rules"  # the kind of a derived tree
 RULES_CODE = "stepweave/corpus/derivation"
 

@@ -44,7 +44,8 @@ class Engine:
     ) -> list[Prediction]:
         batch = self.batch(rows, settings.max_steps)
         outputs = self.writer.model.generate(batch, search_for(self.writer, settings), guides)
-        return [as_prediction(self.writer, row, output) for row, output in zip(rows, outputs, strict=True)]
+        pairs = zip(rows, outputs, strict=True)
+        return [as_prediction(self.writer, settings, row, output, guides or ()) for row, output in pairs]
 
     @cached_property
     def _encoder(self) -> PhotoEncoder:

@@ -14,6 +14,7 @@ from stepweave.inference.engine import Engine
 from stepweave.inference.exporting import write_export
 from stepweave.inference.inputs import Photo, StepInput, read_names, read_steps
 from stepweave.inference.origin import Origin
+from stepweave.settings.defaults import require_quotable
 from stepweave.settings.schema import read_value
 from stepweave_models.batch import UNK
 from stepweave_models.search import Guide
@@ -34,6 +35,7 @@ class TrainedModel:
         length_penalty: float | None = None,
         no_repeat: int | None = None,
         min_words: int | None = None,
+        quote: bool | None = None,
         language: str | None = None,
     ) -> dict[str, Any]:
         """Write a step for each photo. Options that are left out are those of the run.
@@ -46,8 +48,10 @@ class TrainedModel:
             "length_penalty": length_penalty,
             "no_repeat": no_repeat,
             "min_words": min_words,
+            "quote": quote,
         }
         chosen = {key: read_value(key, value) for key, value in options.items() if value is not None}
+        require_quotable(settings := replace(self._engine.settings, **chosen))
         steps, names = read_steps(photos), read_names(materials, "materials")
         row = self._engine.row(steps, names, language)
         guides = {
@@ -55,7 +59,7 @@ class TrainedModel:
         }
         for note in self._notes(steps, names, language):
             logging.getLogger("stepweave").warning("%s", note)
-        [written] = self._engine.write([row | {"id": ""}], replace(self._engine.settings, **chosen), guides)
+        [written] = self._engine.write([row | {"id": ""}], settings, guides)
         return {"steps": list(written.steps or ())} | ({"tree": written.tree} if written.tree else {})
 
     def export(self, folder: str | os.PathLike[str]) -> Path:

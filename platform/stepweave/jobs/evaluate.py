@@ -5,10 +5,11 @@ from typing import Any
 
 from stepweave.cluster.connection import Cluster
 from stepweave.errors import InputError
+from stepweave.jobs.finding import find_trial
 from stepweave.jobs.result import Result, announce, require_finished
 from stepweave.jobs.train import view_result
 from stepweave.progress import Progress
-from stepweave.settings.defaults import writes_text
+from stepweave.settings.defaults import require_quotable, writes_text
 from stepweave.settings.job import Job
 from stepweave.settings.schema import SEARCH_KEYS
 from stepweave.studies.identity import decoding_key, result_key
@@ -16,7 +17,7 @@ from stepweave.studies.notes import absences, notes_before
 from stepweave.studies.planning import absolute, keep_plugins, read_corpus, views_for
 from stepweave.studies.runner import Runner
 from stepweave.studies.slots import FixedAgenda, Slot
-from stepweave.studies.trial_runs import TrialRuns, finished_run, read_trial
+from stepweave.studies.trial_runs import TrialRuns
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST, Trial
 from stepweave.workspace import Workspace
@@ -29,7 +30,7 @@ _OTHER_CODE = "The models' code has changed since this run was scored. Today's c
 def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
     resources: dict[str, Any] = {key: job.given.get(key, default) for key, default in _RESOURCES.items()}
     with Tracker(workspace) as tracker:
-        stored = read_trial(tracker, finished_run(tracker, str(job.options.run)), workspace)
+        _, stored = find_trial(tracker, workspace, str(job.options.run))
         trial = _restated(stored, job)
         _check(trial, job, progress)
         cluster.check_early(replace(trial.settings, **resources))
@@ -58,6 +59,7 @@ def _restated(trial: Trial, job: Job) -> Trial:
     unchanged = [*_RESOURCES, *(() if writes_text(trial.settings) else SEARCH_KEYS)]
     changes = {key: value for key, value in job.given.items() if key not in unchanged}
     settings = replace(trial.settings, **changes)
+    require_quotable(settings)
     trial = replace(trial, settings=replace(settings, tagger=absolute(settings.tagger)))
     # The run's generator keeps the code that it trained with. Metrics come from this job's plugins too.
     trial = replace(
@@ -68,9 +70,9 @@ def _restated(trial: Trial, job: Job) -> Trial:
 
 def _check(trial: Trial, job: Job, progress: Progress) -> None:
     prepared = trial.prepared
-    if not (trial.is_trained and prepared.manifest_file.exists()):
+    if not prepared.manifest_file.exists():
         raise InputError(
-            f"run={job.options.run}: its model and shards are not in {prepared.workspace.root}. "
+            f"run={job.options.run}: its shards are not in {prepared.workspace.root}. "
             "Give the workspace in which it was trained."
         )
     result_key(trial)  # reads the tagger, so that a bad one is refused before Ray starts

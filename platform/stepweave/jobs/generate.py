@@ -12,6 +12,7 @@ from stepweave.inference.batches import PartWriter
 from stepweave.jobs.loading import find_origin
 from stepweave.jobs.result import Result, announce
 from stepweave.progress import Progress
+from stepweave.settings.defaults import require_quotable
 from stepweave.settings.job import Job
 from stepweave.studies.planning import read_corpus
 from stepweave.tracking.tracker import KIND, Tracker
@@ -26,6 +27,7 @@ _CODE = (
 def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
     origin = find_origin(str(job.options.run), job.options.workspace)
     settings = replace(replace(origin.description.settings, workers=1, cpus=1, gpus=None), **job.given)
+    require_quotable(settings)
     workspace.create()
     snapshot = read_corpus(str(job.options.corpus), workspace, progress, to_train=False)
     announce(notes := ["The model learned from a synthetic corpus."] * origin.description.synthetic)

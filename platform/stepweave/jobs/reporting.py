@@ -11,7 +11,7 @@ from stepweave.workspace import Workspace
 PathLike = str | os.PathLike[str]
 
 
-def report(run: str, out: PathLike | None = None, *, workspace: PathLike | None = None) -> str:
+def report(run: str, *, out: PathLike | None = None, workspace: PathLike | None = None) -> str:
     """Write the tables and figures of the study with this run id, and return the path of the HTML page."""
     place = Workspace.locate(workspace)
     with Tracker(place) as tracker:

@@ -48,7 +48,7 @@ def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
     document = {
         "run_id": run_id,
         "report": str(page),
-        "best": best and best.effective_params,
+        "best": best and best.params,
         "trials": list(map(_trial_result, slots)),
         "floors": {name: floor["test"].values for name, floor in record.floors.items() if "test" in floor},
         "synthetic": record.corpus["synthetic"],

@@ -60,6 +60,14 @@ def language_model(settings: Settings) -> str | None:
     return str(settings.model_args["lm"]) if settings.model == "pretrained" else None
 
 
+def require_quotable(settings: Settings) -> None:
+    """For a trained run. A study may set `quote` for all its generators, and the others ignore it."""
+    if settings.quote and not language_model(settings):
+        raise InputError(
+            f"quote needs a run of model=pretrained, and this is {settings.model}. Leave it out."
+        )
+
+
 def resolve(given: Mapping[str, Any]) -> Settings:
     """Settings that are checked against each other, with None for those that the model ignores."""
     chosen = PRESETS.get(given.get("preset", ""), {}) | dict(given)
@@ -77,6 +85,8 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     _check_together(settings)
     if language_model(settings):  # it spells any word from pieces, and has the materials in its prompt
         settings = without(settings, "min_count", "copy")
+    else:
+        settings = without(settings, "quote")
     return without(settings, *_ignored(settings))
 
 

@@ -30,7 +30,8 @@ _KINDS: dict[str, tuple[set[str], str]] = {
     "train": (_TRAINING, "corpus"),
     "study": (_TRAINING | {"seeds", "baseline", "prune", "trials", "minutes"}, "corpus"),
     "evaluate": (
-        _COMMON | {"run", "corpus", "hide_step", *SEARCH_KEYS, "score_by", "tagger", "workers", "gpus"},
+        _COMMON
+        | {"run", "corpus", "hide_step", *SEARCH_KEYS, "score_by", "tagger", "workers", "cpus", "gpus"},
         "run",
     ),
     "generate": (_COMMON - {"plugins"} | {"run", "corpus", *SEARCH_KEYS, "gpus"}, "run corpus"),

@@ -162,6 +162,12 @@ class Settings:
         "No step ends before this many words or, with `pretrained`, pieces of words",
         trains=False,
     )
+    quote: bool | None = _key(
+        False,
+        values.flag,
+        "Whether `pretrained` puts a step together from sentences of similar training steps and of its own",
+        trains=False,
+    )
     score_by: str = _key(
         "procedure", one_of(("procedure", "group")), "`group` scores one text per album", trains=False
     )
@@ -206,7 +212,7 @@ class Options:
 SETTINGS = {each.name: each for each in fields(Settings)}
 OPTIONS = {each.name: each for each in fields(Options)}
 KEYS = SETTINGS | OPTIONS
-SEARCH_KEYS = ("beam", "length_penalty", "no_repeat", "min_words")
+SEARCH_KEYS = ("beam", "length_penalty", "no_repeat", "min_words", "quote")
 
 
 def read_value(key: str, raw: Any, label: str | None = None) -> Any:

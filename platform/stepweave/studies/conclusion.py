@@ -6,11 +6,11 @@ from statistics import fmean
 from typing import Any
 
 from stepweave.reports.record import StudyRecord, TrialRecord
-from stepweave.settings.defaults import writes_text
+from stepweave.settings.defaults import has_tree, writes_text
 from stepweave.settings.space import space_to_json
 from stepweave.studies.design import Design
 from stepweave.studies.samples import draw_samples
-from stepweave.studies.scoring import score_floors
+from stepweave.studies.scoring import Floors, score_floors
 from stepweave.studies.slots import Slot
 from stepweave.studies.trial_runs import versions
 from stepweave.training.trial import View
@@ -55,12 +55,19 @@ def conclude(
         select=shown.settings.select,
         best=best.effective_params if best else None,
         trials=[_trial_record(slot) for slot in sorted(rows.values(), key=slots.index)],
-        floors=score_floors(shown, views),
+        floors=score_floors(shown, views) | _chain([best, *slots] if best else slots, views),
         samples=draw_samples(best.trial) if best and writes_text(best.trial.settings) else [],
         notes=notes,
         versions=versions(),
         sampled=job.is_sampled,
     )
+
+
+def _chain(slots: Sequence[Slot], views: Sequence[View]) -> Floors:
+    """Against the tree models' own truth: the best setting may have no tree, and so ignore `trees`."""
+    trial = next((slot.trial for slot in slots if has_tree(slot.trial.settings)), None)
+    floors = score_floors(trial, views) if trial else {}
+    return {name: floor for name, floor in floors.items() if name == "chain"}
 
 
 def _trial_record(slot: Slot) -> TrialRecord:

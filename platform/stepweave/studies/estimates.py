@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+from stepweave.storage.versions import readable
 from stepweave.training.trial import History, Trial
 
 _FORMAT = 1
@@ -26,7 +27,8 @@ def record_timing(trial: Trial, history: History, seconds: float) -> None:
 def estimate_seconds(trials: Sequence[Trial]) -> list[float | None]:
     """For each trial, if it trains all its epochs. None where no trial of its size has been timed."""
     folders = trials[0].prepared.workspace.trials.children() if trials else []
-    timings = [file.read_json() for folder in folders if (file := folder / "timing.json").exists()]
+    files = (folder / "timing.json" for folder in folders)
+    timings = [readable(file.read_json(), _FORMAT, file) for file in files if file.exists()]
     return [_estimate(trial, timings) for trial in trials]
 
 

@@ -12,7 +12,7 @@ from stepweave_models.config import GENERATORS
 _TRAINING_CODE = ("stepweave_models", "stepweave/training", "stepweave/settings/schedules.py")
 _DECODING_CODE = (
     *(f"stepweave_models/{name}.py" for name in ("decoding", "guidance", "search")),
-    "stepweave/training/predicting.py",
+    *(f"stepweave/training/{name}.py" for name in ("predicting", "quoting")),
 )
 _PLUMBING = tuple(
     f"stepweave/training/{name}.py" for name in ("channel", "process_group", "ray_train", "streaming")

@@ -72,6 +72,8 @@ def _about_trial(trial: Trial) -> Iterator[str]:
             "Where every training procedure keeps its tree, lambda_t2i and lambda_s2i have no effect: their "
             "losses apply to procedures without one. Use labeled_ratio=1/2 to bring them into play."
         )
+    if settings.quote:
+        yield "With quote=true, most sentences are quoted from training steps, and not written by the model."
     if settings.use_materials and not splits["train"].with_materials:
         yield "No training procedure lists materials, so the models have none to read."
     if differences := departures(settings):

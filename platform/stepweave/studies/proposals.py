@@ -10,6 +10,7 @@ from optuna.trial import TrialState
 from stepweave.digests import digest
 from stepweave.settings.space import Range, grid_size, space_to_json
 from stepweave.settings.values import Value
+from stepweave.storage.versions import readable
 from stepweave.studies.design import Design
 from stepweave.studies.slots import Params, Slot
 
@@ -27,7 +28,8 @@ class Proposals:
         self._file = first.prepared.workspace.proposals(
             digest(space_to_json(job.space), [probe.trial.key for probe in design.probes], job.options.prune)
         )
-        stored = self._file.read_json() if job.is_sampled and self._file.exists() else {}
+        is_resumed = job.is_sampled and self._file.exists()
+        stored = readable(self._file.read_json(), _FORMAT, self._file) if is_resumed else {}
         self._drawn: list[Params] = stored.get("points", [])
         self._seconds_before = stored.get("seconds", 0.0)
         self._started: float | None = None  # when the first slot was handed out, after the preparation

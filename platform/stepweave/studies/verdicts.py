@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from stepweave.digests import digest
 from stepweave.storage import Location
+from stepweave.storage.versions import readable
 from stepweave.training.trial import History, Trial
 
 _FORMAT = 1
@@ -16,7 +17,7 @@ def record_verdict(trial: Trial, history: History, rivals: Collection[str]) -> N
 
 def standing_verdict(trial: Trial, field: Collection[str]) -> History | None:
     """How far the trial got before it lost to some of the trials with these keys, if it did."""
-    verdicts = (file.read_json() for file in _folder(trial).children())
+    verdicts = (readable(file.read_json(), _FORMAT, file) for file in _folder(trial).children())
     return next((each["history"] for each in verdicts if all(key in field for key in each["rivals"])), None)
 
 

@@ -1,11 +1,15 @@
 """Has a model write a split. Each worker does its own share, and all get the whole."""
 
+from collections.abc import Collection
+
+from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.evaluation.predictions import Prediction
 from stepweave.features.collate import Collator
 from stepweave.features.shards import Row
 from stepweave.settings.schema import Settings
 from stepweave.training import team
 from stepweave.training.feed import Share
+from stepweave.training.quoting import Text, joined, quote_step
 from stepweave.training.writer import Writer
 from stepweave_models.infill import hide_step
 from stepweave_models.model import Generated
@@ -24,7 +28,7 @@ def predict(writer: Writer, share: Share, settings: Settings, hidden: int | None
             continue
         batch = collator.inputs(rows) if hidden is None else hide_step(collator.inputs(rows), hidden)
         outputs = writer.model.generate(batch.to(writer.device), search_for(writer, settings))
-        predictions += [as_prediction(writer, row, output) for row, output in zip(rows, outputs, strict=True)]
+        predictions += [as_prediction(writer, settings, *pair) for pair in zip(rows, outputs, strict=True)]
     return [prediction for each in team.gather(predictions) for prediction in each]
 
 
@@ -38,9 +42,21 @@ def search_for(writer: Writer, settings: Settings) -> Search:
     )
 
 
-def as_prediction(writer: Writer, row: Row, output: Generated) -> Prediction:
+def as_prediction(
+    writer: Writer, settings: Settings, row: Row, output: Generated, guided: Collection[int] = ()
+) -> Prediction:
+    """The steps at the `guided` positions hold the user's words, and so are never replaced by quotes."""
     vocabulary = writer.vocabulary
-    join = vocabulary.tokenizer_for(row["language"]).join
-    steps = tuple(join(vocabulary.decode(ids, row["unseen"])) for ids in output.steps or ())
+
+    def text(ids: list[int]) -> str:
+        return vocabulary.tokenizer_for(row["language"]).join(vocabulary.decode(ids, row["unseen"]))
+
+    steps = list(map(text, output.steps or ()))
+    if settings.quote and output.drafts:
+        split, said = tokenizer_for(settings.tokenizer, row["language"]).split, set[str]()
+        for at in [at for at in range(len(steps)) if at not in guided]:
+            drafts = [Text(text(ids), likeness) for ids, likeness in output.drafts[at]]
+            said.update(sentences := quote_step([Text(steps[at]), *drafts], split, said))
+            steps[at] = joined(sentences) or steps[at]
     tree = {"materials": output.material_parents, "steps": output.step_parents}
-    return Prediction(row["id"], steps or None, tree if output.step_parents else None)
+    return Prediction(row["id"], tuple(steps) or None, tree if output.step_parents else None)

@@ -17,6 +17,7 @@ from stepweave.storage import Location
 from stepweave.training.checkpoints import Tensors, read_tensors, write_tensors
 from stepweave.training.trial import Trial
 from stepweave_models.config import ModelConfig
+from stepweave_models.generators.base import EncoderShape
 from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
 from stepweave_models.model import Model, build_model
 
@@ -61,7 +62,8 @@ class Writer:
         except (SafetensorError, KeyError):
             raise InputError(f"{file} is damaged, or no model of Stepweave's. Restore it.") from None
         fitted = groups.get("fitted", {})
-        model = build_model(ModelConfig(**facts["config"]), fitted | _pretrained(language_model))
+        encoder = EncoderShape(*facts["encoder"]) if "encoder" in facts else None
+        model = Model(ModelConfig(**facts["config"]), fitted | _pretrained(language_model), encoder)
         try:
             model.load_state_dict(groups["model"])
         except RuntimeError:
@@ -69,11 +71,13 @@ class Writer:
         return Writer(model, fitted, Vocabulary(**facts["vocabulary"]), facts["max_words"])
 
     def save(self, file: Location) -> None:
-        facts = {
+        facts: dict[str, Any] = {
             "config": asdict(self.model.config),
             "vocabulary": asdict(self.vocabulary),
             "max_words": self.max_words,
         }
+        if self.model.grown_encoder:  # a later release might grow it otherwise
+            facts["encoder"] = self.model.grown_encoder
         write_tensors(file, {"model": self.model.state_dict(), "fitted": self.fitted}, facts)
 
     @property

@@ -50,7 +50,7 @@ def import_corpus(
     all_photos: bool = False,
     min_steps: int = 0,
     min_materials: int = 0,
-    progress: Progress | None = None,
+    _progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Makes a corpus in `dest`. Returns what `check` finds in it, with the `format` and what was `skipped`.
 
@@ -58,7 +58,7 @@ def import_corpus(
     """
     _refuse_unknown(format, language, encoding)
     shares = None if tree_splits is None else parse_shares(tree_splits)
-    origin, target, progress = _on_disk(source, "SOURCE"), Location.parse(dest), progress or Progress()
+    origin, target, progress = _on_disk(source, "SOURCE"), Location.parse(dest), _progress or Progress()
     tree_file = None if trees is None else _on_disk(trees, "--trees", is_folder=False)
     elsewhere = None if photos is None else Folder(_on_disk(photos, "--photos", is_folder=True))
     vectors = None if features is None else Folder(_on_disk(features, "--features", is_folder=True))

@@ -102,4 +102,3 @@ SERVE = Action(
     ("Serve {old} on a plate with {new}", "Arrange {old} on a plate, top with {new} and serve"),
     ("at once", "to your guests"),
 )
-ACTIONS = (CHOP, MIX, FRY, BOIL, ROAST, SERVE)

@@ -79,7 +79,7 @@ def load_tagger(path: str) -> Tagger:
     try:
         return _opened(content)
     except (ValueError, KeyError):
-        raise InputError(f"{path} is damaged, or from another version of Stepweave. {way_out}") from None
+        raise InputError(f"{path} is damaged, or from a newer Stepweave. {way_out}") from None
 
 
 @lru_cache(maxsize=2)
@@ -88,7 +88,7 @@ def _opened(content: bytes) -> Tagger:
     header: dict[str, Any] = json.loads(line)
     parts = model, header["tokenizer"], header["language"]
     # CRFsuite trusts its input, and would crash on a damaged model.
-    if header["stepweave_tagger"] != _FORMAT or header["checksum"] != _checksum(*parts):
+    if header["stepweave_tagger"] > _FORMAT or header["checksum"] != _checksum(*parts):
         raise ValueError("wrong format or checksum")
     return Tagger(*parts)
 
