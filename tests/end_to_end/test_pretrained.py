@@ -52,4 +52,7 @@ def test_its_export_needs_neither_the_workspace_nor_the_language_models_folder(t
     model = stepweave.load(tmp_path / "export", workspace=tmp_path / "none")
     stored = list(map(json.loads, Path(result["predictions"]).read_text().splitlines()))
     for record in project.records("test"):
-        assert {"id": record["id"], **model.generate(photos_of(project, record), record["materials"])} in stored
+        assert {
+            "id": record["id"],
+            **model.generate(photos_of(project, record), record["materials"]),
+        } in stored

@@ -74,26 +74,31 @@ def per_item(model, batch):
     return {name: loss.total / loss.count for name, loss in model(batch).items()}
 
 
-def agreement(ours, theirs, tolerance):
-    gap = max(abs(ours[name].item() / value.item() - 1) for name, value in theirs.items())
-    assert gap < tolerance, gap
-    return f"losses within {max(gap, 1e-7):.0e}"
+def gradient(model, losses):
+    """Without dropout or sampling. cuDNN finds a recurrent layer's gradient only in training mode."""
+    for module in model.modules():
+        module.training = isinstance(module, torch.nn.RNNBase)
+    found = torch.autograd.grad(sum(losses().values()), list(model.parameters()), materialize_grads=True)
+    return torch.cat([each.flatten() for each in found])
+
+
+def agreement(model, batch, expected, precision="fp32"):
+    """Of gradients, since an untrained model's loss is near ln V whatever it computes."""
+
+    def losses():
+        with torch.autocast(expected.device.type, torch.bfloat16, enabled=precision == "bf16"):
+            return per_item(model, batch)
+
+    gap = ((gradient(model, losses) - expected).norm() / expected.norm()).item()
+    assert gap < {"fp32": 1e-3, "bf16": 5e-2}[precision], gap
+    return f"gradients within {gap:.0e}"
 
 
 def xe_step(device):
     rows, precisions = random_rows(64), ["fp32", "bf16"][: 1 + has_bf16(device)]
-    model, batch, checks = (
-        paper_model("xe", "original", device).eval(),
-        COLLATOR.with_targets(rows).to(device),
-        [],
-    )
-    with torch.no_grad():
-        expected = {"text": plain.xe_loss(model, batch)}
-        for precision in precisions:
-            with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
-                checks.append(
-                    agreement(per_item(model, batch), expected, 1e-5 if precision == "fp32" else 1e-3)
-                )
+    model, batch = paper_model("xe", "original", device), COLLATOR.with_targets(rows).to(device)
+    expected = gradient(model, lambda: {"text": plain.xe_loss(model, batch)})
+    checks = [agreement(model, batch, expected, each) for each in precisions]
     baseline, *ours = in_turn(
         plain_step(paper_model("xe", "original", device), rows, device, plain.xe_loss),
         *(
@@ -107,9 +112,8 @@ def xe_step(device):
 
 def glac_step(device):
     rows = random_rows(16)
-    model, batch = paper_model("glac", "full", device).eval(), COLLATOR.with_targets(rows).to(device)
-    with torch.no_grad():
-        check = agreement(per_item(model, batch), plain.glac_full_losses(model, batch, None), 1e-4)
+    model, batch = paper_model("glac", "full", device), COLLATOR.with_targets(rows).to(device)
+    check = agreement(model, batch, gradient(model, lambda: plain.glac_full_losses(model, batch, None)))
     baseline, ours = in_turn(
         plain_step(
             model.train(), rows, device, lambda *given: sum(plain.glac_full_losses(*given, 0.5).values())
