@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,12 +21,28 @@ def digest(*values: Any) -> str:
 @cache
 def source_digest(*paths: str, without: Collection[str] = ()) -> str:
     """Of files and folders of our own code, named as in `stepweave/features/shards.py`. Imports none."""
-    sources = {}
+    chosen: dict[str, str] = {}
     for path in paths:
-        spec = find_spec(path.split("/")[0])
-        assert spec is not None
-        root = Path(str(spec.origin)).parents[1]
-        for file in [root / path] if path.endswith(".py") else (root / path).rglob("*.py"):
-            if (name := file.relative_to(root).as_posix()) not in without:
-                sources[name] = file.read_text(encoding="utf-8")
-    return digest(sources)
+        found = {name: text for name, text in own_source().items() if f"{name}/".startswith(f"{path}/")}
+        assert found, path
+        chosen |= found
+    return digest({name: text for name, text in chosen.items() if name not in without})
+
+
+@cache
+def own_source() -> dict[str, str]:
+    """Read once, so that all of a job's names are from one state of the code."""
+    return read_source(package_folders())
+
+
+def read_source(packages: Iterable[Path]) -> dict[str, str]:
+    return {
+        file.relative_to(package.parent).as_posix(): file.read_text(encoding="utf-8")
+        for package in packages
+        for file in package.rglob("[!.]*.py")  # editors keep hidden files beside those that are open
+    }
+
+
+def package_folders() -> list[Path]:
+    specs = map(find_spec, ("stepweave", "stepweave_models"))
+    return [Path(str(spec.origin)).parent for spec in specs if spec]

@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from stepweave.cluster.placement import granted_cpus
+from stepweave.cluster.shipping import copy_code
 from stepweave.services import LOOPBACK
 
 EMBEDDED = "STEPWEAVE_EMBEDDED_RAY"  # set in all processes of an embedded Ray
@@ -35,7 +36,9 @@ def start_embedded(scratch: Path) -> None:
     import ray
     from ray._private.utils import get_num_cpus
 
-    with patch.dict(os.environ, private_home(scratch / "home") | {EMBEDDED: "1"}):
+    copy_code(code := scratch / "code", with_bytecode=True)
+    path = os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
+    with patch.dict(os.environ, private_home(scratch / "home") | {EMBEDDED: "1", "PYTHONPATH": path}):
         ray.init(
             "local",
             # Ray's own count heeds a container's quota.

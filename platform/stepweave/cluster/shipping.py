@@ -3,13 +3,13 @@
 import os
 import shutil
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from stepweave.addresses import without_secrets
+from stepweave.digests import own_source, package_folders, read_source
+from stepweave.errors import JobError
 
-_PACKAGES = ("stepweave", "stepweave_models")
 # Ray shows a job's environment to all who can see the job. Each node has its own keys and passwords.
 _PASSED_ON = (
     *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION"),
@@ -18,18 +18,17 @@ _PASSED_ON = (
 
 
 def runtime_environment(folder: Path) -> dict[str, Any]:
-    """Trials are named by the hash of the running code, so all nodes must run it."""
     copy_code(folder)
     addresses = {name: without_secrets(os.environ[name]) for name in _PASSED_ON if os.environ.get(name)}
     return {"working_dir": str(folder), "env_vars": addresses}
 
 
-def copy_code(folder: Path) -> None:
-    for package in _PACKAGES:
-        spec = find_spec(package)
-        assert spec is not None
-        source = Path(str(spec.origin)).parent
-        shutil.copytree(source, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
+def copy_code(folder: Path, with_bytecode: bool = False) -> None:
+    """Trials are named by the hash of the code, so workers run a copy of it, which no later edit reaches."""
+    ignore = shutil.ignore_patterns(".*", *(() if with_bytecode else ["__pycache__"]))
+    copies = [shutil.copytree(each, folder / each.name, ignore=ignore) for each in package_folders()]
+    if read_source(copies) != own_source():
+        raise JobError("Stepweave's own code was edited after this process read it. Start the process again.")
     release = version("stepweave")
     (metadata := folder / f"stepweave-{release}.dist-info").mkdir()
     (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: stepweave\nVersion: {release}\n")
