@@ -19,7 +19,9 @@ Metric = Callable[[str, Sequence[str], Sequence[str]], float | None]
 T = TypeVar("T")
 
 _MARK = "_stepweave_plugin"
-_BUILT_IN = frozenset(GENERATORS)
+_BUILT_IN = dict(GENERATORS)
+# This list never grows: a generator that Stepweave adds later gives way to a user's plugin of its name.
+_RESERVED = ("xe", "inet", "images2seq", "glac", "ssid", "ssil", "retattn", "tree_only", "pretrained")
 _NEEDS = {"words": {"words"}, "phases": {"words", "phases"}, "retrieval": {"retrieval"}}
 _OUR_SCORES = (
     r"(bleu|distinct)\d*|(meteor|(tree|ingredient|action|materials)_).*|rouge_l|cider|length|loss|signature"
@@ -49,7 +51,7 @@ def generator(
     if unknown := set(needs) - _NEEDS.keys():
         raise InputError(f"needs has {min(unknown)!r}; choose from {', '.join(_NEEDS)}")
     fitted = frozenset(part for need in needs for part in _NEEDS[need])
-    return _marking(_checked(name, _BUILT_IN), Traits("", "plugin", fitted, arguments=dict(arguments or {})))
+    return _marking(_checked(name, _RESERVED), Traits("", "plugin", fitted, arguments=dict(arguments or {})))
 
 
 def metric(name: str) -> Callable[[T], T]:
@@ -66,8 +68,9 @@ def use_plugins(files: Iterable[Location], only: bool = False) -> None:
     """Makes their names known to this process. With `only`, those of earlier plugins are forgotten."""
     if only:
         PLUGIN_METRICS.clear()
-        for name in GENERATORS.keys() - _BUILT_IN:
+        for name in GENERATORS.keys() - _BUILT_IN.keys():
             del GENERATORS[name]
+        GENERATORS.update(_BUILT_IN)
     seen: dict[str, Location] = {}
     for file in files:
         plugin = load_plugin(file)

@@ -1,23 +1,63 @@
-"""A checkpoint opens only while its weights keep their names and shapes. To change one, migrate the old."""
+"""A checkpoint opens only while its weights keep their names, shapes and use. To change one, migrate the old.
+
+`weights.json` holds what the first release computed. Add an entry for a new model, and change none.
+"""
 
 import json
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from stepweave.digests import digest
-from tests.models.zoo import build
+from stepweave.features.vocabulary import Vocabulary
+from stepweave.storage import DiskLocation
+from stepweave.training.writer import Writer
+from stepweave_models.config import GENERATORS, SIZES
+from tests.models.planted import collate, example
+from tests.models.zoo import build, fitted, totals
 
 RELEASED = json.loads(Path(__file__).with_name("weights.json").read_text())
 EXTRAS = {"copy": {"copy": True}, "joint": {"photo_features": "joint"}, "shared": {"forget_gate": "shared"}}
 
 
-def layout(name):
+def by_name(tensors):
+    """Values that follow from a tensor's name, so that they outlast any change to initialising or fitting."""
+    drawn = {}
+    for name, tensor in tensors.items():
+        values = np.random.RandomState(zlib.crc32(name.encode())).uniform(-0.3, 0.3, tuple(tensor.shape))
+        if name.endswith(("phases.first", "phases.transitions", "running_var")):
+            values = np.exp(values) / np.exp(values).sum(-1, keepdims=True)
+        drawn[name] = torch.tensor(values, dtype=tensor.dtype) if tensor.is_floating_point() else tensor
+    return drawn
+
+
+def fingerprint(name):
     generator, variant, *extra = name.split()
-    model = build(generator, variant, **(EXTRAS[extra[0]] if extra else {}))
-    return digest({key: list(tensor.shape) for key, tensor in model.state_dict().items()})
+    model = build(generator, variant, tensors=by_name(fitted()), **(EXTRAS[extra[0]] if extra else {}))
+    model.load_state_dict(by_name(model.state_dict()))
+    losses = totals(model, collate([example(200), example(201, missing=[1])]))
+    return {
+        "layout": digest({key: list(tensor.shape) for key, tensor in model.state_dict().items()}),
+        **{term: round(losses[term][0].item(), 4) for term in ("text", "tree") if term in losses},
+    }
 
 
 @pytest.mark.parametrize("name", RELEASED)
-def test_the_weights_are_laid_out_as_released(name):
-    assert layout(name) == RELEASED[name]
+def test_the_weights_are_laid_out_and_used_as_released(name):
+    assert fingerprint(name) == pytest.approx(RELEASED[name], abs=1e-3)
+
+
+def test_every_generator_has_an_entry():
+    assert {name.split()[0] for name in RELEASED} == set(GENERATORS)
+
+
+def test_a_grown_encoder_keeps_its_stored_shape_however_a_later_release_grows_it(tmp_path, monkeypatch):
+    model, file = build("xe", "wide", use_materials=False), DiskLocation(tmp_path / "model.safetensors")
+    Writer(model, {}, Vocabulary([], 0, "auto"), max_words=4).save(file)
+    monkeypatch.setitem(SIZES, "tiny", replace(SIZES["tiny"], growth=50))
+    assert build("xe", "wide", use_materials=False).grown_encoder != model.grown_encoder
+    assert Writer.load(file).model.grown_encoder == model.grown_encoder

@@ -5,6 +5,7 @@ from statistics import fmean
 import pytest
 
 import stepweave
+from stepweave import plugins
 from stepweave.cli.main import main
 from stepweave.evaluation.predictions import read_predictions
 from stepweave.evaluation.significance import compare
@@ -12,6 +13,7 @@ from stepweave.plugins import use_plugins
 from stepweave.studies.scoring import score_trial
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST
+from stepweave_models.config import GENERATORS
 from tests.training.bench import train, train_and_record
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -54,6 +56,14 @@ def test_a_generators_identity_is_its_code_and_its_arguments(project, tmp_path):
     copy.write_text(f"{copy.read_text()}# an edit")
     for changed in (keys(copy), keys(GENERATOR, layers=2)):
         assert (changed[0] == own, changed[1] == other) == (False, True)
+
+
+def test_a_plugin_keeps_its_name_when_a_later_release_takes_it(monkeypatch, project):
+    monkeypatch.setitem(plugins._BUILT_IN, "plain_gru", GENERATORS["xe"])
+    use_plugins([], only=True)
+    assert project.trial([GENERATOR], model="plain_gru").settings.model_args == {"layers": 1}
+    assert project.trial(model="plain_gru").settings.model_args == {}
+    monkeypatch.undo()
 
 
 def test_a_study_searches_model_args_from_the_command_or_a_file(project):
