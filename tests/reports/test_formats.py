@@ -57,6 +57,12 @@ def test_the_page_loads_nothing_and_holds_its_figures_and_photos(report):
     assert "script" not in page.tags
 
 
+def test_two_studies_tables_have_different_labels(report):
+    tables = [file for name in ("search", "awkward") for file in report(name).glob("table-*.tex")]
+    labels = [re.search(r"\\label{([-:a-zA-Z0-9]+)}", file.read_text())[1] for file in tables]
+    assert len(set(labels)) == len(labels) > len({file.name for file in tables})
+
+
 def test_text_stays_text_in_html(report):
     page = Page((report("awkward") / "report.html").read_text())
     assert "script" not in page.tags
@@ -159,3 +165,18 @@ def test_a_browser_shows_users_text_as_written(report, tmp_path):
     page = (report("awkward") / "report.html").as_uri()
     run("chromium", *flags, "--print-to-pdf=page.pdf", page, folder=tmp_path)
     assert '<script>alert(1)</script> "><img src=x>' in run("pdftotext", "page.pdf", "-", folder=tmp_path)
+
+
+@needs("pdflatex", "pdftotext")
+def test_a_table_in_a_paper_of_two_columns_keeps_the_studys_notes_as_comments(studies, tmp_path):
+    record = replace(studies.ablation(), notes=["A leak.\nOn two lines."])
+    for folder, metrics in {"wide": None, "narrow": ["rouge_l"]}.items():
+        write_report(record, DiskLocation(tmp_path / folder), metrics)
+    wide, narrow = ((tmp_path / each / "table-text.tex").read_text() for each in ("wide", "narrow"))
+    assert ("{table*}" in wide, "{table*}" in narrow) == (True, False)
+    assert "\n% Note: A leak. On two lines.\n" in narrow
+    start = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}Text."
+    (tmp_path / "paper.tex").write_text(f"{start}\n{wide}{narrow}\\end{{document}}")
+    run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex", folder=tmp_path)
+    text = run("pdftotext", "paper.pdf", "-", folder=tmp_path)
+    assert (text.count("Text scores of"), "two lines" in text) == (2, False)

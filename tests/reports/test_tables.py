@@ -5,7 +5,9 @@ from statistics import fmean
 
 import pytest
 
+from stepweave.errors import InputError
 from stepweave.evaluation.significance import compare, estimate, holm
+from stepweave.reports.contents import compose
 from stepweave.reports.document import DASH, HIGHER, LOWER, UNDER_FLOOR, Remark
 from stepweave.reports.exhibits.hidden import hidden_results
 from stepweave.reports.exhibits.scores import main_results, score_tables
@@ -175,3 +177,22 @@ def test_each_hidden_position_has_its_own_scores_and_floors(studies):
         runs = [trial.scores[f"test_hide_{k}"] for trial in record.trials[:2]]
         assert each.mean == pytest.approx(fmean(run.values["bleu4"] for run in runs))
     assert [each.beats_floors for each in cells] == [False, True, True]
+
+
+def test_chosen_columns_keep_their_marks_and_their_correction(studies):
+    study = Study(studies.ablation())
+    whole = tables_of(study.record)[0]
+    tables = compose(study, ["tree_total", "rouge_l"]).sections["Test scores"]
+    text, trees = tables[:2]
+    assert (text.header[2:], trees.name) == (["ROUGE-L"], "trees")
+    at = whole.header.index("ROUGE-L")
+    assert [row.cells[2] for row in text.rows] == [row.cells[at] for row in whole.rows]
+    assert f"over {results_of(study.record)['text'].tests} tests, which include" in text.caption
+    for metrics, message in [(["rouge"], "no score 'rouge'. Choose from bleu1"), ([], "is empty")]:
+        with pytest.raises(InputError, match=message):
+            compose(study, metrics)
+
+
+def test_a_caption_names_the_model_that_no_row_names(studies):
+    record = studies.record("lr", {"lr": [0.1]}, [studies.trial({"lr": 0.1}, 0, 0.5)], [0])
+    assert "Model: GLAC Net." in tables_of(replace(record, settings={"model": "glac"}))[0].caption

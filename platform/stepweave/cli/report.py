@@ -8,11 +8,12 @@ from stepweave.cli.options import add_workspace
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a study's run id, or its first six or more characters")
     parser.add_argument("--out", metavar="DIR", help="by default a folder in the workspace")
+    parser.add_argument("--metrics", metavar="a,b", help="the tables' columns, such as bleu4,rouge_l")
     add_workspace(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     from stepweave.jobs.reporting import report
 
-    print(report(arguments.run, out=arguments.out, workspace=arguments.workspace))
+    print(report(arguments.run, out=arguments.out, metrics=arguments.metrics, workspace=arguments.workspace))
     return 0

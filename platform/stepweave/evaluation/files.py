@@ -10,7 +10,7 @@ from typing import Any
 from stepweave.errors import InputError
 from stepweave.evaluation.languages import UNSPACED, by_script
 from stepweave.evaluation.reading import read_lines
-from stepweave.evaluation.scores import METRICS, Scores, known_metrics
+from stepweave.evaluation.scores import METRICS, Scores, known_metrics, metric_names
 from stepweave.evaluation.texts import Target, measure_texts
 from stepweave.storage import Location
 
@@ -59,7 +59,7 @@ def score(
 
 
 def _named(metrics: str | Iterable[str]) -> tuple[str, ...]:
-    names = known_metrics(metrics.replace(",", " ").split() if isinstance(metrics, str) else metrics)
+    names = known_metrics(metric_names(metrics))
     if not names:
         raise InputError("No metric is named. Name some, such as bleu4,rouge_l, or leave the option out.")
     for name in names:

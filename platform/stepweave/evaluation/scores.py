@@ -98,6 +98,11 @@ def known_metrics(names: Iterable[str] | None, others: Iterable[str] = ()) -> tu
     return in_table_order(named)
 
 
+def metric_names(given: str | Iterable[str]) -> list[str]:
+    """From a list, or from the text of `--metrics`."""
+    return given.replace(",", " ").split() if isinstance(given, str) else list(given)
+
+
 def in_table_order(metrics: Iterable[str]) -> tuple[str, ...]:
     named = set(metrics)
     return *(metric for metric in METRICS if metric in named), *sorted(named.difference(METRICS))

@@ -1,7 +1,9 @@
 """`report`: rebuilds a study's report from MLflow alone."""
 
 import os
+from collections.abc import Iterable
 
+from stepweave.evaluation.scores import metric_names
 from stepweave.reports.writing import write_report
 from stepweave.storage import Location
 from stepweave.studies.study_runs import read_study
@@ -11,10 +13,19 @@ from stepweave.workspace import Workspace
 PathLike = str | os.PathLike[str]
 
 
-def report(run: str, *, out: PathLike | None = None, workspace: PathLike | None = None) -> str:
-    """Write the tables and figures of the study with this run id, and return the path of the HTML page."""
+def report(
+    run: str,
+    *,
+    out: PathLike | None = None,
+    metrics: str | Iterable[str] | None = None,
+    workspace: PathLike | None = None,
+) -> str:
+    """Write the tables and figures of the study with this run id, and return the path of the HTML page.
+
+    With `metrics`, the tables of test scores have only those columns.
+    """
     place = Workspace.locate(workspace)
     with Tracker(place) as tracker:
         record = read_study(tracker, tracker.get(run, "study"))
     folder = Location.parse(out) if out else place.report(f"{record.name}-{record.run_id[:8]}")
-    return str(write_report(record, folder))
+    return str(write_report(record, folder, None if metrics is None else metric_names(metrics)))

@@ -1,9 +1,10 @@
 """What the report of a study says, whatever the format."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from stepweave.errors import InputError
 from stepweave.reports.document import Block, Table
 from stepweave.reports.exhibits.curves import learning_curves
 from stepweave.reports.exhibits.hidden import hidden_photos, hidden_results
@@ -35,8 +36,10 @@ class Contents:
         return [*(block for blocks in self.sections.values() for block in blocks), self.trials]
 
 
-def compose(study: Study) -> Contents:
+def compose(study: Study, metrics: Collection[str] | None = None) -> Contents:
+    """`metrics` are the columns of the tables of test scores, if not all."""
     main, hidden = main_results(study), hidden_results(study)
+    shown = main if metrics is None else _chosen(main, metrics)
     by_shape = [
         *sweep(study, main),
         *lambda_grid(study),
@@ -45,7 +48,7 @@ def compose(study: Study) -> Contents:
     ]
     sections = {
         "Results": by_shape or list(overview(study, main)),
-        "Test scores": [*score_tables(study, main), *parameter_counts(study)],
+        "Test scores": [*score_tables(study, shown), *parameter_counts(study)],
         "Training": list(learning_curves(study)),
     }
     failures = [
@@ -62,6 +65,16 @@ def compose(study: Study) -> Contents:
         {heading: facts for heading, facts in _facts(study).items() if facts},
         [*main, hidden] if hidden else main,
     )
+
+
+def _chosen(tables: list[Results], metrics: Collection[str]) -> list[Results]:
+    there = [column.metric for results in tables for column in results.columns]
+    if not metrics or not set(metrics) <= set(there):
+        wrong = next(
+            (f"this study has no score {each!r}" for each in metrics if each not in there), "is empty"
+        )
+        raise InputError(f"--metrics: {wrong}. Choose from {', '.join(there)}.")
+    return [each for results in tables if (each := results.only(metrics)).columns]
 
 
 def _byline(study: Study) -> str:

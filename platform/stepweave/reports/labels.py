@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
-from stepweave.reports.record import Value
+from stepweave.settings.values import Value
 
 LAMBDAS = {"lambda_tc": "λ_tc", "lambda_t2i": "λ_t2i", "lambda_s2i": "λ_s2i"}
 ENTITIES = ("ingredient", "action")

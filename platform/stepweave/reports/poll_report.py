@@ -10,9 +10,11 @@ from stepweave.reports.escaping import csv_field
 from stepweave.reports.labels import count
 from stepweave.reports.poll import CRITERIA, Ballot, Poll, corrected
 from stepweave.reports.record import PAGE
-from stepweave.reports.templating import html_templates, latex_templates
+from stepweave.reports.templating import html_templates, latex_table
 from stepweave.reports.writing import write_files
 from stepweave.storage import Location
+
+_COLUMNS = ("corpus", "synthetic", "first", "second", "id", "judge", "at", "side_a", "criterion", "choice")
 
 
 def write_poll_report(poll: Poll, folder: Location) -> Location:
@@ -21,35 +23,18 @@ def write_poll_report(poll: Poll, folder: Location) -> Location:
         _agreement_table(poll),
         _judges_table(poll),
     ]
-    page, latex = (
-        html_templates().get_template("poll.html.j2"),
-        latex_templates().get_template("table.tex.j2"),
-    )
+    tables = [each for each in blocks if isinstance(each, Table)]
     ballots = [
         [poll.corpus, poll.synthetic, *poll.names, each.id, each.judge, each.at, each.shown_as_a, *choice]
         for each in poll.ballots
         for choice in each.choices.items()
     ]
     texts = {
-        PAGE: page.render(poll=poll, blocks=blocks, criteria=CRITERIA),
-        "judgments.csv": _csv(
-            [
-                [
-                    "corpus",
-                    "synthetic",
-                    "first",
-                    "second",
-                    "id",
-                    "judge",
-                    "at",
-                    "side_a",
-                    "criterion",
-                    "choice",
-                ],
-                *ballots,
-            ]
-        ),
-        **{f"table-{each.name}.tex": latex.render(table=each) for each in blocks if isinstance(each, Table)},
+        PAGE: html_templates()
+        .get_template("poll.html.j2")
+        .render(poll=poll, blocks=blocks, criteria=CRITERIA),
+        "judgments.csv": _csv([_COLUMNS, *ballots]),
+        **{f"table-{each.name}.tex": latex_table(each, folder.name) for each in tables},
     }
     return write_files({name: text.encode() for name, text in texts.items()}, folder)
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stepweave.evaluation.scores import Scores
-
-Value = str | int | float | bool | None
+from stepweave.settings.values import Value
 
 PAGE = "report.html"
 

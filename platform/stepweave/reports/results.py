@@ -1,7 +1,7 @@
 """The numbers of one table: means, intervals, paired tests with Holm's correction, and floors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -51,6 +51,18 @@ class Results:
     refused: dict[Column, str]
     cells: dict[tuple[Setting, Column], Result]
     floors: dict[str, dict[Column, float]]
+    tests: int  # how many Holm's correction ran over
+
+    def only(self, metrics: Collection[str]) -> "Results":
+        """The correction stays as it was, so that no choice of columns makes a difference significant."""
+        columns = [column for column in self.columns if column.metric in metrics]
+        return replace(
+            self,
+            columns=columns,
+            refused={column: why for column, why in self.refused.items() if column in columns},
+            cells={place: cell for place, cell in self.cells.items() if place[1] in columns},
+            floors={name: each for name, each in self.floors.items() if each.keys() & columns},
+        )
 
     def point(self, row: Setting | None, column: Column) -> tuple[float, float]:
         """The mean and its margin for a plot, where NaN is a gap."""
@@ -77,7 +89,7 @@ def work_out(study: Study, name: str, rows: Sequence[Setting], columns: Sequence
     tested = {place: cell.difference.p for place, cell in cells.items() if cell.difference}
     for place, p in zip(tested, holm(list(tested.values())), strict=True):
         cells[place] = replace(cells[place], p_holm=p)
-    return Results(name, rows, columns, references, refused, cells, floors)
+    return Results(name, rows, columns, references, refused, cells, floors, len(tested))
 
 
 def _row_results(

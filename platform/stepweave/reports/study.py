@@ -7,7 +7,8 @@ from statistics import fmean
 
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.labels import metric_name, params_name, value_name
-from stepweave.reports.record import StudyRecord, TrialRecord, Value
+from stepweave.reports.record import StudyRecord, TrialRecord
+from stepweave.settings.values import Value
 
 _INFILL_NAMES = {"0": "XE", "1": "V-Infill", "0-1-2-2": "V-InfillR"}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from stepweave.reports.document import BEST, DASH, HIGHER, LOWER, UNDER_FLOOR, Cell, Row, Table
-from stepweave.reports.labels import count, listing, metric_name, shorten, split_metric
+from stepweave.reports.labels import count, listing, metric_name, shorten, split_metric, value_name
 from stepweave.reports.results import LEVEL, Column, Result, Results
 from stepweave.reports.study import Setting, Study, seeds_of
 
@@ -74,15 +74,22 @@ def on_corpus(study: Study) -> str:
 
 def explain_marks(study: Study, results: Results, subject: str) -> str:
     cells = results.cells.values()
-    sentences = [f"{subject} on {on_corpus(study)}: means over seeds ± half of a 95% interval."]
-    if any(cell.seeds == 1 for cell in cells):
+    seeds = {cell.seeds for cell in cells if cell.interval}
+    margins = " ± half of a 95% interval" * bool(seeds)
+    sentences = [f"{subject} on {on_corpus(study)}: means over seeds{margins}."]
+    if model := study.record.settings.get("model"):
+        sentences.append(f"Model: {value_name('model', model)}.")
+    if 1 in seeds:
         sentences.append(ONE_SEED)
-    if any(cell.seeds == 2 for cell in cells):
+    if 2 in seeds:
         sentences.append("Two seeds say little about seed variance, so their intervals are wide.")
     if tests := sum(cell.p_holm is not None for cell in cells):
+        family = f"this table's {count(tests, 'test')}"
+        if tests < results.tests:
+            family = f"{results.tests} tests, which include scores that are not shown"
         sentences.append(
             f"{HIGHER}/{LOWER}: higher or lower than {_name_references(results)} (paired bootstrap, "
-            f"p < {LEVEL} after Holm's correction over this table's {count(tests, 'test')})."
+            f"p < {LEVEL} after Holm's correction over {family})."
         )
     if any(cell.beats_floors is False for cell in cells):
         sentences.append(f"{UNDER_FLOOR}: the mean is no higher than the highest floor.")

@@ -1,13 +1,14 @@
 """Jinja, set up so that users' text stays text."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stepweave.reports import escaping
-from stepweave.reports.document import BEST
+from stepweave.reports.document import BEST, Table
 
 
 def templates(escape: Callable[[object], str], **options: Any) -> Environment:
@@ -43,3 +44,9 @@ def latex_templates() -> Environment:
         comment_start_string="<#",
         comment_end_string="#>",
     )
+
+
+def latex_table(table: Table, owner: str, caveats: Iterable[str] = ()) -> str:
+    """The label names the table's study or round too, so that several can stand in one paper."""
+    owner = re.sub("[^A-Za-z0-9]+", "-", owner)
+    return latex_templates().get_template("table.tex.j2").render(table=table, owner=owner, caveats=caveats)

@@ -1,5 +1,7 @@
 """Writes a study's report in every format."""
 
+from collections.abc import Collection
+
 from stepweave.errors import InputError
 from stepweave.reports import escaping
 from stepweave.reports.contents import compose
@@ -8,15 +10,15 @@ from stepweave.reports.record import PAGE, StudyRecord
 from stepweave.reports.samples import sample_drawing, sample_steps
 from stepweave.reports.spreadsheets import means_csv, trials_csv
 from stepweave.reports.study import Study
-from stepweave.reports.templating import html_templates, latex_templates, templates
+from stepweave.reports.templating import html_templates, latex_table, latex_templates, templates
 from stepweave.storage import Location, StorageError
 
 _MANIFEST = "report-files.json"
 
 
-def write_report(record: StudyRecord, folder: Location) -> Location:
+def write_report(record: StudyRecord, folder: Location, metrics: Collection[str] | None = None) -> Location:
     """Replace the report in `folder`, leave its other files alone, and return the page."""
-    return write_files(_render(Study(record)), folder)
+    return write_files(_render(Study(record), metrics), folder)
 
 
 def write_files(files: dict[str, bytes], folder: Location) -> Location:
@@ -31,13 +33,15 @@ def write_files(files: dict[str, bytes], folder: Location) -> Location:
     return folder / PAGE
 
 
-def _render(study: Study) -> dict[str, bytes]:
-    contents = compose(study)
+def _render(study: Study, metrics: Collection[str] | None) -> dict[str, bytes]:
+    contents = compose(study, metrics)
     html, markdown, latex = html_templates(), templates(escaping.markdown), latex_templates()
     files = {"means.csv": means_csv(study, contents.results), "trials.csv": trials_csv(study)}
     for block in contents.blocks:
         if isinstance(block, Table):
-            files[f"table-{block.name}.tex"] = latex.get_template("table.tex.j2").render(table=block).encode()
+            files[f"table-{block.name}.tex"] = latex_table(
+                block, study.record.name, study.record.notes
+            ).encode()
         elif isinstance(block, Figure):
             files[f"figure-{block.name}.pdf"] = block.pdf
             files[f"figure-{block.name}.svg"] = block.svg.encode()

@@ -11,9 +11,9 @@ from matplotlib.patches import Rectangle
 from stepweave.reports.document import BEST, DASH, Block, Cell, Figure, Row, Table
 from stepweave.reports.labels import LAMBDAS, params_name, value_name
 from stepweave.reports.plotting import GREY, canvas, drawable
-from stepweave.reports.record import Value
 from stepweave.reports.study import Setting, Study, seeds_of
 from stepweave.reports.tables import objective_cell, on_corpus
+from stepweave.settings.values import Value
 
 _DOWN, _ACROSS, _PANEL = LAMBDAS
 _MOST_PANELS = 18

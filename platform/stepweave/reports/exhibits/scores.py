@@ -10,6 +10,7 @@ from stepweave.reports.labels import count, listing, split_metric
 from stepweave.reports.results import Column, Results, work_out
 from stepweave.reports.study import Setting, Study
 from stepweave.reports.tables import score_table
+from stepweave_models.config import TREE_VARIANTS
 
 _TREE_MAKERS = {
     "person": "drawn by people",
@@ -77,5 +78,5 @@ def _belongs(row: Setting, table: str, metrics: list[str]) -> bool:
     if runs := row.runs("test"):
         return any(metric in run.values or metric in run.absent for run in runs for metric in metrics)
     if table == "trees":
-        return row.tree_only or row.effective.get("variant") in ("half", "full")
+        return row.tree_only or row.effective.get("variant") in TREE_VARIANTS
     return not row.tree_only

@@ -16,9 +16,9 @@ from stepweave.reports.plotting import (
     pens,
     plot_means,
 )
-from stepweave.reports.record import Value
 from stepweave.reports.results import Column, Results, table_with
 from stepweave.reports.study import Setting, Study
+from stepweave.settings.values import Value
 
 _LINE_KEYS = ("model", "variant")
 _HEADLINES = ("bleu1", "bleu4", "rouge_l", "ingredient_rouge_l", "action_rouge_l", "tree_steps")
