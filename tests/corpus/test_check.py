@@ -128,8 +128,8 @@ def test_every_problem_is_listed_in_the_order_of_the_lines(tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (record(split="test", group="roots"), "share a group with train (1,"),
-        (one_step("d", "val", "Stir.", image="images/copy-of-a.png"), "photo file that train has too (1,"),
+        (record(split="test", group="roots"), "share a group with train,"),
+        (one_step("d", "val", "Stir.", image="images/copy-of-a.png"), "photo file that train has too,"),
         (record(split="test", steps=[{"text": s["text"].upper()} for s in kinpira()["steps"]]), "whole text"),
         (record(language="en", steps=[{"text": "ごぼうを切る。"}]), "Correct the tag"),
     ],
@@ -139,6 +139,8 @@ def test_what_bends_scores_is_a_warning_and_no_problem(tmp_path, capsys, line, c
     [warning] = json.loads(capsys.readouterr().out)["warnings"]
     assert warning["line"] == 4
     assert cause in warning["message"]
+    assert main(["check", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.endswith("No problems, but 1 warning.\n")
 
 
 def test_a_split_without_photos_is_a_warning(tmp_path):
@@ -169,7 +171,7 @@ def test_problems_exit_2_and_cannot_steer_the_terminal(tmp_path, capsys):
     assert main(["check", folder]) == 2
     text = capsys.readouterr().out
     assert r'procedures.jsonl:4: problem: split is "\u001b[2J[red]"' in text
-    assert text.endswith("\n1 problem.\n")
+    assert text.endswith("\n1 problem. No job can run on the corpus as it is.\n")
     assert main(["check", folder, "--json"]) == 2
     assert json.loads(capsys.readouterr().out) == check(folder)
 
@@ -178,7 +180,7 @@ def test_an_empty_file_is_one_problem_and_a_missing_one_an_error(tmp_path, capsy
     assert main(["check", str(tmp_path)]) == 2
     assert "has no file procedures.jsonl" in capsys.readouterr().err
     assert main(["check", corpus(tmp_path)]) == 2
-    assert capsys.readouterr().out.endswith("the file is empty. Write one procedure a line.\n1 problem.\n")
+    assert "the file is empty. Write one procedure a line.\n1 problem." in capsys.readouterr().out
 
 
 def test_checking_loads_neither_ray_nor_torch(tmp_path):

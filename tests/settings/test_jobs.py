@@ -38,6 +38,7 @@ def job(name, *arguments):
         ("train model=gpt", "model is 'gpt'; give one of xe,"),
         ("train lr=[0.1,0.2]", "give a study 'space.lr=[a,b]'"),
         ("train lr=0.1,0.2", "lr: cannot read"),
+        ("ablation seeds=0,1", "as in 'seeds="),
         ("train epochs", "'epochs' is not key=value"),
         ("train seeds=[0,1]", "seeds has no meaning for this train job"),
         ("train workers=999 batch_size=999", "workers=999 with cpus=1"),

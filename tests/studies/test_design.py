@@ -32,6 +32,21 @@ def test_a_dry_run_lists_every_seed_of_every_setting_and_the_baseline(project):
     assert not (project.workspace / "trials").exists()
 
 
+def test_a_split_without_any_photo_is_noted(project):
+    def notes():
+        return [note for note in dry_run(project, "train")["notes"] if "has a photo" in note]
+
+    assert notes() == []
+    project.edit(lambda record: [step.pop("image") for step in record["steps"]], "test")
+    assert notes() == ["No step in test has a photo, so there the models write without seeing any."]
+
+
+def test_a_setting_given_as_a_flag_gets_a_hint(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", "train", "--epochs", "2"])
+    assert "as in epochs=2" in capsys.readouterr().err
+
+
 def test_each_generator_gets_its_own_baseline(project):
     plan = dry_run(project, "labeled_ratio", "seeds=[0]", "space.model=[glac,ssid]")
     assert [trial["params"]["model"] for trial in plan["trials"] if "variant" in trial["params"]] == [

@@ -49,8 +49,11 @@ def print_summary(corpus: str, result: Mapping[str, Any]) -> None:
         for entry in result[kind]:
             line = "" if entry["line"] is None else f":{entry['line']}"
             print(plain(f"{PROCEDURES_FILE}{line}: {label}: {entry['message']}"))
-    count = len(result["problems"])
-    print(f"{count:,} problem{'s' * (count > 1)}." if count else "No problems.")
+    problems, warnings = len(result["problems"]), len(result["warnings"])
+    if problems:
+        print(f"{problems:,} problem{'s' * (problems > 1)}. No job can run on the corpus as it is.")
+    else:
+        print(f"No problems, but {warnings:,} warning{'s' * (warnings > 1)}." if warnings else "No problems.")
 
 
 def _print_tables(result: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from stepweave.errors import InputError
@@ -40,9 +41,12 @@ def execute(arguments: argparse.Namespace) -> int:
                 f"  stepweave submit demo --address {cluster.address} --wait\n",
                 flush=True,
             )
-            while True:  # A part that ends is no reason to end the others: faults are there to be tried.
-                time.sleep(3600)
+            with suppress(KeyboardInterrupt):
+                while True:  # A part that ends is no reason to end the others: faults are there to be tried.
+                    time.sleep(3600)
+            print("Stopping, which takes some seconds.", flush=True)
     except KeyboardInterrupt:
-        return 0
+        pass
     finally:
         settings.unlink(missing_ok=True)
+    return 0

@@ -43,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments, rest = parser.parse_known_args(argv)
     # argparse ends a list of positionals at the first flag, but `run JOB --json key=value` is fine.
     if rest and ("keys" not in arguments or any(word.startswith("-") for word in rest)):
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        hint = ". A setting is no flag: write it as in epochs=2" * ("keys" in arguments)
+        parser.error(f"unrecognized arguments: {' '.join(rest)}{hint}")
     elif rest:
         arguments.keys += rest
     return guarded(lambda: int(arguments.execute(arguments)))

@@ -4,16 +4,18 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from stepweave.addresses import without_secrets
 from stepweave.cli.output import duration, plain, print_table
+from stepweave.errors import InputError, JobError
 from stepweave.jobs.result import Result
 from stepweave.reports.summary import summary
 from stepweave.settings.job import Job
 from stepweave.settings.schema import describe
-from stepweave.workspace import tracking_server
+from stepweave.workspace import Workspace, tracking_server
 
 Document = Mapping[str, Any]
 
@@ -38,7 +40,9 @@ def print_result(job: Job, dry_run: bool, result: Result) -> None:
         key: document[key] for key in ("report", "checkpoint", "predictions", "tagger") if key in document
     }
     lines: dict[str, str] = {"run": document["run_id"], **{key: _short(path) for key, path in paths.items()}}
-    for name, value in (lines | {"MLflow": without_secrets(tracking_server() or _ui_command(job))}).items():
+    if lines.get("report", "").startswith("s3://"):
+        lines["to read it"] = _command(job, "report", document["run_id"], "--out", "report")
+    for name, value in (lines | {"MLflow": _runs_page(job)}).items():
         print(f"{name + ':':<13}{plain(value)}")
 
 
@@ -132,9 +136,19 @@ def _short(path: str) -> str:
     return str(Path(path).relative_to(Path.cwd())) if Path(path).is_relative_to(Path.cwd()) else path
 
 
-def _ui_command(job: Job) -> str:
+def _runs_page(job: Job) -> str:
+    if not (server := tracking_server()):
+        return _command(job, "ui")
+    from stepweave.tracking.tracker import Tracker  # a dry run does without MLflow
+
+    with suppress(InputError, JobError), Tracker(Workspace.locate(job.options.workspace)) as tracker:
+        return tracker.page()
+    return without_secrets(server)
+
+
+def _command(job: Job, *arguments: str) -> str:
     """As this user can type it: the environment may not be active."""
     beside_python = Path(sys.executable).with_name("stepweave")
     on_path = shutil.which("stepweave") == str(beside_python) or not beside_python.exists()
     workspace = ["--workspace", job.options.workspace] if job.options.workspace else []
-    return shlex.join(["stepweave" if on_path else _short(str(beside_python)), "ui", *workspace])
+    return shlex.join(["stepweave" if on_path else _short(str(beside_python)), *arguments, *workspace])

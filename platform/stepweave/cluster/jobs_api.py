@@ -124,10 +124,13 @@ class JobsApi:
         except AuthenticationError:
             raise InputError(
                 f"{self.address} wants the cluster's token, and this machine has none or another. Put it in "
-                "~/.ray/auth_token or RAY_AUTH_TOKEN. For a cluster without one, set RAY_AUTH_MODE=disabled."
+                "~/.ray/auth_token or RAY_AUTH_TOKEN, or for `stepweave cluster` source its env.sh. For a "
+                "cluster without one, set RAY_AUTH_MODE=disabled."
             ) from None
         except (OSError, requests.RequestException, RuntimeError, ValueError, KeyError, TypeError) as error:
             cause = without_secrets(str(error)).partition("\n")[0][:200]
+            if "Connection refused" in str(error):
+                cause = "nothing listens there: is the cluster running?"
             raise kind(
                 f"Ray's Jobs API at {self.address} does not answer as it should ({cause}). {self._way_out}"
             ) from None

@@ -109,7 +109,7 @@ class Statistics:
 
     def warnings(self) -> Iterator[Problem]:
         for reason, line in self._missing_tokenizers.items():
-            yield Problem(line, f"tokens are not counted. {reason}")
+            yield Problem(line, f"tokens are not counted, and a job would stop here. {reason}")
         if self._mistagged:
             yield Problem(
                 self._mistagged[0],

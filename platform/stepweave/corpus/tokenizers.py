@@ -10,6 +10,7 @@ from typing import Any
 
 from stepweave.corpus.languages import UNSPACED_SCRIPTS, language_code
 from stepweave.errors import InputError
+from stepweave.extras import install_command
 
 TOKENIZERS = ("auto", "whitespace", "characters", "en", "ja", "zh")
 
@@ -65,7 +66,7 @@ def _require(language: str, extra: str, *modules: str) -> None:
     except ImportError as error:
         raise InputError(
             f"{language} text needs a word segmenter, and {error.name} is not installed. "
-            f'Run `pip install ".[{extra}]"` in your clone of Stepweave, or set tokenizer=characters.'
+            f"Run {install_command(extra)}, or set tokenizer=characters."
         ) from None
 
 

@@ -17,6 +17,7 @@ from stepweave.errors import JobError
 from stepweave.evaluation.formulas import Array
 from stepweave.evaluation.overlap import Tokens
 from stepweave.evaluation.scores import JAR_FAILED
+from stepweave.extras import install_command
 
 
 class Scale(NamedTuple):
@@ -40,7 +41,7 @@ _JAVA = f"java {_HEAP} -Dfile.encoding=UTF-8 -Duser.language=en"
 
 def why_unavailable() -> str | None:
     if _jar_file() is None:
-        return 'it needs the METEOR jar: pip install ".[meteor]" in your clone of Stepweave'
+        return f"it needs the METEOR jar: run {install_command('meteor')}"
     if shutil.which("java") is None:
         return "it needs Java on the PATH: apt install default-jre-headless"
     return None

@@ -42,6 +42,7 @@ class Split:
     lengths: dict[int, int] = field(default_factory=dict)  # procedures by their number of steps
     trees: dict[str, int] = field(default_factory=dict)  # by kind, the derived ones too
     with_materials: int = 0
+    without_photos: int = 0
 
     @property
     def size(self) -> int:
@@ -161,3 +162,4 @@ def _add_part(split: Split, entries: list[Entry], workspace: Workspace) -> None:
     kinds = ((each.tree.by or UNSTATED) if each.tree else RULES for each in procedures)
     split.trees = dict(Counter(split.trees) + Counter(kinds))
     split.with_materials += sum(bool(procedure.materials) for procedure in procedures)
+    split.without_photos += sum(not any(entry.photos) for entry in entries)

@@ -10,19 +10,22 @@ from stepweave.evaluation import significance
 from stepweave.evaluation.scores import Scores
 from stepweave.jobs.result import announce
 from stepweave.reports.record import StudyRecord
-from stepweave.settings.schema import describe, read_value
-from stepweave.studies.study_runs import read_study
-from stepweave.studies.trial_runs import finished_run, logged_views, read_scores
+from stepweave.studies.study_runs import read_study, trials_of
+from stepweave.studies.trial_runs import finished_run, logged_views, read_notes, read_scores
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import View
 from stepweave.workspace import Workspace
 
 _FLOOR = "floor="
+_ONE_SEED = (
+    "A side has one seed, so its seed variance is unmeasured. To include it, run a study with several seeds, "
+    "and compare its settings as STUDY:key=value."
+)
 
 
 class _Side(NamedTuple):
     scores: list[Scores]  # one for each seed
-    is_synthetic: bool
+    notes: list[str]
     is_floor: bool = False
 
 
@@ -38,17 +41,16 @@ def compare(
     a, b = (side.scores for side in sides)
     seeds = min((len(side.scores) for side in sides if not side.is_floor), default=0)
     differences = significance.compare(a, b)
+    if not differences and len(a[0].units) < 2:
+        raise InputError("These runs were scored on one test text, and a paired test needs two or more.")
     if not differences:
         raise InputError(
             f"{first} and {second} have no score with the same signature. Compare runs that were scored on "
             "one corpus with one tokenizer and tagger."
         )
-    if any(side.is_synthetic for side in sides):
-        announce(["The corpus is synthetic."])
+    announce(dict.fromkeys(note for side in sides for note in side.notes))
     if seeds == 1:
-        announce(
-            ["A side has one seed, so its seed variance is unmeasured. To include it, give STUDY:key=value."]
-        )
+        announce([_ONE_SEED])
     if left_out := [metric for metric in a[0].values if metric in b[0].values and metric not in differences]:
         announce(
             [f"Not tested, as the signatures differ or under two procedures count: {', '.join(left_out)}."]
@@ -62,14 +64,16 @@ def compare(
 def _side(tracker: Tracker, given: str, view: View) -> _Side:
     run_id, colon, setting = given.partition(":")
     run = tracker.get(run_id, "study", *(() if colon else ("trial",)))
-    synthetic = run.tags["corpus.synthetic"] == "true"
     if run.kind == "trial":
         _require(view, logged_views(finished_run(tracker, run.id)), given)
-        return _Side([read_scores(tracker, run.id, view.name)], synthetic)
+        return _Side([read_scores(tracker, run.id, view.name)], read_notes(run))
     study, is_floor = read_study(tracker, run), setting.startswith(_FLOOR)
-    by_seed = [_floor(study, setting.removeprefix(_FLOOR))] if is_floor else _seeds(study, setting)
+    if is_floor:
+        by_seed = [_floor(study, setting.removeprefix(_FLOOR))]
+    else:
+        by_seed = [trial.scores for trial in trials_of(study, setting)]
     _require(view, by_seed[0], given)
-    return _Side([by_view[view.name] for by_view in by_seed], synthetic, is_floor)
+    return _Side([by_view[view.name] for by_view in by_seed], study.notes, is_floor)
 
 
 def _require(view: View, scored: Collection[str], given: str) -> None:
@@ -84,23 +88,3 @@ def _floor(study: StudyRecord, name: str) -> dict[str, Scores]:
     if name not in study.floors:
         raise InputError(f"{study.name} has no floor {name!r}. Give one of: {', '.join(study.floors)}.")
     return study.floors[name]
-
-
-def _seeds(study: StudyRecord, setting: str) -> list[dict[str, Scores]]:
-    keys = {key for trial in study.trials for key in trial.params}
-    pairs = [pair.partition("=") for pair in setting.split(",") if pair]
-    wanted = {
-        key: read_value(key, None if raw == "null" else raw) if key in keys else raw for key, _, raw in pairs
-    }
-    finished = [trial for trial in study.trials if trial.status == "finished"]
-    matching = [trial for trial in finished if wanted and wanted.items() <= trial.params.items()]
-    if len({repr(trial.params) for trial in matching}) == 1:
-        return [trial.scores for trial in matching]
-    choices = dict.fromkeys(
-        f"\n  {study.run_id}:{describe(trial.params, exact=True).replace(' ', ',')}"
-        for trial in matching or finished
-    )
-    fault = "several finished settings" if matching or not wanted else "no finished setting"
-    raise InputError(
-        f"{study.run_id}:{setting} names {fault} of {study.name}. Give one of:{''.join(list(choices)[:30])}"
-    )

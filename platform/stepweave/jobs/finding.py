@@ -1,7 +1,8 @@
 """From the RUN that a user names to a trained trial."""
 
 from stepweave.errors import InputError
-from stepweave.studies.study_runs import best_run_id
+from stepweave.jobs.result import announce
+from stepweave.studies.study_runs import best_run_id, read_study, trials_of
 from stepweave.studies.trial_runs import finished_run, read_trial
 from stepweave.tracking.tracker import Run, Tracker
 from stepweave.training.trial import Trial
@@ -9,9 +10,16 @@ from stepweave.workspace import Workspace
 
 
 def find_trial(tracker: Tracker, workspace: Workspace, run: str) -> tuple[Run, Trial]:
-    """`run` is the id of a trial, or of a study, which stands for the first seed of its best setting."""
-    named = tracker.get(run, "trial", "study")
-    found = finished_run(tracker, best_run_id(tracker, named) if named.kind == "study" else named.id)
+    """`run` is a trial's id, `STUDY:key=value` for a setting's first seed, or a study's id for its best."""
+    run_id, colon, setting = run.partition(":")
+    named = tracker.get(run_id, *(() if colon else ("trial",)), "study")
+    if colon:
+        run_id = trials_of(read_study(tracker, named), setting)[0].run_id
+    elif named.kind == "study":
+        run_id = best_run_id(tracker, named)
+    found = finished_run(tracker, run_id)
+    if named.kind == "study":
+        announce([f"{run} stands for its trial {found.id[:8]}: {found.name}."])
     trial = read_trial(tracker, found, workspace)
     if not trial.is_trained:
         raise InputError(

@@ -14,7 +14,7 @@ from stepweave.workspace import Workspace
 def load(
     run: str | os.PathLike[str], *, workspace: str | os.PathLike[str] | None = None, trust_code: bool = False
 ) -> TrainedModel:
-    """`run` is the id of a trial, that of a study for its best trial, or an exported folder.
+    """`run` is the id of a trial, that of a study for its best trial, `STUDY:key=value`, or an export.
 
     An export of a plugin's generator holds that plugin, which runs only with `trust_code`.
     """
@@ -27,7 +27,7 @@ def find_origin(
     folder = Location.parse(run)
     if folder.is_folder():
         return read_export(folder, trust_code)
-    if not re.fullmatch("[0-9a-f]+", str(run)):
+    if not re.fullmatch("[0-9a-f]+(:.*)?", str(run)):
         raise InputError(
             f"{str(run)!r} is neither a run's id nor a folder. Give first the id that a job printed, or "
             "the folder that `stepweave export` wrote."

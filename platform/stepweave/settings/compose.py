@@ -112,9 +112,12 @@ def parse_arguments(arguments: Sequence[str]) -> dict[str, Any]:
         except (HydraException, RecursionError):
             override = None
         if override is None or override.is_sweep_override():
-            raise InputError(
-                f"{key}: cannot read {raw!r}. Give one value, or for a study a quoted list "
-                f"such as 'space.{key.removeprefix('space.')}=[a,b]'."
-            )
+            raise InputError(f"{key}: cannot read {raw!r}. {_how_to_list(key)}")
         parsed[key] = override.value()
     return parsed
+
+
+def _how_to_list(key: str) -> str:
+    if key in ("seed", "seeds"):
+        return "A study takes a quoted list, as in 'seeds=[0,1]'."
+    return f"Give one value, or for a study a quoted list such as 'space.{key.removeprefix('space.')}=[a,b]'."

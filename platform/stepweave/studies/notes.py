@@ -9,6 +9,7 @@ from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import SEARCH_KEYS, describe
 from stepweave.studies.slots import Slot
 from stepweave.training.trial import Trial
+from stepweave_models.config import TREE_VARIANTS
 
 
 def notes_before(trials: Sequence[Trial]) -> list[str]:
@@ -46,6 +47,8 @@ def _about_corpus(trial: Trial) -> Iterator[str]:
         yield f"The text floors copy from about {BANK_SHARDS * PART_SIZE:,} training procedures, not all."
     if not snapshot.images and snapshot.feature_width is None:
         yield "No step has a photo or a vector, so the models write without seeing any."
+    elif blind := [name for name, split in snapshot.splits.items() if split.without_photos == split.size]:
+        yield f"No step in {' or '.join(blind)} has a photo, so there the models write without seeing any."
 
 
 def _about_trial(trial: Trial) -> Iterator[str]:
@@ -67,7 +70,7 @@ def _about_trial(trial: Trial) -> Iterator[str]:
         yield f"{which} training trees are derived from the text by rules, not drawn by people."
     if has_tree(settings) and RULES in (kinds := trial.tree_kinds["test"]):
         yield f"Tree scores are {'partly ' * bool(kinds[1:])}against rule-derived trees, not a person's."
-    if settings.variant in ("half", "full") and trial.labels == splits["train"].size:
+    if settings.variant in TREE_VARIANTS and trial.labels == splits["train"].size:
         yield (
             "Where every training procedure keeps its tree, lambda_t2i and lambda_s2i have no effect: their "
             "losses apply to procedures without one. Use labeled_ratio=1/2 to bring them into play."

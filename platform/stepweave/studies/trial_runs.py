@@ -25,6 +25,7 @@ from stepweave.workspace import Workspace
 
 _FORMAT = 1
 _VIEWS = "stepweave.views"  # a tag, set after the views that it lists are logged
+_NOTES = "stepweave.notes"
 _TRAINING = "stepweave.training"  # a digest of the curves that they came from
 
 
@@ -37,7 +38,7 @@ class TrialRuns:
         trial = slot.trial
         tags = {KIND: "trial", "stepweave.trial": trial.key, **provenance(trial.prepared)}
         if notes := notes_before([trial]):
-            tags["stepweave.notes"] = " ".join(notes)
+            tags[_NOTES] = "\n".join(notes)
         if self._study_id:
             tags["mlflow.parentRunId"] = self._study_id
         named = {"model": trial.settings.model, "variant": trial.settings.variant}
@@ -114,6 +115,10 @@ def finished_run(tracker: Tracker, given: str) -> Run:
 
 def logged_views(run: Run) -> list[str]:
     return [name.removesuffix("?") for name in run.tags[_VIEWS].split()]
+
+
+def read_notes(run: Run) -> list[str]:
+    return run.tags.get(_NOTES, "").splitlines()
 
 
 def read_scores(tracker: Tracker, run_id: str, view: str) -> Scores:

@@ -20,7 +20,7 @@ from stepweave.addresses import without_secrets
 from stepweave.errors import InputError, JobError
 from stepweave.storage import DiskLocation, Location
 from stepweave.tracking.database import EXPERIMENT, tracking_uri
-from stepweave.workspace import Workspace
+from stepweave.workspace import Workspace, tracking_server
 
 KIND, STATUS = "stepweave.kind", "stepweave.status"
 
@@ -78,8 +78,9 @@ class Tracker:
                 self.close(run_id, "finished" if had_finished else fate)
 
     def page(self, server: str | None = None) -> str:
-        """Where a browser finds the runs."""
-        return f"{(server or self.shown_uri).rstrip('/')}/#/experiments/{self.experiment}/runs"
+        """Where a browser finds the runs. Without the query, MLflow shows its menus for tracing."""
+        root = (server or self.shown_uri).rstrip("/")
+        return f"{root}/#/experiments/{self.experiment}/runs?workflowType=machine_learning"
 
     def find(self, key: str) -> Run | None:
         return next(iter(self._search(f"tags.`{_KEY}` = '{key}'")), None)
@@ -95,9 +96,8 @@ class Tracker:
             fault = f"{given} starts several ids" if found[1:] else f"{given} is a {found[0].kind} run"
         usable = [run for kind in kinds for run in self._search(f"tags.`{KIND}` = '{kind}'")[-5:]]
         latest = "".join(f"\n  {run.id}  {run.name}" for run in usable)
-        way_out = (
-            f"Give the id of a {' or '.join(kinds)} (six characters will do), or name another workspace."
-        )
+        elsewhere = "unset MLFLOW_TRACKING_URI" if tracking_server() else "name another workspace"
+        way_out = f"Give the id of a {' or '.join(kinds)} (six characters will do), or {elsewhere}."
         raise InputError(f"{fault}. {way_out}{latest and ' The latest are:'}{latest}")
 
     def open(self, key: str, name: str, params: Mapping[str, Any], tags: Mapping[str, str]) -> Run:
@@ -117,7 +117,9 @@ class Tracker:
         # A parameter can never change, so a run keeps the spelling of the job that made it.
         known = self._client.get_run(run.id).data.params
         new = [
-            Param(key, str(value)) for key, value in params.items() if value is not None and key not in known
+            Param(key, f"[{','.join(map(str, value))}]" if isinstance(value, list | tuple) else str(value))
+            for key, value in params.items()
+            if value is not None and key not in known
         ]
         self._client.log_batch(run.id, params=new, tags=[RunTag(*tag) for tag in owner.items()])
         return run

@@ -54,7 +54,7 @@ def leak_warnings(leaks: Iterable[Leak]) -> Iterator[Problem]:
         kind, first = KINDS[name], found[0]
         yield Problem(
             first.line,
-            f"{'val or test' if split == 'train' else 'test'} procedures {kind.wording.format(split)} "
-            f"({len(found):,}, the first on this line, with line {first.source_line}), "
-            f"which can raise scores. {kind.way_out}",
+            f"{'val or test' if split == 'train' else 'test'} procedures {kind.wording.format(split)}, "
+            f"which can raise scores. This one does so with line {first.source_line}"
+            f"{f', and is the first of {len(found):,}' if found[1:] else ''}. {kind.way_out}",
         )

@@ -12,6 +12,7 @@ from stepweave.evaluation.entities.materials import mentions
 from stepweave.evaluation.entities.model import Tagger, load_tagger
 from stepweave.evaluation.entities.sentences import sentences
 from stepweave.evaluation.languages import UNSPACED
+from stepweave.extras import install_command
 
 KINDS = ("ingredient", "action")
 
@@ -93,7 +94,7 @@ class _Materials:
         try:
             tokenizer_for("auto", language)
         except InputError:
-            return f'finding materials needs a word segmenter: pip install ".[{language}]" in your clone'
+            return f"finding materials needs a word segmenter: run {install_command(language)}"
         return None
 
     def signature(self, language: str) -> str:

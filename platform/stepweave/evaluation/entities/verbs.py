@@ -7,6 +7,7 @@ from typing import Any
 
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.evaluation.entities.sentences import sentences
+from stepweave.extras import install_command
 
 _LIBRARIES = {"en": ("textblob",), "ja": ("fugashi", "unidic-lite"), "zh": ("rjieba",)}
 
@@ -22,8 +23,8 @@ def why_unavailable(language: str) -> str | None:
     try:
         source(language)
     except PackageNotFoundError as error:
-        extra = "" if language == "en" else f"[{language}]"
-        return f'finding verbs in {language} needs {error.name}: pip install ".{extra}" in your clone'
+        extra = None if language == "en" else language
+        return f"finding verbs in {language} needs {error.name}: run {install_command(extra)}"
     return None
 
 

@@ -1,0 +1,57 @@
+"""A study whose best model has no tree, on a corpus where some test trees are derived."""
+
+import pytest
+
+import stepweave
+from stepweave.studies.scoring import score_floors
+from stepweave.training.trial import TEST
+from tests.training.bench import train
+
+MODELS = ("xe", "tree_only")
+
+
+@pytest.fixture(scope="module")
+def study(after_prepare, tmp_path_factory):
+    project = after_prepare[0].copy(tmp_path_factory.mktemp("conclusion") / "copy")
+    untreed = {record["id"] for record in project.records("test")[:3]}
+    project.edit(lambda record: record["id"] in untreed and record.pop("tree"))
+    project.json("run", "prepare", *project.keys, "model=tree_only")
+    trials = [project.trial(model=model, trees="any", epochs=2) for model in MODELS]
+    for trial in trials:
+        train(trial)
+    space = {"model": MODELS, "tau": [0.5]}
+    keys = [*project.keys, "trees=any", "epochs=2", "infill=0", "seeds=[0]"]
+    return project, trials, stepweave.run("infill_schedule", *keys, space=space)
+
+
+def test_the_chain_floor_is_scored_against_the_same_trees_as_the_tree_model(study):
+    _, trials, result = study
+    given_only, with_derived = (score_floors(trial, [TEST])["chain"]["test"].values for trial in trials)
+    assert given_only != with_derived == result["floors"]["chain"]
+
+
+def test_a_setting_of_a_study_stands_for_its_trial(study):
+    project, _, result = study
+    study_id, tree_only = result["run_id"], result["trials"][1]["run_id"]
+    for setting in ("model=tree_only", "model=tree_only,seed=0"):
+        again = stepweave.run("evaluate", run=f"{study_id}:{setting}", workspace=project.workspace)
+        assert again["run_id"] == tree_only
+    with pytest.raises(stepweave.InputError, match="no finished setting"):
+        stepweave.load(f"{study_id}:model=xe,seed=1", workspace=project.workspace)
+    _, err = project.command("generate", study_id[:6], "_")
+    assert f"stands for its trial {result['trials'][0]['run_id'][:8]}: model=xe" in err
+
+
+def test_a_comparison_repeats_the_studys_notes(study):
+    project, _, result = study
+    sides = (f"{result['run_id']}:floor=chain", result["trials"][1]["run_id"])
+    err = project.command("compare", *sides)[1]
+    assert err.count("The corpus is synthetic") == err.count("rule-derived trees") == 1
+
+
+def test_the_best_has_its_trials_params_and_the_studys_id_stands_for_it(study):
+    project, _, result = study
+    best = result["trials"][0]
+    assert result["best"] == best["params"] == {"model": "xe", "tau": 0.5}
+    again = stepweave.run("evaluate", "cpus=2", run=result["run_id"], workspace=project.workspace)
+    assert (again["run_id"], again["results"][0]["test"]) == (best["run_id"], best["test"])
