@@ -1,7 +1,6 @@
 """The manual's commands and tables are today's."""
 
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -9,13 +8,9 @@ import pytest
 from stepweave.cli.main import build_parser, main
 from stepweave.jobs.running import load
 from stepweave.settings.schema import key_table
+from tests.manual import ROOT, blocks, commands
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 def test_the_settings_page_lists_every_key_as_the_code_has_it():
@@ -24,15 +19,9 @@ def test_the_settings_page_lists_every_key_as_the_code_has_it():
 
 
 def test_every_command_parses_and_every_job_has_good_settings():
-    lines = [
-        line
-        for page in PAGES
-        for block in blocks(page, "sh")
-        for line in block.replace("\\\n", "").splitlines()
-    ]
-    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("stepweave ")]
-    assert len(commands) > 10
-    for command in commands:
+    found = [command for page in PAGES for command in commands(page)]
+    assert len(found) > 10
+    for command in found:
         arguments = build_parser().parse_args(command)
         if command[0] in ("run", "submit") and arguments.job:
             load(arguments.job, arguments.keys, {})
@@ -40,7 +29,7 @@ def test_every_command_parses_and_every_job_has_good_settings():
 
 def test_the_studies_page_opens_with_real_output_and_its_file_is_a_study(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    assert main(shlex.split(blocks("docs/studies.md", "sh")[0])[1:]) == 0
+    assert main(commands("docs/studies.md")[0]) == 0
     assert capsys.readouterr().out == blocks("docs/studies.md", "text")[0]
 
     Path("widths.yaml").write_text(blocks("docs/studies.md", "yaml")[0])

@@ -1,0 +1,67 @@
+"""The manual's commands as they are written, from a folder of Markdown guides to a paper's table."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.commands import QUICK, Project
+from tests.evaluation.test_entities import recipes
+from tests.manual import ROOT, commands
+
+pytestmark = pytest.mark.slow
+
+PAGES = ["README.md", *map("docs/{}.md".format, ("extending", "generating", "reports", "scores", "training"))]
+BRIEFLY = [*(f"{key}={value}" for key, value in QUICK.items()), "epochs=2"]
+
+
+def write_guides(project):
+    (folder := project.folder / "my-files").mkdir()
+    for record in project.records():
+        lines = [f"# {record['title']}", "## Ingredients", *(f"- {name}" for name in record["materials"])]
+        for number, step in enumerate(record["steps"], start=1):
+            photo = shutil.copy(project.corpus / step["image"], folder / f"{record['id']}-{number}.png")
+            lines += [f"## Step {number}", step["text"], f"![]({photo.name})"]
+        (folder / f"{record['id']}.md").write_text("\n\n".join(lines))
+    for number in (1, 2, 3):
+        shutil.copy(photo, project.folder / f"{number}.jpg")
+
+
+def filled(command, **names):
+    return [re.sub("|".join(names), lambda found: names[found[0]], word) for word in command]
+
+
+@pytest.fixture(scope="module")
+def study(drawn_kitchen, tmp_path_factory):
+    """The project and the study's id, once the README's first three commands have run."""
+    project = Project(tmp_path_factory.mktemp("walkthrough"))
+    shutil.copytree(drawn_kitchen, project.corpus)
+    shutil.copytree(ROOT / "examples", project.folder / "examples")
+    write_guides(project)
+    import_, check, run, *_ = commands("README.md")
+    project.command(*import_)
+    assert project.json(*check)["procedures"] == 50
+    shutil.copytree(project.folder / "my-guides", project.folder / "new-guides")
+    smaller = ["seeds=[0]", "space.model=[glac]", "space.variant=[original,full]", "hide_step=1"]
+    return project, project.json(*run, *BRIEFLY, *smaller)["run_id"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [command for page in PAGES for command in commands(page) if re.search("RUN|STUDY", " ".join(command))],
+    ids=" ".join,
+)
+def test_a_command_that_takes_a_run(study, command):
+    project, run_id = study
+    run = run_id if command[0] == "report" else f"{run_id}:variant=full"
+    out, _ = project.command(*filled(command, RUN=run, STUDY=run_id))
+    assert out.strip()
+
+
+def test_a_job_scores_with_a_trained_tagger(study):
+    project, _ = study
+    (project.folder / "recipes.conll").write_text(recipes())
+    fit, train = (command for command in commands("docs/scores.md") if command[0] == "run")
+    tagger = project.json(*filled(fit, DIR="recipes.conll"))["tagger"]
+    result = project.json(*filled(train, CORPUS="my-guides", FILE=tagger), *BRIEFLY)
+    assert result["floors"]["nearest_photo"]["action_bleu1"] > 0
