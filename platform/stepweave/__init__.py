@@ -1,8 +1,8 @@
 """Train, tune and compare models that write one paragraph per photo of a procedure.
 
 A function does what the command of its name does, and returns what that prints with `--json`.
-`import_corpus` is `import`, `load` gives a trained model, and `generator` and `metric` mark plugins.
-Everything else in this package is private.
+`report` returns the path of its page, `import_corpus` is `import`, `load` gives a trained model, and
+`generator` and `metric` mark plugins. Everything else in this package is private.
 """
 
 from importlib import import_module

@@ -25,7 +25,8 @@ _RESERVED = ("xe", "inet", "images2seq", "glac", "ssid", "ssil", "retattn", "tre
 _NEEDS = {"words": {"words"}, "phases": {"words", "phases"}, "retrieval": {"retrieval"}}
 _OUR_SCORES = (
     r"(bleu|distinct)\d*|(meteor|(tree|ingredient|action|materials)_).*|rouge_l|cider|length|loss|signature"
-    r"|seed|run_id|status|reused|cause|parameters|epochs|best_epoch|val_loss|objective|view"  # in trials.csv
+    r"|corpus|synthetic|setting|role"
+    r"|seed|run_id|status|reused|cause|parameters|epochs|kept_epoch|val_loss|objective|view"  # in trials.csv
 )
 
 PLUGIN_METRICS: set[str] = set()  # the names that settings may use

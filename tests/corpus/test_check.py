@@ -171,7 +171,7 @@ def test_problems_exit_2_and_cannot_steer_the_terminal(tmp_path, capsys):
     assert main(["check", folder]) == 2
     text = capsys.readouterr().out
     assert r'procedures.jsonl:4: problem: split is "\u001b[2J[red]"' in text
-    assert text.endswith("\n1 problem. No job can run on the corpus as it is.\n")
+    assert text.endswith("\n1 problem. Nothing can train on the corpus as it is.\n")
     assert main(["check", folder, "--json"]) == 2
     assert json.loads(capsys.readouterr().out) == check(folder)
 

@@ -162,8 +162,8 @@ def test_named_splits_are_kept_and_held_out_text_is_not_trained_on(tmp_path):
 
     splits, skipped = read_splits(DiskLocation(tmp_path))
 
-    assert {name: len(documents) for name, documents in splits.items()} == {"train": 4, "dev": 1, "test": 5}
-    assert all("egg" in document.text for document in splits["train"] + splits["dev"])
+    assert {name: len(documents) for name, documents in splits.items()} == {"train": 4, "val": 1, "test": 5}
+    assert all("egg" in document.text for document in splits["train"] + splits["val"])
     reasons = [line.split(": ")[1][:13] for line in skipped]
     assert reasons == ["no .txt file ", "no entities", "no .ann file ", *["the same text"] * 5]
 

@@ -26,7 +26,7 @@ def encoded(project, step):
 
 def test_prepare_encodes_each_photo_once_and_then_only_what_changes(after_prepare, prepared):
     first = after_prepare[1]
-    assert first["encoded"] == first["photos"] == sum(len(record["steps"]) for record in prepared.records())
+    assert first["encoded"] == first["images"] == sum(len(record["steps"]) for record in prepared.records())
     assert 0 < first["joint"]["recall_at_1"] <= first["joint"]["recall_at_10"] <= 100
     assert prepared.json("run", "prepare", *prepared.keys)["encoded"] == 0
 

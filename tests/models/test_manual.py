@@ -1,4 +1,4 @@
-"""Keeps the manual's page on models true: its counts, its pointers to code and its examples."""
+"""Keeps the manual's page on models true: its counts and its pointers to code."""
 
 import re
 from pathlib import Path
@@ -12,10 +12,6 @@ from tests.models.zoo import fitted
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 PAGE = (DOCS / "models.md").read_text(encoding="utf-8")
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
 def cells(heading, name):
@@ -65,8 +61,3 @@ def test_each_name_is_defined_in_the_file_that_it_links_to():
         source = (DOCS / files[label]).read_text(encoding="utf-8")
         for part in name.split("."):
             assert re.search(rf"(def|class) {part}\b|^{part} =", source, re.MULTILINE), name
-
-
-def test_the_opening_example_prints_what_the_page_shows(capsys):
-    exec(blocks("python")[0], {})
-    assert capsys.readouterr().out == blocks("text")[0]

@@ -79,7 +79,7 @@ class Studies:
             "finished",
             parameters=1_200_000 + 1000 * Random(str(params)).randrange(900),
             history=history,
-            best_epoch=kept["epoch"],
+            kept_epoch=kept["epoch"],
             val_loss=kept["val/loss"],
             objective=kept["val/loss"],
             scores=scores,
@@ -224,13 +224,13 @@ class Studies:
 
 
 def failed(trial, cause="The loss is NaN in epoch 3."):
-    gone = dict.fromkeys(("best_epoch", "val_loss", "objective"))
+    gone = dict.fromkeys(("kept_epoch", "val_loss", "objective"))
     return replace(trial, status="failed", cause=cause, scores={}, history=trial.history[:2], **gone)
 
 
 def pruned(trial):
     history = trial.history[:2]
-    gone = dict.fromkeys(("best_epoch", "val_loss"))
+    gone = dict.fromkeys(("kept_epoch", "val_loss"))
     return replace(
         trial, status="pruned", scores={}, history=history, objective=history[-1]["val/loss"], **gone
     )

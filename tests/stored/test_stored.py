@@ -68,6 +68,15 @@ def test_the_study_is_reported_and_compared_with_its_scores(read_then):
     assert {name: found[name]["delta"] for name in deltas} == pytest.approx(deltas)
 
 
+def test_a_report_of_chosen_columns_leaves_the_studys_own_alone(read_then, capsys):
+    command = ["report", read_then["study"]["run_id"], "--metrics", "bleu4"]
+    assert main(command) == 2
+    assert "needs --out" in capsys.readouterr().err
+    assert main([*command, "--out", "paper"]) == 0
+    table = Path("paper/table-text.tex").read_text()
+    assert ("BLEU-4" in table, "ROUGE-L" in table, "{tab:paper-text}" in table) == (True, False, True)
+
+
 def test_the_judgments_count_even_without_the_corpus(project, read_then):
     shutil.rmtree(project.corpus)
     runs = [trial["run_id"] for trial in read_then["study"]["trials"]]

@@ -51,7 +51,7 @@ def print_summary(corpus: str, result: Mapping[str, Any]) -> None:
             print(plain(f"{PROCEDURES_FILE}{line}: {label}: {entry['message']}"))
     problems, warnings = len(result["problems"]), len(result["warnings"])
     if problems:
-        print(f"{problems:,} problem{'s' * (problems > 1)}. No job can run on the corpus as it is.")
+        print(f"{problems:,} problem{'s' * (problems > 1)}. Nothing can train on the corpus as it is.")
     else:
         print(f"No problems, but {warnings:,} warning{'s' * (warnings > 1)}." if warnings else "No problems.")
 

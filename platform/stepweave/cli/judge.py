@@ -7,7 +7,7 @@ from stepweave.cli.serving import add_listening, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", metavar="RUN", nargs=2, help="a trial's run id, or a study's for its best")
+    parser.add_argument("runs", metavar="RUN", nargs=2, help="a trial's id, a study's, or STUDY:key=value")
     parser.add_argument("--overall", action="store_true", help="ask for one preference, not three criteria")
     parser.add_argument("--pairs", metavar="N", type=int, default=120, help="for each judge; by default 120")
     parser.add_argument("--report", action="store_true", help="report the judgments so far; serve nothing")

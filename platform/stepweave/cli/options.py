@@ -38,5 +38,5 @@ def _page_name(name: str) -> str:
 
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "run", metavar="RUN", help="a run's id, a study's for its best trial, or an exported folder"
+        "run", metavar="RUN", help="a trial's id, a study's for its best, STUDY:key=value, or an export"
     )

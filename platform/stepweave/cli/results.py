@@ -49,7 +49,7 @@ def print_result(job: Job, dry_run: bool, result: Result) -> None:
 def _prepare(document: Document) -> None:
     kind = "synthetic procedures" if document["synthetic"] else "procedures"
     print(f"{document['procedures']:,} {kind}, and a vocabulary of {document['vocabulary']:,} words.")
-    print(f"Encoded {document['encoded']:,} of {document['photos']:,} photos; the cache had the rest.")
+    print(f"Encoded {document['encoded']:,} of {document['images']:,} images; the cache had the rest.")
     if joint := document.get("joint"):
         print(f"Joint embedding, on validation: {describe(joint)}")
 
@@ -137,7 +137,8 @@ def _short(path: str) -> str:
 
 
 def _runs_page(job: Job) -> str:
-    if not (server := tracking_server()):
+    server = tracking_server()
+    if not (server and server.startswith("http")):
         return _command(job, "ui")
     from stepweave.tracking.tracker import Tracker  # a dry run does without MLflow
 

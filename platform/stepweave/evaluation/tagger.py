@@ -16,7 +16,7 @@ _PENALTIES = [{"c1": c1, "c2": c2} for c1 in (0.0, 0.1) for c2 in (0.01, 0.1)]
 
 
 def train_tagger(data: Location, out: Location, tokenizer: str = "auto") -> dict[str, Any]:
-    """Fit on train, choose the penalties on dev, measure once on test, and write the tagger to `out`."""
+    """Fit on train, choose the penalties on val, measure once on test, and write the tagger to `out`."""
     documents, skipped = read_splits(data)
     [(language, _)] = Counter(by_script([document.text for document in documents["train"]])).most_common(1)
     cutter = tokenizer_for(tokenizer, language)
@@ -32,8 +32,8 @@ def train_tagger(data: Location, out: Location, tokenizer: str = "auto") -> dict
         )
 
     taggers = [fit(sentences["train"], penalties, cutter.name, language) for penalties in _PENALTIES]
-    on_dev = [accuracy(tagger.tag, sentences["dev"]) for tagger in taggers]
-    merits = [sum(by_kind[kind]["f1"] for kind in KINDS if kind in by_kind) for by_kind in on_dev]
+    on_val = [accuracy(tagger.tag, sentences["val"]) for tagger in taggers]
+    merits = [sum(by_kind[kind]["f1"] for kind in KINDS if kind in by_kind) for by_kind in on_val]
     best = merits.index(max(merits))
     taggers[best].save(out)
     return {
@@ -42,7 +42,7 @@ def train_tagger(data: Location, out: Location, tokenizer: str = "auto") -> dict
         "tokenizer": cutter.signature,
         "penalties": dict(_PENALTIES[best]),
         "test": accuracy(taggers[best].tag, sentences["test"]),
-        "dev": on_dev[best],
+        "val": on_val[best],
         "counts": {
             split: {
                 "documents": len(documents[split]),

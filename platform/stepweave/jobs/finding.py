@@ -2,7 +2,8 @@
 
 from stepweave.errors import InputError
 from stepweave.jobs.result import announce
-from stepweave.studies.study_runs import best_run_id, read_study, trials_of
+from stepweave.studies.selectors import trials_of
+from stepweave.studies.study_runs import best_run_id, read_study
 from stepweave.studies.trial_runs import finished_run, read_trial
 from stepweave.tracking.tracker import Run, Tracker
 from stepweave.training.trial import Trial

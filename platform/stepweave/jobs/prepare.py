@@ -24,7 +24,7 @@ def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
         encoded = prepare(prepared, trial.needs, cluster, progress, use_gpus=trial.settings.gpus != 0)
         counts = {
             "procedures": sum(split.size for split in snapshot.splits.values()),
-            "photos": snapshot.images,
+            "images": snapshot.images,
             "vocabulary": prepared.vocabulary().size,
         }
         tracker.log_results(run.id, counts | joint_figures(trial))

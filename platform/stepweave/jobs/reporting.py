@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 
+from stepweave.errors import InputError
 from stepweave.evaluation.scores import metric_names
 from stepweave.reports.writing import write_report
 from stepweave.storage import Location
@@ -24,6 +25,8 @@ def report(
 
     With `metrics`, the tables of test scores have only those columns.
     """
+    if metrics is not None and not out:
+        raise InputError("--metrics needs --out DIR, so that the study's own report stays whole.")
     place = Workspace.locate(workspace)
     with Tracker(place) as tracker:
         record = read_study(tracker, tracker.get(run, "study"))

@@ -29,7 +29,7 @@ def execute(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
         run = tracker.open(key, "tagger", params, {KIND: "tagger"})
         figures = {
             f"{split}/{kind}_{name}": value
-            for split in ("dev", "test")
+            for split in ("val", "test")
             for kind in ("ingredient", "action")
             for name, value in document[split].get(kind, {}).items()
         }

@@ -20,7 +20,7 @@ class TrialRecord:
     baseline: bool = False  # trained for the study's reference line, and no candidate for `best`
     parameters: int | None = None
     history: list[dict[str, float]] = field(default_factory=list)  # per epoch: epoch, train/text, val/loss, …
-    best_epoch: int | None = None
+    kept_epoch: int | None = None
     val_loss: float | None = None
     objective: float | None = None  # the validation figure that `select` names; a pruned trial's best so far
     scores: dict[str, Scores] = field(default_factory=dict)  # by view: val, test, test_hide_0, …

@@ -16,7 +16,7 @@ _MEANS = (
     *("reference", "delta", "delta_low", "delta_high", "p", "p_holm", "signature", "note"),
 )
 _TRIALS = (
-    *("seed", "run_id", "status", "reused", "cause", "parameters", "epochs", "best_epoch"),
+    *("seed", "run_id", "status", "reused", "cause", "parameters", "epochs", "kept_epoch"),
     *("val_loss", "objective", "view"),
 )
 

@@ -46,7 +46,7 @@ def latex_templates() -> Environment:
     )
 
 
-def latex_table(table: Table, owner: str, caveats: Iterable[str] = ()) -> str:
-    """The label names the table's study or round too, so that several can stand in one paper."""
-    owner = re.sub("[^A-Za-z0-9]+", "-", owner)
+def latex_table(table: Table, folder: str, caveats: Iterable[str] = ()) -> str:
+    """The label has the name of the report's folder, so that several reports' tables fit in one paper."""
+    owner = re.sub("[^A-Za-z0-9]+", "-", folder)
     return latex_templates().get_template("table.tex.j2").render(table=table, owner=owner, caveats=caveats)

@@ -18,7 +18,7 @@ _MANIFEST = "report-files.json"
 
 def write_report(record: StudyRecord, folder: Location, metrics: Collection[str] | None = None) -> Location:
     """Replace the report in `folder`, leave its other files alone, and return the page."""
-    return write_files(_render(Study(record), metrics), folder)
+    return write_files(_render(Study(record), metrics, folder.name), folder)
 
 
 def write_files(files: dict[str, bytes], folder: Location) -> Location:
@@ -33,15 +33,13 @@ def write_files(files: dict[str, bytes], folder: Location) -> Location:
     return folder / PAGE
 
 
-def _render(study: Study, metrics: Collection[str] | None) -> dict[str, bytes]:
+def _render(study: Study, metrics: Collection[str] | None, folder: str) -> dict[str, bytes]:
     contents = compose(study, metrics)
     html, markdown, latex = html_templates(), templates(escaping.markdown), latex_templates()
     files = {"means.csv": means_csv(study, contents.results), "trials.csv": trials_csv(study)}
     for block in contents.blocks:
         if isinstance(block, Table):
-            files[f"table-{block.name}.tex"] = latex_table(
-                block, study.record.name, study.record.notes
-            ).encode()
+            files[f"table-{block.name}.tex"] = latex_table(block, folder, study.record.notes).encode()
         elif isinstance(block, Figure):
             files[f"figure-{block.name}.pdf"] = block.pdf
             files[f"figure-{block.name}.svg"] = block.svg.encode()

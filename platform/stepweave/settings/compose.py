@@ -119,5 +119,5 @@ def parse_arguments(arguments: Sequence[str]) -> dict[str, Any]:
 
 def _how_to_list(key: str) -> str:
     if key in ("seed", "seeds"):
-        return "A study takes a quoted list, as in 'seeds=[0,1]'."
+        return "Give one seed, or for a study a quoted list, as in 'seeds=[0,1]'."
     return f"Give one value, or for a study a quoted list such as 'space.{key.removeprefix('space.')}=[a,b]'."

@@ -63,7 +63,8 @@ class Settings:
     use_materials: bool | None = _key(
         None,
         values.flag,
-        "Whether the model reads the materials. By default it does, except `xe` and `inet` as `original`",
+        "Whether the model reads the materials. By default it does, except `xe` and `inet` as `original` "
+        "without `copy`",
     )
     copy: bool | None = _key(False, values.flag, "Whether the model can also copy words from the materials")
     encoder: str | None = _key(
@@ -138,7 +139,7 @@ class Settings:
     gpus: float | None = _key(
         None,
         values.gpu_share,
-        "GPUs per worker, fractions too. By default 1 where there are any",
+        "GPUs per worker: 1, 0 or a fraction. By default 1 where there are any",
         trains=False,
     )
 
@@ -203,9 +204,11 @@ class Options:
         "A variant that a study also trains, as its reference line",
     )
     prune: bool = _key(False, values.flag, "Whether a study stops weak settings early, by ASHA")
-    trials: int | None = _key(None, whole(1), "A budget of settings. With a budget, TPE samples the space")
+    trials: int | None = _key(None, whole(1), "How many settings TPE draws, each with all `seeds`")
     minutes: float | None = _key(None, values.positive, "A budget of time, after which no new setting starts")
-    run: str | None = _key(None, values.text, "For `evaluate` and `generate`: the id of a trained run")
+    run: str | None = _key(
+        None, values.text, "For `evaluate` and `generate`: a trial, a study or `STUDY:key=value`"
+    )
     data: str | None = _key(None, values.text, "For `tagger`: a folder of brat or CoNLL files")
 
 
@@ -243,9 +246,9 @@ def _argument_reader(key: str) -> Reader:
     return readers[type(defaults[key])]
 
 
-def describe(params: Mapping[str, Any], exact: bool = False) -> str:
+def describe(params: Mapping[str, Any]) -> str:
     return " ".join(
-        f"{key}={value:.4g}" if isinstance(value, float) and not exact else f"{key}={value}"
+        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
         for key, value in params.items()
         if value is not None
     )

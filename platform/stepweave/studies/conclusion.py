@@ -82,7 +82,7 @@ def _trial_record(slot: Slot) -> TrialRecord:
         baseline=slot.baseline,
         parameters=outcome.parameters,
         history=outcome.history,
-        best_epoch=int(kept["epoch"]) if slot.finished else None,
+        kept_epoch=int(kept["epoch"]) if slot.finished else None,
         val_loss=kept["val/loss"] if slot.finished else None,
         objective=None if outcome.status == "failed" else slot.objective,
         scores=outcome.scores,

@@ -7,7 +7,6 @@ from stepweave.digests import digest, source_digest
 from stepweave.errors import InputError
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.record import PAGE, Sample, StudyRecord, TrialRecord
-from stepweave.settings.schema import describe, read_value
 from stepweave.storage import Location
 from stepweave.storage.versions import readable
 from stepweave.studies.trial_runs import read_scores
@@ -63,31 +62,6 @@ def best_run_id(tracker: Tracker, run: Run) -> str:
         if trial["params"] == stored["best"] and trial["status"] == "finished" and not trial["baseline"]:
             return str(trial["run_id"])
     raise InputError(f"Study {run.id} has no best trial, as none finished. Give a finished run.")
-
-
-def trials_of(study: StudyRecord, setting: str) -> list[TrialRecord]:
-    """The finished seeds of the one setting that `key=value,key=value` names. `seed` is a key too."""
-    keys = {key for trial in study.trials for key in trial.params} | {"seed"}
-    pairs = [pair.partition("=") for pair in setting.split(",") if pair]
-    wanted = {
-        key: read_value(key, None if raw == "null" else raw) if key in keys else raw for key, _, raw in pairs
-    }
-    finished = [trial for trial in study.trials if trial.status == "finished"]
-    matching = [
-        trial
-        for trial in finished
-        if wanted and wanted.items() <= (trial.params | {"seed": trial.seed}).items()
-    ]
-    if len({repr(trial.params) for trial in matching}) == 1:
-        return matching
-    choices = dict.fromkeys(
-        f"\n  {study.run_id}:{describe(trial.params, exact=True).replace(' ', ',')}"
-        for trial in matching or finished
-    )
-    fault = "several finished settings" if matching or not wanted else "no finished setting"
-    raise InputError(
-        f"{study.run_id}:{setting} names {fault} of {study.name}. Give one of:{''.join(list(choices)[:30])}"
-    )
 
 
 def _require_ended(run: Run) -> None:

@@ -1,4 +1,4 @@
-"""A folder of labelled text as training, development and test sentences."""
+"""A folder of labelled text as training, validation and test sentences."""
 
 import random
 import re
@@ -15,7 +15,7 @@ from stepweave.storage import Location
 
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation", "testa"), "dev"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation", "testa"), "val"),
     **dict.fromkeys(("test", "testb"), "test"),
 }
 _CONLL_FILE = re.compile(r".*\.(conll\w*|bio|iob2?|tsv)|(train|dev|val|valid|test)\.txt", re.IGNORECASE)
@@ -25,10 +25,10 @@ _HELD_OUT_SHARE = 0.1
 
 
 def read_splits(data: Location) -> tuple[dict[str, list[Document]], list[str]]:
-    """The documents of train, dev and test, and a line for each thing that was skipped."""
+    """The documents of train, val and test, and a line for each thing that was skipped."""
     if not data.exists():
         raise InputError(f"data is {data}, which does not exist. Give a folder of brat or CoNLL files.")
-    splits: dict[str, list[Document]] = {"test": [], "dev": [], "train": []}
+    splits: dict[str, list[Document]] = {"test": [], "val": [], "train": []}
     skipped = []
     for file, folders, sibling in _files(data.children() if data.is_folder() else [data], ()):
         if file.name.lower().endswith(".ann"):
@@ -44,7 +44,7 @@ def read_splits(data: Location) -> tuple[dict[str, list[Document]], list[str]]:
             skipped.append(f"{file}: no .ann file beside it. If it is CoNLL, end its name with .conll")
     skipped += _drop_repeats(splits)
     _hold_out(data, splits)
-    return {name: splits[name] for name in ("train", "dev", "test")}, skipped
+    return {name: splits[name] for name in ("train", "val", "test")}, skipped
 
 
 def _files(
@@ -87,7 +87,7 @@ def _drop_repeats(splits: dict[str, list[Document]]) -> list[str]:
 
 
 def _hold_out(data: Location, splits: dict[str, list[Document]]) -> None:
-    missing = [name for name in ("test", "dev") if not splits[name]]
+    missing = [name for name in ("test", "val") if not splits[name]]
     pool = splits["train"]
     if len(pool) <= len(missing):
         raise InputError(

@@ -36,7 +36,7 @@ def learning_curves(study: Study) -> Iterator[Block]:
                 if trial.status == "finished":
                     marker, marked = (
                         "o",
-                        [epochs.index(trial.best_epoch)] if trial.best_epoch in values else [],
+                        [epochs.index(trial.kept_epoch)] if trial.kept_epoch in values else [],
                     )
                 else:
                     marker, marked = "x", [len(epochs) - 1]

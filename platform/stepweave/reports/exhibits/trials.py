@@ -28,7 +28,7 @@ def _cells(trial: TrialRecord) -> list[Cell]:
             f"{trial.status}, reused" if trial.reused else trial.status, style=style, detail=trial.cause or ""
         ),
         Cell(str(len(trial.history))),
-        Cell(DASH if trial.best_epoch is None else str(trial.best_epoch)),
+        Cell(DASH if trial.kept_epoch is None else str(trial.kept_epoch)),
         Cell(DASH if trial.objective is None else f"{trial.objective:.3f}"),
         Cell(trial.run_id, style="id"),
     ]

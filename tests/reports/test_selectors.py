@@ -1,0 +1,32 @@
+import pytest
+
+from stepweave.errors import InputError
+from stepweave.studies.selectors import trials_of
+
+SETTINGS = [
+    {"model": "a_plugin", "model_args.layers": 2, "labeled_ratio": 0.125, "copy": True},
+    {"model": "a_plugin", "model_args.layers": 1, "labeled_ratio": 0.125, "copy": False},
+    {"model": "xe", "model_args.layers": None, "labeled_ratio": None, "copy": False},
+]
+
+
+@pytest.fixture(scope="module")
+def study(studies):
+    trials = [studies.trial(params, seed, 0.5) for params in SETTINGS for seed in (0, 1)]
+    return studies.record("mine", {}, trials)
+
+
+def test_each_setting_that_the_error_offers_is_accepted(study):
+    with pytest.raises(InputError, match="no finished setting") as error:
+        trials_of(study, "model=glac")
+    offered = [line.partition(":")[2] for line in str(error.value).splitlines()[1:]]
+    assert [[trial.params for trial in trials_of(study, each)] for each in offered] == [
+        [params] * 2 for params in SETTINGS
+    ]
+
+
+def test_part_of_a_setting_will_do_if_it_fits_only_one(study):
+    [trial] = trials_of(study, "labeled_ratio=1/8,copy=false,seed=1")
+    assert (trial.params, trial.seed) == (SETTINGS[1], 1)
+    with pytest.raises(InputError, match="several finished settings"):
+        trials_of(study, "model=a_plugin")
