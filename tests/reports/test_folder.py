@@ -14,13 +14,13 @@ def contents(folder):
 
 
 def test_stale_files_go_and_the_users_stay(report, studies, tmp_path):
-    shutil.copytree(report("search"), tmp_path, dirs_exist_ok=True)
+    folder = shutil.copytree(report("search"), tmp_path / report("single").name)  # labels have its name
     mine = {"figure-mine.pdf": b"mine", "table-lambdas.tex": b"mine too"}
     for name, data in mine.items():
-        (tmp_path / name).write_bytes(data)
-    page = write_report(studies.single(), DiskLocation(tmp_path))
-    assert page.path == tmp_path / "report.html"
-    assert contents(tmp_path) == contents(report("single")) | mine
+        (folder / name).write_bytes(data)
+    page = write_report(studies.single(), DiskLocation(folder))
+    assert page.path == folder / "report.html"
+    assert contents(folder) == contents(report("single")) | mine
 
 
 @pytest.mark.parametrize("name", ["report.tex", "report-files.json"])

@@ -21,7 +21,8 @@ assert SAMPLES
 @pytest.fixture(params=SAMPLES, ids=lambda sample: sample.name)
 def project(request, tmp_path, monkeypatch):
     with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Python 3.11.4 brought it
+        archive.extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
     return Project(tmp_path)
 
