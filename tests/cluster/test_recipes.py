@@ -23,6 +23,8 @@ available_node_types: {head: {resources: {CPU: 1}}, gpu: {resources: {CPU: 2, GP
 
 
 def test_the_cluster_command_ends_exactly_what_it_started(project):
+    # A shell's background job ignores Ctrl-C, and would hand that on to the command.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with (
         subprocess.Popen(["sleep", "600"], cwd=project.folder) as bystander,
         project.start("cluster") as command,
@@ -32,7 +34,7 @@ def test_the_cluster_command_ends_exactly_what_it_started(project):
             assert (project.folder / "local-cluster/env.sh").stat().st_mode & 0o077 == 0
             assert sum("raylet/raylet" in title for title in processes_in(project.folder).values()) == 2
             command.send_signal(signal.SIGINT)
-            assert command.wait() == 0
+            assert command.wait(timeout=300) == 0
             assert processes_in(project.folder) == {bystander.pid: "sleep 600"}
         finally:
             command.terminate()
