@@ -146,7 +146,7 @@ def test_a_browser_finds_the_study_in_mlflows_ui(killed_and_resumed):
             )
             (page := browser.new_page()).goto(address)
             expect(page.get_by_text("infill_schedule").first).to_be_visible(timeout=120_000)
-            page.goto(f"{address}/{result['trials'][0]['run_id']}")
+            page.goto(address.replace("/runs", f"/runs/{result['trials'][0]['run_id']}"))
             expect(page.get_by_text("test/bleu4").first).to_be_visible(timeout=120_000)
         finally:
             server.terminate()
