@@ -7,6 +7,8 @@ from stepweave.studies.scoring import score_floors
 from stepweave.training.trial import TEST
 from tests.training.bench import train
 
+pytestmark = pytest.mark.usefixtures("no_ray")
+
 MODELS = ("xe", "tree_only")
 
 
@@ -19,9 +21,9 @@ def study(after_prepare, tmp_path_factory):
     trials = [project.trial(model=model, trees="any", epochs=2) for model in MODELS]
     for trial in trials:
         train(trial)
-    space = {"model": MODELS, "tau": [0.5]}
-    keys = [*project.keys, "trees=any", "epochs=2", "infill=0", "seeds=[0]"]
-    return project, trials, stepweave.run("infill_schedule", *keys, space=space)
+    space = ["space.model=[xe,tree_only]", "space.tau=[0.5]"]
+    keys = [*project.keys, "trees=any", "epochs=2", "infill=0", "seeds=[0]", "hide_step=null"]
+    return project, trials, project.json("run", "infill_schedule", *keys, *space)
 
 
 def test_the_chain_floor_is_scored_against_the_same_trees_as_the_tree_model(study):

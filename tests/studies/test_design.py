@@ -5,12 +5,7 @@ import pytest
 import stepweave
 from stepweave.cli.main import main
 
-
-@pytest.fixture(autouse=True)
-def _no_ray(monkeypatch):
-    monkeypatch.setattr(
-        "stepweave.cluster.connection.Cluster.connect", lambda _: pytest.fail("Ray was asked for")
-    )
+pytestmark = pytest.mark.usefixtures("no_ray")
 
 
 def dry_run(project, job, *arguments):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stepweave.digests import source_digest
+from stepweave.digests import own_source, source_digest
 from stepweave.studies.identity import result_key
 
 FULL = {"model": "images2seq", "variant": "full", "labeled_ratio": "1/2"}
@@ -101,19 +101,15 @@ def test_a_moved_corpus_and_workspace_keep_their_trials(project, tmp_path_factor
         ("decoding.py", "decoding"),
         ("overlap.py", "scoring"),
         ("ray_train.py", None),
-        ("tables.py", None),
+        ("reports/tables.py", None),
     ],
 )
 def test_a_change_of_code_redoes_only_what_runs_it(project, monkeypatch, file, stage):
     before = project.trial(**FULL)
     keys = before.key, before.decoding_key, result_key(before)
-    read = type(project.folder).read_text
-
-    def edited(path, **options):
-        return read(path, **options) + "# an edit" * (path.name == file)
-
+    [name] = (name for name in own_source() if name.endswith(f"/{file}"))
     with monkeypatch.context() as patched:
-        patched.setattr("pathlib.Path.read_text", edited)
+        patched.setitem(own_source(), name, f"{own_source()[name]}# an edit")
         source_digest.cache_clear()
         after = project.trial(**FULL)
         changed = [
