@@ -1,10 +1,13 @@
 """The one input of every model.
 
-B procedures, S steps, F photo width, M materials, T words of a material, L words of a step.
+B procedures, S steps, F photo width, M materials, T words of a material or a title, L words of a step,
+Q numbers in a photo's tokens.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,14 +31,19 @@ class Batch:
     step_parents_BS: Tensor | None = None
     labeled_B: Tensor | None = None
     source_B: Tensor | None = None  # the index in the training split; -1 outside it
+    tokens_BSQ: Tensor | None = None  # each photo's sequence from a vision tower, laid end to end
+    title_BT: Tensor | None = None
     on_host: "Batch | None" = None  # the batch before `to` moved it
 
     def to(self, device: torch.device) -> "Batch":
         if device == self.photos_BSF.device:
             return self
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        moved = {name: send(value, device) for name, value in values.items() if isinstance(value, Tensor)}
-        return replace(self, **moved, on_host=self._host)
+        return replace(self, **self._mapped(lambda value: send(value, device)), on_host=self._host)
+
+    def twice(self) -> "Batch":
+        """With each procedure followed by itself."""
+        doubled = self._mapped(lambda value: value.repeat_interleave(2, dim=0))
+        return replace(self, **doubled, on_host=self.on_host and self.on_host.twice())
 
     @property
     def material_mask_BM(self) -> Tensor:
@@ -70,6 +78,10 @@ class Batch:
     @property
     def _host(self) -> "Batch":
         return self.on_host or self
+
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: change(value) for name, value in values.items() if isinstance(value, Tensor)}
 
     def _ragged(self, mask: Tensor) -> Ragged:
         return Ragged(mask, self.photos_BSF.device)

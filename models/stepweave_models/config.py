@@ -37,6 +37,8 @@ class Traits:
     reads_materials: bool = True  # as `original`, unless the settings say otherwise
     arguments: Mapping[str, Argument] = field(default_factory=dict)  # its `model_args`, with their defaults
     defaults: Mapping[str, Argument] = field(default_factory=dict)  # its own, for other settings
+    language_model: str | None = None  # the argument that names its pretrained weights
+    has_tower: bool = False  # it reads each photo as the tokens of a vision tower
 
     @property
     def writes_text(self) -> bool:
@@ -45,6 +47,13 @@ class Traits:
 
 _HERE = "stepweave_models.generators"
 _PHASES = frozenset({"words", "phases"})
+_FINE_TUNING: dict[str, Argument] = {
+    "epochs": 2,
+    "batch_size": 4,
+    "lr": 5e-4,
+    "length_penalty": 1.0,
+    "no_repeat": 4,
+}
 
 # A line here registers a generator, for the settings and for the contract tests alike.
 GENERATORS = {
@@ -69,8 +78,39 @@ GENERATORS = {
         paper="neither",
         needs=frozenset({"examples"}),
         arguments={"lm": "HuggingFaceTB/SmolLM2-135M", "rank": 16, "examples": 1},
-        defaults={"epochs": 2, "batch_size": 4, "lr": 5e-4, "length_penalty": 1.0, "no_repeat": 4},
+        defaults=_FINE_TUNING,
+        language_model="lm",
     ),
+    "vlm": Traits(
+        f"{_HERE}.vlm:VisionLanguage",
+        paper="neither",
+        arguments={
+            "name": "HuggingFaceTB/SmolVLM-500M-Instruct",
+            "rank": 16,
+            "resolution": 0,
+            "neighbours": 1,
+            "history": 64,
+            "title": False,
+        },
+        defaults=_FINE_TUNING | {"warmup": 0.05, "lr_decay": "linear", "beam": 1},
+        language_model="name",
+        has_tower=True,
+    ),
+}
+
+# The fixed parts of what `vlm` is asked. The model's chat template goes around them.
+PHRASES = {
+    "opening": "A how-to guide.\n",
+    "title": "Title:",
+    "materials": "Materials:",
+    "comma": ",",
+    "history": "So far:",
+    "before": "Photo before:",
+    "after": "Photo after:",
+    "own": "Photo:",
+    "no_photo": " none",
+    "line_break": "\n",
+    "request": "Write the instructions for the step in this photo.",
 }
 
 
@@ -88,7 +128,8 @@ class ModelConfig:
     arguments: dict[str, Argument] = field(
         default_factory=dict
     )  # those that are left out have their defaults
-    language_model: dict[str, Any] | None = None  # its transformers "config", and the id of its "line_end"
+    # Its transformers "config", the id of the "line_end" that ends a step, and perhaps its "chat" format.
+    language_model: dict[str, Any] | None = None
     precision: str = "fp32"
 
     def __post_init__(self) -> None:
@@ -108,10 +149,15 @@ def predicts_trees(generator: str, variant: str) -> bool:
     return variant in TREE_VARIANTS or not GENERATORS[generator].writes_text
 
 
+def reads_vectors(generator: str, variant: str) -> bool:
+    """Of photos and materials. A vision-language model, as it comes, has both in its prompt instead."""
+    return variant != "original" or not GENERATORS[generator].has_tower
+
+
 def needs(generator: str, variant: str, use_materials: bool, photo_features: str) -> frozenset[str]:
     """Which fitted tensors the model reads: its generator's, and perhaps "words" and "joint"."""
     parts = set(GENERATORS[generator].needs)
-    if use_materials:
+    if use_materials and reads_vectors(generator, variant):
         parts.add("words")
     if photo_features == "joint" or "retrieval" in parts:
         parts.add("joint")

@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from stepweave_models.batch import BOS, EOS, PAD
-from stepweave_models.generators.decoder import WRITTEN, Cue, Decoder, State, select
+from stepweave_models.contrastive import Contrast
+from stepweave_models.generators.decoder import EARLIER, WRITTEN, Cue, Decoder, State, select
 from stepweave_models.guidance import guided_search
 from stepweave_models.ragged import Ragged
 from stepweave_models.search import Guide, Search, next_word_scores
@@ -22,14 +23,20 @@ LOOK_EVERY = 8  # words, off the CPU. To see which hypotheses live, the host mus
 
 
 def write_steps(
-    decoder: Decoder, cue: Cue, steps: Ragged, search: Search, guides: Mapping[int, Guide] | None = None
+    decoder: Decoder | Contrast,
+    cue: Cue,
+    steps: Ragged,
+    search: Search,
+    guides: Mapping[int, Guide] | None = None,
 ) -> list[list[list[int]]]:
     """The words of each step of each procedure. `guides`, by position, need a batch of one procedure."""
     guides, mask_BS, device = guides or {}, steps.mask, cue.context_BSC.device
     if guides and len(mask_BS) > 1:
         raise ValueError("Guides apply to one procedure at a time.")
     turns = [mask_BS]
-    if cue.cascades or guides:  # a step may start from the one before, so positions take turns
+    if (
+        cue.cascades or guides or search.photo_guidance
+    ):  # a step may start from the one before, so positions take turns
         turns = [mask_BS & (torch.arange(mask_BS.shape[1]) == at) for at in range(int(mask_BS.sum(1).max()))]
     carried = decoder.carried if cue.cascades else ()
 
@@ -38,10 +45,11 @@ def write_steps(
     writing_B = mask_BS[:, 0]
     for position, turn_BS in enumerate(turns):
         before = select(ended, turn_BS.any(1)[writing_B].nonzero()[:, 0].to(device)) if cue.cascades else {}
+        if before:
+            before[EARLIER] = _joined(procedures)[turn_BS.any(1)].to(device)
         state = decoder.begin(cue, Ragged(turn_BS, device), before)
-        earlier_RL = None
-        if cue.cascades and search.no_repeat > 1:  # single words must come again, or they would run out
-            earlier_RL = _joined(procedures)[turn_BS.any(1)].to(device)
+        # Single words must come again, or they would run out.
+        earlier_RL = before.get(EARLIER) if search.no_repeat > 1 else None
         if position in guides:
             ended = guided_search(decoder.advance, state, search, guides[position], earlier_RL)
         else:
@@ -89,7 +97,7 @@ def beam_search(
 
     for length in range(search.max_words + 1):
         logits_NV, state = advance(words_NL[:, -1], state)
-        tried = min(beam, logits_NV.shape[1])
+        tried = min(beam, logits_NV.shape[-1])
         earlier_NL = None if earlier_RL is None else earlier_RL[rows_N]
         gains_NK, words_NK = next_word_scores(logits_NV, words_NL[:, 1:], search, earlier_NL).topk(tried)
         scores_RK, parents_RK, picks_RK = _best_of_each_row(
@@ -113,7 +121,9 @@ def beam_search(
         parents_N = parents_RK[rows_N, beams_N]
         scores_N = scores_RK.masked_fill(~alive_RK, -math.inf)[rows_N, beams_N]
         words_NL = torch.cat([words_NL[parents_N], words_RK[rows_N, beams_N, None]], dim=1)
-        state = select(state, parents_N)
+        # A greedy search that has lost no row keeps their order. A key-value cache is costly to copy.
+        if beam > 1 or len(parents_N) < len(logits_NV):
+            state = select(state, parents_N)
     return ended | {WRITTEN: texts_RL}
 
 

@@ -45,13 +45,15 @@ def guided_search(
     """The best text found for the one row of `state`, and the state that ended it."""
     device = next(iter(state.values())).device
     asked = _Unmet(guide.start, frozenset(each for each in guide.phrases if not _holds(guide.start, each)))
-    search = replace(search, max_words=search.max_words + asked.size)
+    is_paired = bool(search.photo_guidance)  # such a step has no photo to be guided by
+    search = replace(search, max_words=search.max_words + asked.size, photo_guidance=0)
     live = [(asked, _Hypothesis(0.0, (), 0))]
     best, ended = -math.inf, {WRITTEN: torch.zeros(1, 0)}
 
     while live:
         words_NL = torch.tensor([(BOS, *each.words) for _, each in live], device=device)
         logits_NV, state = advance(words_NL[:, -1], state)
+        logits_NV = logits_NV[:, 0] if is_paired else logits_NV
         earlier_NL = None if earlier_1L is None else earlier_1L.expand(len(live), -1)
         free_NV = next_word_scores(logits_NV, words_NL[:, 1:], search, earlier_NL).cpu()
         asked_NV = logits_NV.float().log_softmax(-1).cpu()  # the user's words may repeat themselves

@@ -26,6 +26,14 @@ def hide_step(batch: Batch, position: int) -> Batch:
     return _hide(batch, (positions_S == position).expand_as(batch.has_photo_BS))
 
 
+def beside_its_hidden_step(batch: Batch, position: int) -> Batch:
+    """Each procedure, followed by itself with the photo at `position` hidden."""
+    batch = batch.twice()
+    hidden_BS = torch.zeros_like(batch.has_photo_BS)
+    hidden_BS[1::2, position] = True
+    return _hide(batch, hidden_BS)
+
+
 def _hide(batch: Batch, hidden_BS: Tensor) -> Batch:
     return replace(
         batch,

@@ -7,18 +7,21 @@ import bisect
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stepweave_models.batch import NO_PARENT, PAD, Batch
-from stepweave_models.config import GENERATORS, SIZES, ModelConfig, predicts_trees
+from stepweave_models.config import GENERATORS, SIZES, ModelConfig, predicts_trees, reads_vectors
+from stepweave_models.contrastive import Contrast
 from stepweave_models.copying import FORGOTTEN, Pointer, inner_guide, outer_ids, relabel
 from stepweave_models.decoding import write_steps
 from stepweave_models.fitted import Fitted, JointPhotos, PhraseVectors
 from stepweave_models.generators.base import EncoderShape, Generator, Plan
-from stepweave_models.generators.decoder import Cue, Draft
+from stepweave_models.generators.decoder import Cue, Decoder, Draft
+from stepweave_models.infill import beside_its_hidden_step
 from stepweave_models.layers import standardise
 from stepweave_models.losses import Loss
 from stepweave_models.search import Guide, Search
@@ -56,7 +59,8 @@ class Model(nn.Module):
         self.config, self.grown_encoder = config, encoder
         size = SIZES[config.size]
         self.joint = JointPhotos(fitted) if config.photo_features == "joint" else None
-        self.materials = PhraseVectors(fitted["word_vectors"]) if config.use_materials else None
+        as_vectors = config.use_materials and reads_vectors(config.generator, config.variant)
+        self.materials = PhraseVectors(fitted["word_vectors"]) if as_vectors else None
         photo_width = self.joint.width if self.joint else config.photo_width
         joined_width = material_width = self.materials.width if self.materials else 0
 
@@ -86,6 +90,7 @@ class Model(nn.Module):
             fitted=fitted,
             arguments={**GENERATORS[config.generator].arguments, **config.arguments},
             reads_materials=config.use_materials,
+            has_tree=has_tree,
             language_model=config.language_model,
             frozen_type=torch.bfloat16 if config.precision == "bf16" else torch.float32,
         )
@@ -117,6 +122,21 @@ class Model(nn.Module):
         return losses | encoded.cue.losses
 
     @torch.no_grad()
+    def counts(self, batch: Batch) -> dict[str, Tensor]:
+        """The count of each term of `forward`, without running the decoder."""
+        encoded = self._encode(batch, tau=None)
+        counts = {name: loss.count for name, loss in encoded.cue.losses.items()} if encoded.cue else {}
+        if encoded.links:
+            counts["tree"] = encoded.links.loss(encoded.links.true_parents(batch)).count
+        if self.generator and batch.words_BSL is not None:
+            counts["text"] = (batch.words_BSL != PAD).sum()
+        if self.tree_lstm and encoded.links:
+            counts["t2i"] = self.tree2image(encoded.tree_BSH, encoded.photos_BSF, batch).count
+            if self.reprediction:
+                counts |= {"tc": encoded.links.loss(encoded.links.best_parents()).count, "s2i": counts["t2i"]}
+        return counts
+
+    @torch.no_grad()
     def generate(
         self, batch: Batch, search: Search, guides: Mapping[int, Guide] | None = None
     ) -> list[Generated]:
@@ -128,7 +148,10 @@ class Model(nn.Module):
         if self.generator and encoded.cue:
             lists, size = batch.materials_BMT.flatten(1).tolist(), self.config.vocabulary_size
             inner = {at: inner_guide(guide, lists[0], size) for at, guide in (guides or {}).items()}
-            texts = write_steps(self.generator.decoder, encoded.cue, batch.steps, search, inner)
+            decoder: Decoder | Contrast = self.generator.decoder
+            if search.photo_guidance:
+                decoder = Contrast(self.generator.decoder, partial(self._paired_cue, batch))
+            texts = write_steps(decoder, encoded.cue, batch.steps, search, inner)
             results = [
                 replace(result, steps=[outer_ids(words, listed, size) for words in steps])
                 for result, steps, listed in zip(results, texts, lists, strict=True)
@@ -174,6 +197,11 @@ class Model(nn.Module):
         if cue and pointer:
             cue = replace(cue, sources=pointer.read(inner, ids_BP))
         return _Encoded(photos_BSF, links, tree_BSH, cue, inner)
+
+    def _paired_cue(self, batch: Batch, position: int) -> Cue:
+        cue = self._encode(beside_its_hidden_step(batch, position), tau=None).cue
+        assert cue is not None
+        return cue
 
     def _trees(self, links: Links) -> list[Generated]:
         materials_read = links.materials_BMD.shape[1]

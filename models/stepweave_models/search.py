@@ -15,6 +15,7 @@ from stepweave_models.batch import EOS
 Score = TypeVar("Score", Tensor, float)
 
 _TOO_EARLY = 1e4  # finite, so that a step can still end where no word may follow
+_PLAUSIBLE = math.log(0.1)  # guidance chooses among the words at least this likely beside the best
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Search:
     length_penalty: float = 0.0
     no_repeat: int = 0  # no n-gram of this length comes twice; 0 allows any
     min_words: int = 0
+    photo_guidance: float = 0.0
 
     def rank(self, log_probability: Score, length: int) -> Score:
         """log p / length^α, where the length counts the end mark."""
@@ -41,7 +43,21 @@ class Guide:
 def next_word_scores(
     logits_NV: Tensor, words_NL: Tensor, search: Search, earlier_NL: Tensor | None = None
 ) -> Tensor:
-    """Log-probabilities, with −∞ on what may not follow these words, after those of the earlier steps."""
+    """Log-probabilities, with −∞ on what may not follow these words, after those of the earlier steps.
+
+    Under guidance γ the logits are (N, 2, V), with the photo and without. The result is then
+    log p(w | photo) + γ · (log p(w | photo) − log p(w | no photo)), normalised over the plausible words.
+    """
+    if not search.photo_guidance:
+        return _allowed_scores(logits_NV, words_NL, search, earlier_NL)
+    seeing_NV, blind_NV = logits_NV.float().log_softmax(-1).unbind(1)
+    scores_NV = _allowed_scores(seeing_NV, words_NL, search, earlier_NL)
+    implausible_NV = scores_NV < scores_NV.max(-1, keepdim=True).values + _PLAUSIBLE
+    guided_NV = scores_NV + search.photo_guidance * (seeing_NV - blind_NV)
+    return guided_NV.masked_fill(implausible_NV, -math.inf).log_softmax(-1)
+
+
+def _allowed_scores(logits_NV: Tensor, words_NL: Tensor, search: Search, earlier_NL: Tensor | None) -> Tensor:
     length = words_NL.shape[1]
     scores_NV = logits_NV.float().log_softmax(-1)
     scores_NV[:, : EOS + (length == 0)] = -math.inf  # the special words, and an empty step

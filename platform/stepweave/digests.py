@@ -5,12 +5,18 @@ import json
 from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 
 def digest_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
+
+
+def digest_file(stream: BinaryIO) -> str:
+    """`digest_bytes` of a file that may be too large to hold."""
+    return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()[:24]
 
 
 def digest(*values: Any) -> str:

@@ -13,12 +13,12 @@ from stepweave.corpus.limits import STEP_WORDS
 from stepweave.corpus.records import RULES
 from stepweave.digests import digest
 from stepweave.evaluation.scoring import ScoreOptions, fingerprint
-from stepweave.settings.defaults import has_tree, language_model, writes_text
+from stepweave.settings.defaults import has_tree, reads_titles, writes_text
 from stepweave.settings.job import Job
 from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import PLACEMENT_KEYS, SEARCH_KEYS, Options, Settings
 from stepweave.settings.space import space_to_json
-from stepweave_models.config import GENERATORS
+from stepweave_models.config import GENERATORS, PHRASES
 
 if TYPE_CHECKING:
     from stepweave.training.trial import Trial
@@ -28,6 +28,7 @@ Fingerprint = Callable[[ScoreOptions], str]  # it depends on the libraries of th
 STAGE_VERSIONS = {
     "synthetic": 1,  # the recipes and drawings of `corpus=synthetic:N`
     "photos": 1,  # decoding a photo, and the encoders
+    "photo_tokens": 1,  # scaling a photo for a vision tower
     "shards": 1,  # tokenisers, the vocabulary, and the rows
     "floors": 1,  # what `random_text` and `nearest_photo` write
     "constant_text": 1,
@@ -48,6 +49,7 @@ GENERATOR_VERSIONS = {
     "retattn": 1,
     "tree_only": 1,
     "pretrained": 1,
+    "vlm": 1,
 }
 
 # Stepweave 0.1 put a hash of its source at each of these places in a key. They stand for version 1.
@@ -73,6 +75,7 @@ _ALWAYS_COUNTED = """
     min_words quote score_by tagger corpus plugins hide_step seeds baseline prune trials minutes run data
 """.split()  # noqa: SIM905
 _ALWAYS_COUNTED_ARGUMENTS = ("lm", "rank", "examples")  # of `pretrained`
+_SHAPE_OF_A_PROMPT = {"model", "epochs", "use_materials", "max_steps", "precision", "select"}
 
 
 def synthetic_key() -> str:
@@ -88,9 +91,19 @@ def encoder_key(name: str, weights_digest: str | None, precision: str) -> str:
     return digest(name, code, weights_digest, precision) if weights_digest else digest(name, code)
 
 
-def method_key(encoder: str | None, tokenizers: Sequence[str], min_count: int, lm: str | None) -> str:
+def tower_key(model: str, resolution: int, precision: str) -> str:
+    return digest(model, resolution, precision, _code("encoder", "photos"), STAGE_VERSIONS["photo_tokens"])
+
+
+def chat_format_key(tower: str) -> str:
+    return digest(tower, PHRASES, GENERATOR_VERSIONS["vlm"])
+
+
+def method_key(
+    encoder: str | None, tokenizers: Sequence[str], min_count: int, lm: str | None, tower: str | None = None
+) -> str:
     """How a corpus becomes rows."""
-    return digest(encoder, tokenizers, min_count, lm, _code("shards", "shards"))
+    return digest(encoder, tokenizers, min_count, lm, _code("shards", "shards"), *filter(None, [tower]))
 
 
 def shards_key(method: str, corpus: str) -> str:
@@ -113,21 +126,25 @@ def training_key(trial: "Trial", fingerprint: Fingerprint = fingerprint) -> str:
     """All that decides the weights. Nothing of the test split is in it."""
     settings, snapshot = trial.settings, trial.prepared.snapshot
     trains = {each.name for each in fields(settings) if each.metadata["trains"]}
+    if not settings.epochs:  # nothing is learned, so that all seeds are one trial
+        trains &= _SHAPE_OF_A_PROMPT
     # Word vectors are fitted on the materials too, whichever part of the model needs them.
-    read, stages = (
-        (["steps", "materials"], ["training", "fitted"]) if trial.needs else (["steps"], ["training"])
-    )
+    read = ["steps", "materials"] if trial.needs or settings.use_materials else ["steps"]
+    stages = ["training", "fitted"] if trial.needs else ["training"]
+    named = GENERATORS[settings.model].language_model
     parts: list[object] = [
         {name: value for name, value in _counted(settings).items() if name in trains},
         # A plugin's implementation is named by its content, and a language model is in the shards' method.
         GENERATORS[settings.model].implementation,
-        _arguments(settings) | ({"lm": None} if language_model(settings) else {}),
+        _arguments(settings) | ({named: None} if named else {}),
         hidden_by_epoch(settings),
         trial.prepared.method,
         snapshot.content("train", read),
         snapshot.content("val", read),
         _code("training", *stages, generator=settings.model),
     ]
+    if reads_titles(settings):
+        parts += [snapshot.titles("train", "val")]
     if trial.labels:
         parts += [trial.labels, _trees(trial, "train")]
     if has_tree(settings) and not writes_text(settings):
@@ -146,6 +163,8 @@ def decoding_key(trial: "Trial") -> str:
     settings = trial.settings
     read = ["steps", "materials"] if settings.use_materials else ["steps"]
     inputs = [trial.prepared.snapshot.content(split, read) for split in ("val", "test")]
+    if reads_titles(settings):
+        inputs.append(trial.prepared.snapshot.titles("val", "test"))
     # The generator's version too: `evaluate` may run it on weights that an earlier version trained.
     limit = [STEP_WORDS] if trial.prepared.has_long_steps else []
     return digest(_search(settings), inputs, _code("decoding", "decoding", generator=settings.model), *limit)

@@ -134,7 +134,8 @@ def _run(source: bytes) -> Plugin:
 
 def _refuse_other_types(name: str, traits: Traits, file: Location) -> None:
     """`model_args.KEY` is read before it is known which generator gets it."""
-    for other in GENERATORS.keys() - {name}:
+    later = {each for each in _BUILT_IN if each not in _RESERVED and GENERATORS[each] is _BUILT_IN[each]}
+    for other in GENERATORS.keys() - {name} - later:  # a later generator's arguments give way too
         for key, default in GENERATORS[other].arguments.items():
             if type(traits.arguments.get(key, default)) is not type(default):
                 raise InputError(f"plugins: {file}: {other} has a {key} of another type. Rename yours.")

@@ -84,6 +84,9 @@ class Workspace:
     def language_model(self, key: str) -> Location:
         return self.root / "language_models" / key
 
+    def chat_format(self, key: str) -> Location:
+        return self.root / "chat_formats" / f"{key}.json"
+
     def embedding_model(self, key: str) -> Location:
         return self.root / "embedding_models" / key
 

@@ -6,7 +6,14 @@ import safetensors.torch
 import torch
 import torchvision
 from PIL import Image
-from transformers import BitImageProcessor, Dinov2Config, Dinov2Model
+from transformers import (
+    BitImageProcessor,
+    Dinov2Config,
+    Dinov2Model,
+    SiglipConfig,
+    SiglipImageProcessor,
+    SiglipModel,
+)
 
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
@@ -124,6 +131,17 @@ def test_dinov2_gives_what_transformers_own_pipeline_does():
     output = model(**pixels)
     expected = torch.cat([output.pooler_output, output.last_hidden_state[:, 1:].mean(1)], -1).detach()
     encoder = Network("dinov2", safetensors.torch.save(model.state_dict()), "fp32")
+    assert encoder.encode([encoder.shrink(saved(photo, "PNG"))]) == pytest.approx(expected.numpy(), abs=0.02)
+
+
+@pytest.mark.slow
+def test_siglip_gives_what_transformers_own_pipeline_does():
+    torch.manual_seed(0)
+    model = SiglipModel(SiglipConfig(text_config={"num_hidden_layers": 0, "vocab_size": 9})).eval()
+    photo = noise().resize((400, 300), Image.Resampling.BICUBIC)
+    pixels = SiglipImageProcessor()(photo, return_tensors="pt")
+    expected = model.get_image_features(**pixels).pooler_output.detach()
+    encoder = Network("siglip", safetensors.torch.save(model.state_dict()), "fp32")
     assert encoder.encode([encoder.shrink(saved(photo, "PNG"))]) == pytest.approx(expected.numpy(), abs=0.02)
 
 

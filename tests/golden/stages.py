@@ -38,6 +38,7 @@ from stepweave.features.floor_texts import constant_texts, read_floor_texts
 from stepweave.features.shards import photos_of
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.features.swapping import Donors
+from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.features.vocabulary import SPECIALS, Vocabulary
 from stepweave.keys import GENERATOR_VERSIONS, STAGE_VERSIONS
 from stepweave.progress import Progress
@@ -59,6 +60,7 @@ from tests.embedding_models import write_image_text_model, write_sentence_encode
 from tests.golden import inputs
 from tests.golden.outputs import TOLERANCE, Case
 from tests.training.bench import Listener, train
+from tests.vision_language_models import write_idefics
 
 CASES = []
 VOCABULARY = Vocabulary(
@@ -123,6 +125,20 @@ class Bench:
         return str(inputs.write_language_model(self.new_path()))
 
     @cached_property
+    def vision_language_model(self):
+        return str(write_idefics(self.new_path()))
+
+    @cached_property
+    def _illustrated_planner(self):
+        """The recipes again, with pictures in place of their vectors."""
+        records = list(map(json.loads, (self.recipes / "procedures.jsonl").read_text().splitlines()))
+        files = dict(list(inputs.photo_files().items())[:2])
+        for at, step in enumerate(step for record in records for step in record["steps"]):
+            step["image"] = list(files)[at % 2] if step.pop("features", None) else None
+        titled = [record | {"title": record["id"][:3]} for record in records]
+        return self.planner(inputs.write_corpus(self.new_path(), titled, files))
+
+    @cached_property
     def _shared_planner(self):
         return self.planner(self.recipes)
 
@@ -130,6 +146,13 @@ class Bench:
         """On the recipes, with a folder of its own, and with all prepared that its model needs."""
         if given.get("model") == "pretrained":
             given["model_args.lm"] = self.language_model
+        if given.get("model") == "vlm":
+            given |= {
+                "model_args.name": self.vision_language_model,
+                "model_args.title": True,
+                "encoder": "pixels",
+            }
+            planner = self._illustrated_planner
         usual = {"model": "plain", "size": "tiny", "tokenizer": "whitespace", "trees": "any", "batch_size": 8}
         trial = (planner or self._shared_planner).trial(usual | given)
         prepared = trial.prepared
@@ -232,6 +255,24 @@ def _dinov2(bench):
     with torch.device("meta"):
         network = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518))
     return _encoded("dinov2", network, ["plain.png"])
+
+
+@case("photos", "siglip")
+def _siglip(bench):
+    from transformers import SiglipVisionConfig, SiglipVisionModel
+
+    with torch.device("meta"):
+        network = SiglipVisionModel(SiglipVisionConfig())
+    return _encoded("siglip", network, ["plain.png"])
+
+
+@case("photo_tokens", "tokens", also=("photos",))
+def _photo_tokens(bench):
+    encoder = TowerEncoder(Tower("", "", 16, "fp32"), DiskLocation.resolve(bench.vision_language_model))
+    files = inputs.photo_files()
+    return dict(
+        zip(files, map(sketch, encoder.encode(list(map(encoder.shrink, files.values())))), strict=True)
+    )
 
 
 def _tokenized():
@@ -369,7 +410,8 @@ def _collation(bench):
         trial = bench.trial(variant="full", **given)
         rows = [*rows_of(trial.prepared, "train")[2:6], *rows_of(trial.prepared, "val")[:4]]
         batch = collator_for(trial).with_targets(rows)
-        tensors = {each.name: getattr(batch, each.name) for each in fields(batch) if each.name != "on_host"}
+        tensors = {each.name: getattr(batch, each.name) for each in fields(batch)}
+        tensors = {key: each for key, each in tensors.items() if each is not None}
         output[f"{name}: photos"] = sketch(tensors.pop("photos_BSF"))
         output[f"{name}: words"] = spelt(batch.words_BSL[4])
         output[f"{name}: all"] = {key: digest(each.tolist())[:8] for key, each in tensors.items()}
@@ -390,7 +432,7 @@ def _batches_seen(trial, rank):
     """What the loop hands one worker's model in each epoch, and the noise that the model would draw."""
     seen, workers = [], trial.settings.workers
 
-    def backward(model, batch, settings, tau, counts):
+    def backward(model, batch, settings, tau, counts, totals):
         hidden = (batch.step_mask_BS & ~batch.has_photo_BS).nonzero().tolist()
         seen.append((batch.source_B.tolist() * counts, hidden, tau, torch.rand(()).item()))
         return {}
@@ -432,6 +474,7 @@ def _long_order(bench):
 
     prepared = SimpleNamespace(
         snapshot=SimpleNamespace(splits={"train": SimpleNamespace(size=size)}),
+        tower=None,
         shards=lambda _: list(map(shard, range(0, size, PART_SIZE))),
     )
     trial, output = SimpleNamespace(prepared=prepared, settings=Settings()), {}
@@ -525,6 +568,12 @@ def _loop(bench):
         return _trained(bench.trial(epochs=2, lr=0.002, lambda_t2i=26.0, **given))
 
 
+@case("training", "schedule_and_accumulation")
+def _fine_tuning(bench):
+    given = {"warmup": 0.3, "lr_decay": "cosine", "accumulate": 2, "batch_size": 3}
+    return _trained(bench.trial(epochs=2, lr=0.01, variant="half", labeled_ratio=0.5, **given))
+
+
 @case("training", "selection_by_score", also=("decoding", "scoring"))
 def _selection(bench):
     return _trained(bench.trial(epochs=2, lr=0.01, select="rouge_l", beam=1, min_words=4))
@@ -583,6 +632,12 @@ def _search(bench):
         "max_steps": {"max_steps": 2, "length_penalty": 1.0},
     }
     return {name: _brief(_predicted(bench, [View("val")], **each)) for name, each in given.items()}
+
+
+@case("decoding", "photo_guidance")
+def _guided_by_photos(bench):
+    given = {"photo_guidance": 2.0, "length_penalty": 1.0, "min_words": 3}
+    return {"text": _brief(_predicted(bench, [View("val")], gain=1.5, **given))}
 
 
 @case("decoding", "files")
@@ -719,7 +774,7 @@ def _generator_learning(bench, name):
         # Its default weights are settings, which a key holds anyway.
         trial = bench.trial(**given, lambda_tc=0.3, lambda_t2i=0.5, lambda_s2i=0.7)
         output[key] = {"initial": _initial(trial), **_gradients(trial)}
-    if GENERATORS[name].writes_text and name != "pretrained":
+    if GENERATORS[name].writes_text and not GENERATORS[name].language_model:
         output["deep"] = _initial(bench.trial(model=name, variant="deep"))
     return output
 
@@ -736,8 +791,9 @@ def _generator_text(bench, name):
 
 for _name in GENERATOR_VERSIONS:
     _also = ("fitted",) if _name == "pretrained" else ()  # its examples are the real ones
+    _also += ("photos", "photo_tokens") if _name == "vlm" else ()
     # Its gradients magnify a rounding error about ten times as much as the others' do.
-    _tolerance = 5 * TOLERANCE if _name == "pretrained" else TOLERANCE
+    _tolerance = 5 * TOLERANCE if GENERATORS[_name].language_model else TOLERANCE
     case(_name, "learning", _also, tolerance=_tolerance)(partial(_generator_learning, name=_name))
     case(_name, "writing", (*_also, "decoding"))(partial(_generator_text, name=_name))
 

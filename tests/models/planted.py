@@ -1,7 +1,7 @@
 """Synthetic procedures with planted trees: a photo is the sum of the materials in its step's subtree."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -82,7 +82,8 @@ def collate(examples, extra=0):
         if e.labeled:
             _fill(batch.material_parents_BM[row], e.material_parents)
             _fill(batch.step_parents_BS[row], e.step_parents)
-    return batch
+    # Two tokens for each photo, as wide as the tiny language models.
+    return replace(batch, tokens_BSQ=torch.cat([batch.photos_BSF, batch.photos_BSF.roll(1, -1)], dim=-1) / 4)
 
 
 def stream(examples, size=16):

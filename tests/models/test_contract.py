@@ -73,12 +73,19 @@ def test_padding_and_batch_mates_change_nothing(model):
 def test_a_hidden_photo_changes_nothing(model):
     batch = collate(MIXED)
     hidden = hide_step(batch, 0)
-    garbled = replace(
-        hidden, photos_BSF=batch.photos_BSF.masked_fill(~hidden.has_photo_BS[..., None], torch.nan)
+    photos_BSF, tokens_BSQ = (
+        each.masked_fill(~hidden.has_photo_BS[..., None], torch.nan)
+        for each in (batch.photos_BSF, batch.tokens_BSQ)
     )
+    garbled = replace(hidden, photos_BSF=photos_BSF, tokens_BSQ=tokens_BSQ)
     assert_close(totals(model, garbled), totals(model, hidden), rtol=0, atol=0)
     assert write(model, garbled) == write(model, hidden)
     assert objective(model(batch)) != objective(model(hidden))
+
+
+def test_the_counts_are_known_before_the_losses(model):
+    batch = collate(MIXED)
+    assert model.counts(batch) == {name: loss.count for name, loss in model(batch).items()}
 
 
 def test_generation_reads_neither_the_true_text_nor_the_true_tree(model):
@@ -100,6 +107,8 @@ def test_every_parameter_gets_a_gradient(model):
 def test_a_checkpoint_reloads_to_the_same_output(model, generator, variant):
     batch = collate(MIXED)
     other = build(generator, variant, seed=1)
+    for parameter in other.parameters():  # an adapter starts as nothing, whatever its seed
+        parameter.data += 0.01
     assert objective(other.eval()(batch)) != objective(model.eval()(batch))
     other.load_state_dict(safetensors.torch.load(safetensors.torch.save(model.state_dict())))
     assert_close(totals(other, batch), totals(model, batch), rtol=0, atol=0)

@@ -1,6 +1,7 @@
 """The packed recurrences and the batched beam search, against plain loops."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,8 +11,9 @@ from torch.testing import assert_close
 from stepweave_models import decoding
 from stepweave_models.batch import BOS, EOS, PAD, Batch
 from stepweave_models.generators.base import Plan
-from stepweave_models.generators.decoder import WRITTEN, Cue
+from stepweave_models.generators.decoder import EARLIER, WRITTEN, Cue
 from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
+from stepweave_models.infill import hide_step
 from stepweave_models.ragged import Ragged
 from stepweave_models.recurrent import BiRNN
 from stepweave_models.search import Guide, Search
@@ -257,13 +259,14 @@ def test_a_wide_guided_search_finds_the_best_text_that_obeys(cell, cascades, gui
 def test_word_by_word_decoding_sees_what_training_sees(generator):
     model, batch = build(generator, "original", use_materials=False).eval(), collate([example(0, steps=3)])
     decoder, cue = model.generator.decoder, model.generator(batch.photos_BSF, batch)
-    before, logits = {}, []
+    before, logits, earlier = {}, [], []
     for step, words in enumerate(example(0, steps=3).words):
         state = decoder.begin(cue, Ragged(torch.arange(3)[None] == step, CPU), before)
         for word in [BOS, *words]:
             next_logits, state = decoder.advance(torch.tensor([word]), state)
             logits.append(next_logits)
-        before = state | {WRITTEN: torch.tensor([words])} if cue.cascades else {}
+        earlier += [*words, PAD]
+        before = state | {EARLIER: torch.tensor([earlier])} if cue.cascades else {}
     assert_close(torch.cat(logits), decoder(cue, batch))
 
 
@@ -273,3 +276,36 @@ def test_broken_weights_are_an_error_and_not_an_empty_text():
     decoder.output.bias.fill_(torch.nan)
     with pytest.raises(ValueError, match="not finite"):
         write_steps(decoder, cue, MASK, beam=3, max_words=4)
+
+
+@pytest.mark.parametrize("generator", ["xe", "glac", "retattn", "vlm"])
+@torch.no_grad()
+def test_guidance_picks_the_words_that_teacher_forcing_with_and_without_the_photo_would(generator):
+    model, procedures = build(generator, "half").eval(), [example(0, steps=3), example(1, steps=2)]
+    for parameter in model.parameters():
+        parameter += 0.1 * torch.randn_like(parameter)
+    search = Search(beam=1, max_words=3, min_words=3, photo_guidance=3.0)
+    written = model.generate(collate(procedures), search)
+    assert written != model.generate(collate(procedures), replace(search, photo_guidance=0))
+
+    for procedure, result in zip(procedures, written, strict=True):
+        batch = collate([replace(procedure, words=result.steps)])
+        cue = model._encode(batch, None).cue
+        for step, words in enumerate(result.steps):
+            hidden = model._encode(hide_step(batch, step), None).cue
+            if generator == "glac":  # the earlier steps' state is that of the reading with the photo
+                hidden.context_BSC[:, :step] = cue.context_BSC[:, :step]
+            seeing, blind = (
+                model.generator.decoder(each, batch).log_softmax(-1)[4 * step : 4 * step + 3, EOS + 1 :]
+                for each in (cue, hidden)
+            )
+            plausible = seeing.exp() >= seeing.exp().max(-1, keepdim=True).values / 10
+            scores = (seeing + 3 * (seeing - blind)).masked_fill(~plausible, -torch.inf)
+            assert words == (scores.argmax(-1) + EOS + 1).tolist()
+
+
+def test_a_guided_beam_is_the_same_beside_other_procedures_and_can_copy():
+    model, procedures = build("xe", "original", copy=True).eval(), [example(0, steps=3), example(1, steps=2)]
+    search = Search(beam=3, max_words=5, length_penalty=1, no_repeat=2, photo_guidance=1.0)
+    alone = [model.generate(collate([each]), search)[0] for each in procedures]
+    assert model.generate(collate(procedures), search) == alone

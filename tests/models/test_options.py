@@ -15,7 +15,16 @@ from stepweave_models.config import GENERATORS, SIZES, VARIANTS, ModelConfig
 from stepweave_models.infill import hide_step
 from stepweave_models.model import Model, grown_encoder
 from tests.models.planted import FIRST_VERB, collate, example
-from tests.models.zoo import WRITERS, assert_finite_gradients, build, fitted, objective, totals, write
+from tests.models.zoo import (
+    WRITERS,
+    assert_finite_gradients,
+    build,
+    fitted,
+    objective,
+    totals,
+    vision_language_weights,
+    write,
+)
 
 BATCH = collate([example(0, steps=4), example(1, steps=3, labeled=False)])
 
@@ -133,11 +142,16 @@ def test_the_scale_of_the_features_changes_nothing(scale):
 @pytest.mark.parametrize(("variant", "layers"), [("wide", 1), ("deep", 4)])
 def test_wide_and_deep_just_pass_the_full_model(generator, variant, layers):
     model = build(generator, variant)
+    tensors = (
+        fitted()
+        if generator != "vlm"
+        else {"word_vectors": fitted()["word_vectors"], **vision_language_weights()}
+    )
     before = torch.get_rng_state()
-    encoder = grown_encoder(model.config, fitted())
+    encoder = grown_encoder(model.config, tensors)
     assert torch.equal(torch.get_rng_state(), before)
     assert encoder.layers == layers
-    smaller = Model(model.config, fitted(), encoder._replace(hidden=encoder.hidden - SIZES["tiny"].growth))
+    smaller = Model(model.config, tensors, encoder._replace(hidden=encoder.hidden - SIZES["tiny"].growth))
     assert smaller.parameter_count() <= build(generator, "full").parameter_count() < model.parameter_count()
 
 

@@ -1,17 +1,18 @@
 """Every model that can be built, and the few things that all tests do with one."""
 
 import functools
+from copy import deepcopy
 
 import torch
 
-from stepweave_models.config import GENERATORS, VARIANTS, ModelConfig, needs
+from stepweave_models.config import GENERATORS, PHRASES, VARIANTS, ModelConfig, needs
 from stepweave_models.fitting import fit_examples, fit_joint, fit_phases
 from stepweave_models.model import build_model
 from stepweave_models.search import Search
 from tests.models.planted import PHOTO_WIDTH, VOCABULARY, WORD_VECTORS, example, stream
 
 WRITERS = [name for name, traits in GENERATORS.items() if traits.writes_text]
-RECURRENT = [name for name in WRITERS if name != "pretrained"]
+RECURRENT = [name for name in WRITERS if not GENERATORS[name].language_model]
 MODELS = [
     (name, variant) for name in GENERATORS for variant in (VARIANTS if name in WRITERS else VARIANTS[:1])
 ]
@@ -32,6 +33,19 @@ LLAMA = {
     "initializer_range": 0.3,
 }
 LANGUAGE_MODEL = {"config": LLAMA | {"vocab_size": VOCABULARY}, "line_end": VOCABULARY - 4}
+VISION_LANGUAGE_MODEL = {
+    "config": {
+        "model_type": "llava",
+        "text_config": LANGUAGE_MODEL["config"],
+        "vision_config": {"model_type": "clip_vision_model", "hidden_size": 12, "num_hidden_layers": 0},
+    },
+    "line_end": VOCABULARY - 4,
+    "chat": {
+        "phrases": {name: [at] for at, name in enumerate(PHRASES)},
+        "photo": [0, None, None],
+        "strides": None,
+    },
+}
 
 
 @functools.cache
@@ -41,6 +55,18 @@ def fitted():
     phases, examples = fit_phases(train, WORD_VECTORS, seed=0), fit_examples(train)
     weights = {f"lm.{name}": each for name, each in random_language_model(LANGUAGE_MODEL["config"]).items()}
     return {"word_vectors": WORD_VECTORS, **joint, **phases, **examples, **weights}
+
+
+@functools.cache
+def vision_language_weights():
+    from transformers import AutoConfig, AutoModelForImageTextToText
+
+    torch.manual_seed(0)
+    model = AutoModelForImageTextToText.from_config(
+        AutoConfig.for_model(**deepcopy(VISION_LANGUAGE_MODEL["config"]))
+    )
+    model.lm_head.weight.data.normal_(std=0.3)
+    return {f"lm.{name}": each for name, each in model.state_dict().items()}
 
 
 def random_language_model(config):
@@ -53,10 +79,12 @@ def random_language_model(config):
 
 def build(generator, variant, *, seed=0, size="tiny", use_materials=True, tensors=None, **options):
     """The model gets only the fitted tensors that `needs` asks for, as it does on the platform."""
-    options.setdefault("language_model", LANGUAGE_MODEL)
+    has_tower = GENERATORS[generator].has_tower
+    options.setdefault("language_model", VISION_LANGUAGE_MODEL if has_tower else LANGUAGE_MODEL)
     config = ModelConfig(generator, variant, size, PHOTO_WIDTH, VOCABULARY, use_materials, **options)
     prefixes = [KEY_PREFIXES[n] for n in needs(generator, variant, use_materials, config.photo_features)]
     given = {key: value for key, value in (tensors or fitted()).items() if any(map(key.startswith, prefixes))}
+    given |= vision_language_weights() if has_tower else {}
     torch.manual_seed(seed)
     return build_model(config, given)
 

@@ -140,7 +140,7 @@ def test_every_generator_has_a_version():
 def test_a_new_setting_counts_only_away_from_its_default(project, monkeypatch):
     @dataclass(frozen=True)
     class Later(Settings):
-        warmup: int | None = field(default=0, metadata={"trains": True})
+        patience_steps: int | None = field(default=0, metadata={"trains": True})
         contrast: float = field(default=0.0, metadata={"trains": False})
 
     def later(**values):
@@ -149,6 +149,6 @@ def test_a_new_setting_counts_only_away_from_its_default(project, monkeypatch):
 
     trial = project.trial()
     monkeypatch.setattr(keys, "SEARCH_KEYS", (*keys.SEARCH_KEYS, "contrast"))
-    assert later() == later(warmup=None) == (trial.key, trial.decoding_key)
-    assert [key in later() for key in later(warmup=5)] == [False, True]
+    assert later() == later(patience_steps=None) == (trial.key, trial.decoding_key)
+    assert [key in later() for key in later(patience_steps=5)] == [False, True]
     assert [key in later() for key in later(contrast=0.5)] == [True, False]

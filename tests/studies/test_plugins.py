@@ -10,6 +10,7 @@ from stepweave.cli.main import main
 from stepweave.evaluation.predictions import read_predictions
 from stepweave.evaluation.significance import compare
 from stepweave.plugins import use_plugins
+from stepweave.settings.schema import read_value
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST
 from stepweave_models.config import GENERATORS
@@ -120,3 +121,11 @@ def test_a_faulty_plugin_is_named_before_anything_runs(tmp_path, capsys, source,
     (tmp_path / "my.py").write_text(f"import stepweave\n{source}")
     assert main(["run", "train", "corpus=synthetic:20", f"plugins=[{METRIC},{tmp_path}/my.py]"]) == 2
     assert words in capsys.readouterr().err
+
+
+def test_a_plugins_argument_keeps_its_type_when_a_later_generator_has_one_of_its_name(project):
+    (file := project.folder / "later.py").write_text(
+        Path(GENERATOR).read_text().replace('"layers"', '"title"')
+    )
+    assert project.trial([str(file)], model="plain_gru").settings.model_args == {"title": 1}
+    assert read_value("model_args.title", "2") == 2

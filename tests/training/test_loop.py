@@ -9,9 +9,10 @@ from stepweave.evaluation.predictions import read_predictions
 from stepweave.features.shards import write_shard
 from stepweave.jobs.annotating import annotate
 from stepweave.studies.notes import notes_before
+from stepweave.training import loop
 from stepweave.training.checkpoint import Writer
 from stepweave.training.data import Share, batch_sizes, labeled_sources, share_size
-from stepweave.training.loop import collator_for, validate
+from stepweave.training.loop import backward, collator_for, counts_of_all, validate
 from stepweave.training.predict import predict
 from stepweave.training.trial import TEST, VAL, View, without_timings
 from tests.models.zoo import RECURRENT
@@ -203,3 +204,46 @@ def test_a_few_very_long_training_steps_do_not_set_how_long_a_model_writes(proje
     assert (writer.max_words, len(prediction.steps[0].split())) == (3000, 500)
     assert (usual.prepared.has_long_steps, trial.prepared.has_long_steps) == (False, True)
     assert any("exceed 500 words" in note for note in notes_before([trial]))
+
+
+def test_accumulated_batches_give_the_gradient_of_one_large_batch(prepared):
+    trial = prepared.trial(model="ssil", variant="full", labeled_ratio=0.5)
+    rows, collator = next(shares_of(trial)["train"].in_order(7)), collator_for(trial)
+    whole, parts = (Writer.untrained(trial).model.eval() for _ in range(2))  # so that nothing is sampled
+    backward(whole, collator.with_targets(rows), trial.settings, 0.5)
+    batches = [(collator.with_targets(each), True) for each in (rows[:1], rows[1:])]
+    batches.append((batches[0][0], False))  # of a worker with no rows left
+    totals = counts_of_all(parts, batches)
+    for batch, counts in batches:
+        backward(parts, batch, trial.settings, 0.5, counts, totals)
+    gradients = ([each.grad for each in model.parameters()] for model in (whole, parts))
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("decay", ["linear", "cosine"])
+def test_each_update_has_the_learning_rate_that_transformers_gives_it(prepared, monkeypatch, decay):
+    from transformers import get_scheduler
+
+    trial = prepared.trial(epochs=4, batch_size=3, accumulate=3, lr=0.01, warmup=0.2, lr_decay=decay)
+    rates = []
+    monkeypatch.setattr(
+        loop,
+        "apply_gradient",
+        lambda _, optimizer: rates.append(optimizer.param_groups[0]["lr"]) or torch.zeros(()),
+    )
+    train(trial, views=())
+    # 14 batches make 5 updates an epoch. Its warm-up starts one update earlier, at a rate of 0.
+    shares = get_scheduler(decay, torch.optim.SGD([torch.zeros(1)]), 4, 20).lr_lambdas[0]
+    assert rates == pytest.approx([0.01 * shares(update + (update < 4)) for update in range(20)])
+
+
+def test_the_preset_for_a_small_corpus_takes_its_length_from_the_training_split_alone(prepared):
+    def lengthen(record):
+        for step in record["steps"]:
+            step["text"] = "stir " * (50 if record["split"] == "train" else 5)
+
+    prepared.edit(lengthen)
+    settings = prepared.trial(preset="small_corpus").settings
+    assert (settings.min_words, settings.length_penalty, settings.patience) == (40, 1, 4)
+    settings = prepared.trial(preset="small_corpus", min_words=0, epochs=3).settings
+    assert (settings.min_words, settings.epochs) == (0, 3)

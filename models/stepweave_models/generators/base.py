@@ -32,6 +32,7 @@ class Plan:
     fitted: Fitted
     arguments: Mapping[str, Argument] = field(default_factory=dict)  # its `model_args`, with their defaults
     reads_materials: bool = False
+    has_tree: bool = False  # whether the inputs hold tree states
     language_model: Mapping[str, Any] | None = None
     frozen_type: torch.dtype = torch.float32  # for large weights that are not trained
 

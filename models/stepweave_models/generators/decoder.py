@@ -18,6 +18,7 @@ from stepweave_models.ragged import Ragged
 State = dict[str, Tensor]  # one row per hypothesis, so that a search can reorder it without knowing more
 Draft = tuple[list[int], float]  # its words, and its likeness
 WRITTEN = "written"  # in the state that ended a step: its words, then PAD
+EARLIER = "earlier"  # in the state before a step of a cascade: all the steps so far, each followed by PAD
 
 
 @dataclass(frozen=True)

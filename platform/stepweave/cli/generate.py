@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("photos", metavar="PHOTO", nargs="+", help="an image, a .npy vector, or _ if missing")
     parser.add_argument("--materials", metavar='"a, b"', default="", help="with commas between them")
+    parser.add_argument("--title", metavar="TEXT", help="for a model that reads one")
     guides = parser.add_argument_group("words for missing steps (repeat a flag for each _ in turn)")
     guides.add_argument("--starts-with", metavar="TEXT", action="append", default=[], help="its first words")
     guides.add_argument(
@@ -26,6 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     search.add_argument("--length-penalty", metavar="ALPHA", help="rank texts by log p / length^ALPHA")
     search.add_argument("--no-repeat", metavar="N", help="let no N-gram come twice")
     search.add_argument("--min-words", metavar="N", help="let no step end sooner")
+    search.add_argument(
+        "--photo-guidance", metavar="WEIGHT", help="favour words that the photo makes likelier"
+    )
     search.add_argument("--quote", action=argparse.BooleanOptionalAction, help="quote similar training steps")
     parser.add_argument("--language", metavar="CODE", help="for a model that has learned several")
     add_html(parser, "photos and tree")
@@ -47,7 +51,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from stepweave.settings.schema import SEARCH_KEYS
 
     origin = find_origin(arguments.run, arguments.workspace, arguments.trust_code)
-    options = {key: getattr(arguments, key) for key in (*SEARCH_KEYS, "language")}
+    options = {key: getattr(arguments, key) for key in (*SEARCH_KEYS, "language", "title")}
     result = TrainedModel(origin).generate(photos, materials, **options)
     if arguments.json:
         print_json(result)

@@ -1,6 +1,7 @@
 """Rows of a shard to the batch that a model takes.
 
-B procedures, S steps, M materials, L words of a step, T words of a material, F photo features.
+B procedures, S steps, M materials, L words of a step, T words of a material, F photo features,
+Q numbers in a photo's tokens.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,20 +23,18 @@ class Collator:
 
     def inputs(self, rows: Sequence[Row]) -> Batch:
         """What generation may see: neither the text nor the tree."""
-        photos = [photos_of(row)[: self.max_steps] for row in rows]
-        photos_BSF = np.zeros((len(rows), max(map(len, photos)), photos[0].shape[1]), np.float32)
-        has_photo_BS = np.zeros(photos_BSF.shape[:2], bool)
-        step_mask_BS = np.zeros(photos_BSF.shape[:2], bool)
-        for index, (row, vectors) in enumerate(zip(rows, photos, strict=True)):
-            photos_BSF[index, : len(vectors)] = vectors
-            has_photo_BS[index, : len(vectors)] = row["has_photo"][: self.max_steps]
-            step_mask_BS[index, : len(vectors)] = True
+        steps = [len(row["has_photo"][: self.max_steps]) for row in rows]
+        step_mask_BS = torch.arange(max(steps)) < torch.tensor(steps)[:, None]
+        present = [each for row in rows for each in row["has_photo"][: self.max_steps]]
+        has_tokens = "tokens" in rows[0]
         return Batch(
-            photos_BSF=torch.from_numpy(photos_BSF),
-            step_mask_BS=torch.from_numpy(step_mask_BS),
-            has_photo_BS=torch.from_numpy(has_photo_BS),
+            photos_BSF=self._padded(rows, "photos"),
+            step_mask_BS=step_mask_BS,
+            has_photo_BS=step_mask_BS.masked_scatter(step_mask_BS, torch.tensor(present)),
             materials_BMT=_pad_words([row["materials"] for row in rows]),
             source_B=torch.tensor([row["source"] for row in rows]),
+            tokens_BSQ=self._padded(rows, "tokens") if has_tokens else None,
+            title_BT=_pad_words([[row["title"]] for row in rows])[:, 0] if has_tokens else None,
         )
 
     def with_targets(self, rows: Sequence[Row]) -> Batch:
@@ -61,6 +60,13 @@ class Collator:
             step_parents_BS=step_parents_BS.masked_fill(step_parents_BS >= steps, NO_PARENT),
             labeled_B=torch.tensor(labeled),
         )
+
+    def _padded(self, rows: Sequence[Row], column: str) -> torch.Tensor:
+        photos = [photos_of(row, column)[: self.max_steps] for row in rows]
+        padded = np.zeros((len(rows), max(map(len, photos)), photos[0].shape[1]), np.float32)
+        for index, vectors in enumerate(photos):
+            padded[index, : len(vectors)] = vectors
+        return torch.from_numpy(padded)
 
 
 def _pad_words(procedures: Sequence[Sequence[Sequence[int]]]) -> torch.Tensor:

@@ -4,13 +4,10 @@ N texts or photos, L tokens, D the width of an embedding.
 """
 
 import hashlib
-import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BufferedIOBase
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +18,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.formulas import Array
 from stepweave.evaluation.ranks import Item, Photo
 from stepweave.extras import require_transformers
-from stepweave.features.language_models import from_hub
+from stepweave.features.language_models import as_one_folder, from_hub
 from stepweave.keys import embeddings_key
 from stepweave.storage import DiskLocation, Location
 
@@ -94,10 +91,7 @@ class _Network:
         import transformers
 
         self._has_photos = model.metric == "grounding"
-        with ExitStack() as stack:  # the library wants one folder on a disk
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            for name, file in zip(FILES[model.metric], model.files, strict=True):
-                (folder / name).symlink_to(stack.enter_context(file.on_disk()))
+        with as_one_folder(model.files) as folder:
             try:
                 self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
                 self._model: Any = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)

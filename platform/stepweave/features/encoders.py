@@ -46,7 +46,7 @@ class Encoder:
 def find_encoder(name: str, weights: str, precision: str) -> Encoder:
     if name == "pixels":
         return Encoder(name, encoder_key(name, None, precision))
-    if name.startswith("dinov2"):
+    if not name.startswith("resnet"):
         require_transformers(f"encoder={name}")
     try:
         file = DiskLocation(SOURCES[weights](name)) if weights in SOURCES else Location.parse(weights)

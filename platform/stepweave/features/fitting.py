@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 from stepweave.features.collate import Collator
-from stepweave.features.shards import FITTED_FILES, Prepared
+from stepweave.features.shards import FITTED_FILES, SCHEMA, Prepared
 from stepweave_models.batch import Batch
 
 WORD_WIDTH = 300
@@ -51,7 +51,7 @@ def _read(prepared: Prepared, name: str) -> dict[str, torch.Tensor]:
 def _batches(prepared: Prepared, split: str) -> Iterator[Batch]:
     collator = Collator(prepared.vocabulary().size)
     for shard in prepared.shards(split):
-        for rows in shard.read_table().to_batches(max_chunksize=64):
+        for rows in shard.read_table(SCHEMA.names).to_batches(max_chunksize=64):
             yield collator.with_targets(rows.to_pylist())
 
 

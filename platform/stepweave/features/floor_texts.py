@@ -29,7 +29,7 @@ def write_floor_texts(prepared: Prepared, split: str, number: int) -> None:
     The bank streams past a shard at a time. A step without a photo has no nearest one, and gets its
     random text.
     """
-    rows = prepared.shard(split, number).read_table().to_pylist()
+    rows = prepared.shard(split, number).read_table(["id", "photos", "has_photo", "words"]).to_pylist()
     queries_QF, asks_Q = _unit_photos(rows)
     parts = prepared.snapshot.splits["train"].parts
     texts: list[str] = []
@@ -68,7 +68,7 @@ def read_floor_texts(prepared: Prepared, split: str) -> dict[str, dict[str, list
 def constant_texts(prepared: Prepared, max_steps: int | None) -> dict[str, dict[str, str]]:
     """The paragraphs of `constant_text`: by language, the commonest first, and then by what they aim at."""
     snapshot, workspace = prepared.snapshot, prepared.workspace
-    tokenizers = replace(prepared, encoder=None, min_count=1, language_model=None).method_for(
+    tokenizers = replace(prepared, encoder=None, min_count=1, language_model=None, tower=None).method_for(
         snapshot.languages
     )
     file = workspace.constant_text(

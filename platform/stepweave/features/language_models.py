@@ -1,13 +1,15 @@
 """A pretrained language model's files, copied into the workspace for all nodes, and its own tokeniser."""
 
-import json
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from fnmatch import fnmatch
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from stepweave.corpus.tokenizers import Tokenizer, visible
-from stepweave.digests import digest, digest_bytes
+from stepweave.digests import digest, digest_file
 from stepweave.errors import InputError
 from stepweave.extras import require_transformers
 from stepweave.storage import DiskLocation, Location
@@ -15,31 +17,87 @@ from stepweave.storage.integrity import is_whole
 from stepweave.workspace import Workspace
 
 CONFIG, TOKENIZER, WEIGHTS = FILES = ("config.json", "tokenizer.json", "model.safetensors")
+# A processor's files go by many names, and large weights come in several. No code is ever taken.
+_VISION_FILES = ("*.json", "*.jinja", "*.model", "merges.txt", "model*.safetensors")
+_CACHED_ATTENTION = {"full_attention", "sliding_attention"}
 
 
 def fetch_language_model(name: str, workspace: Workspace) -> str:
     """`name` is a folder, or a model on the Hugging Face hub. Returns the digest that it is filed under."""
     require_transformers("model=pretrained")
-    try:
+    with _fetching(f"model_args.lm={name}", f"a folder with {', '.join(FILES)}"):
         folder = Location.parse(name)
         files = {
             file: folder / file if folder.is_folder() else DiskLocation(from_hub(name, file))
             for file in FILES
         }
-        contents = {name: file.read_bytes() for name, file in files.items()}
-        config = json.loads(contents[CONFIG])
+        key, config = _content(files), dict(files[CONFIG].read_json())
+    _require_causal(name, config)
+    return _keep(files, key, workspace)
+
+
+def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
+    """As `fetch_language_model`, with the files of the model's processor."""
+    require_transformers("model=vlm")
+    from huggingface_hub import snapshot_download
+
+    with _fetching(f"model_args.name={name}", "a folder that its model and its processor were saved to"):
+        if not (folder := Location.parse(name)).is_folder():
+            found = snapshot_download(name, allow_patterns=list(_VISION_FILES), ignore_patterns=["*/*"])
+            folder = DiskLocation(Path(found))
+        files = {
+            file.name: file
+            for file in folder.children()
+            if any(fnmatch(file.name, each) for each in _VISION_FILES) and not file.name.startswith(".")
+        }
+        for wanted in (CONFIG, TOKENIZER, "model*.safetensors"):
+            if not any(fnmatch(each, wanted) for each in files):
+                raise FileNotFoundError(f"It has no {wanted}.")
+        key, config = _content(files), dict(files[CONFIG].read_json())
+    kinds = set(config.get("text_config", config).get("layer_types") or ())
+    if "vision_config" not in config or config.get("is_encoder_decoder") or kinds - _CACHED_ATTENTION:
+        raise InputError(
+            f"model_args.name={name} is of the type {config.get('model_type')}. Give a vision-language "
+            "model whose decoder is a causal transformer, such as HuggingFaceTB/SmolVLM-256M-Instruct."
+        )
+    return _keep(files, key, workspace)
+
+
+@contextmanager
+def _fetching(setting: str, folder: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # The hub's client fails with many kinds of error.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"model_args.lm={name}: cannot get the language model. {cause}\nGive its name on the "
-            f"Hugging Face hub, or a folder with {', '.join(FILES)}."
+            f"{setting}: cannot get the language model. {cause}\nGive its name on the Hugging Face hub, or "
+            f"{folder}."
         ) from None
-    _require_causal(name, config)
-    key = digest({name: digest_bytes(data) for name, data in contents.items()})
-    for file, data in contents.items():
-        if not is_whole(copy := workspace.language_model(key) / file, size=len(data)):
-            copy.write_bytes(data)
+
+
+def _content(files: dict[str, Location]) -> str:
+    digests = {}
+    for name, file in files.items():
+        with file.open() as stream:
+            digests[name] = digest_file(stream)
+    return digest(digests)
+
+
+def _keep(files: dict[str, Location], key: str, workspace: Workspace) -> str:
+    for name, file in files.items():
+        if not is_whole(copy := workspace.language_model(key) / name, size=file.size()):
+            copy.write_bytes(file.read_bytes())
     return key
+
+
+@contextmanager
+def as_one_folder(files: Sequence[Location]) -> Iterator[Path]:
+    """transformers loads from a folder on a disk, and a workspace may be on S3."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        for file in files:
+            (folder / file.name).symlink_to(stack.enter_context(file.on_disk()))
+        yield folder
 
 
 def from_hub(repository: str, file: str) -> Path:

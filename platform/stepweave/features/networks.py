@@ -23,23 +23,28 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet'
 
 class Network:
     def __init__(self, name: str, weights: bytes, precision: str) -> None:
-        is_dino = name.startswith("dinov2")
-        self._resampling = Image.Resampling.BICUBIC if is_dino else Image.Resampling.BILINEAR
+        is_resnet, self._is_siglip = name.startswith("resnet"), name == "siglip"
+        self._resampling = Image.Resampling.BILINEAR if is_resnet else Image.Resampling.BICUBIC
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._type = torch.bfloat16 if precision == "bf16" else torch.float32
         try:
-            model = (_Dino if is_dino else _resnet)(name, read_weights(weights))
+            model = (_resnet if is_resnet else _Siglip if self._is_siglip else _Dino)(
+                name, read_weights(weights)
+            )
         except Exception:  # Either reader, and the check of names and shapes, has its own errors.
             raise InputError(
                 f"weights: the file does not hold the state dict of a {name} in "
-                f"{'transformers' if is_dino else 'torchvision'}'s layout. Give another file, or the encoder "
-                "that this one belongs to."
+                f"{'torchvision' if is_resnet else 'transformers'}'s layout. Give another file, or the "
+                "encoder that this one belongs to."
             ) from None
         self._model = model.to(self._device, self._type).to(memory_format=torch.channels_last)
-        self._mean_C, self._deviation_C = 255 * torch.tensor([_MEAN, _DEVIATION], device=self._device)
+        colours = [[0.5] * 3] * 2 if self._is_siglip else [_MEAN, _DEVIATION]
+        self._mean_C, self._deviation_C = 255 * torch.tensor(colours, device=self._device)
 
     def shrink(self, file: bytes) -> Shrunk:
         photo = decode_photo(file, at_least=_EDGE)
+        if self._is_siglip:  # it was trained on whole photos, squeezed into a square
+            return np.asarray(photo.resize((_CROP, _CROP), self._resampling))
         box = []  # only what the crop keeps is scaled
         for side in photo.size:
             scaled = int(_EDGE * side / min(photo.size))
@@ -96,3 +101,22 @@ class _Dino(nn.Module):
     def forward(self, photos_NCHW: Tensor) -> Tensor:
         tokens = self.model(photos_NCHW).last_hidden_state
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=-1)
+
+
+class _Siglip(nn.Module):
+    """The image side of SigLIP, whose vectors lie beside those of the texts that describe them."""
+
+    def __init__(self, name: str, weights: dict[str, Tensor]) -> None:
+        from transformers import SiglipVisionConfig, SiglipVisionModel
+
+        super().__init__()
+        loaded: Any = SiglipVisionModel.from_pretrained(
+            None, config=SiglipVisionConfig(), state_dict=weights, output_loading_info=True
+        )
+        self.model, report = loaded
+        if report["missing_keys"]:
+            raise KeyError
+
+    def forward(self, photos_NCHW: Tensor) -> Tensor:
+        vectors: Tensor = self.model(photos_NCHW).pooler_output
+        return vectors

@@ -1,6 +1,6 @@
 """Encoded photos, filed by the encoder and by the photo's content, in Parquet packs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from stepweave.corpus.photos import BadFile
 from stepweave.corpus.problems import Problem, quote
 from stepweave.corpus.records import SPLITS
 from stepweave.digests import digest
-from stepweave.features.encoders import Array, Encoder, PhotoEncoder, build_encoder
+from stepweave.features.encoders import Array, PhotoEncoder
 from stepweave.features.snapshot import Snapshot
 from stepweave.storage import Location
 from stepweave.storage.integrity import is_whole
@@ -71,15 +71,13 @@ def image_files(
 class PackEncoder:
     """The work of one encoding actor: from image files to a pack in the cache."""
 
-    def __init__(
-        self, snapshot: Snapshot, cache: PhotoCache, encoder: Encoder, weights: bytes | None
-    ) -> None:
-        self._snapshot, self._cache, self._chosen, self._weights = snapshot, cache, encoder, weights
+    def __init__(self, snapshot: Snapshot, cache: PhotoCache, build: Callable[[], PhotoEncoder]) -> None:
+        self._snapshot, self._cache, self._build = snapshot, cache, build
 
     @cached_property
     def _encoder(self) -> PhotoEncoder:
         # Not built in __init__: Ray answers an error there by starting the actor again and again.
-        return build_encoder(self._chosen.name, self._weights, self._chosen.precision)
+        return self._build()
 
     def __call__(self, files: Sequence[ImageFile]) -> list[Problem]:
         """Stores the good photos, so that mending a bad one costs only that one, and returns the bad."""

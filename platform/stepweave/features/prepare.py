@@ -1,7 +1,7 @@
 """Makes shards, fitted tensors and embeddings on Ray Data. Ray starts only if something is missing."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -16,17 +16,20 @@ from stepweave.corpus.records import SPLITS
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.evaluation.ranks import Item
 from stepweave.features.embeddings import StoredEmbeddings
+from stepweave.features.encoders import Encoder, PhotoEncoder, build_encoder
 from stepweave.features.floor_texts import write_floor_texts
 from stepweave.features.language_models import piece_tokenizer
 from stepweave.features.photo_cache import PackEncoder, PhotoCache, image_files
-from stepweave.features.shards import KNOWN_MATERIALS, MANIFEST_FORMAT, Prepared, write_shard
+from stepweave.features.shards import CHAT_FORMAT, KNOWN_MATERIALS, MANIFEST_FORMAT, Prepared, write_shard
 from stepweave.features.snapshot import read_part
+from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.progress import Progress
+from stepweave.storage.integrity import is_whole
 
 PACK_SIZE = 128  # photos that an actor encodes and stores at a time
 _ACTORS_PER_GPU = 4
-_EMBEDDERS_PER_NODE = 4  # each holds up to 2 GB of weights
+_LARGE_MODELS_PER_NODE = 4
 _KNOWN_MATERIALS = 2000  # that a text can be caught naming unlisted
 _FITTING = {
     "words": "Fitting word vectors",
@@ -42,7 +45,7 @@ def prepare(
     """Returns the number of photos that had to be encoded."""
     encoded = prepare(prepared.trained_on, (), cluster, progress, use_gpus) if prepared.trained_on else 0
     if not prepared.has_shards():
-        nodes = [node if use_gpus else replace(node, gpus=0) for node in cluster.connect()]
+        nodes = _nodes(cluster, use_gpus)
         cluster.require_shared(prepared.snapshot.photo_folder, "corpus")
         encoded += make_shards(prepared, nodes, progress)
     if prepared.unfitted(needs):
@@ -53,7 +56,15 @@ def prepare(
 
 def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -> int:
     """Returns the number of photos that had to be encoded."""
-    encoded, pack_of = _encode_photos(prepared, nodes, progress)
+    if prepared.tower and not is_whole(prepared.chat_format_file):
+        progress.begin(f"Trying out {prepared.tower.name}")
+        list(
+            spread_over_actors(_write_chat_format, [(prepared, prepared.tower)], progress, *_for_large(nodes))
+        )
+    encoded, pack_of = 0, {}
+    for encoder in (each for each in (prepared.encoder, prepared.tower) if each):
+        count, pack_of[encoder.key] = _encode_photos(prepared, encoder, nodes, progress)
+        encoded = max(encoded, count)
 
     progress.begin("Counting words")
     counts, parts = Counts(), [(part,) for part in prepared.snapshot.splits["train"].parts]
@@ -108,11 +119,9 @@ def embed(
     """Stores the embeddings that are missing."""
     if not (packs := embeddings.missing_packs(items)):
         return
-    nodes = cluster.connect()
-    gpus = int(sum(node.gpus for node in nodes)) if use_gpus else 0
-    actors = gpus or int(sum(min(node.cpus, _EMBEDDERS_PER_NODE) for node in nodes))
+    actors, gpus = _for_large(_nodes(cluster, use_gpus))
     progress.begin(f"Embedding for {embeddings.model.metric}: {sum(map(len, packs)):,} texts and photos")
-    list(spread_over_actors(embeddings.add_pack, [(pack,) for pack in packs], progress, actors, min(gpus, 1)))
+    list(spread_over_actors(embeddings.add_pack, [(pack,) for pack in packs], progress, actors, gpus))
 
 
 def _fit(prepared: Prepared, name: str) -> None:
@@ -121,13 +130,18 @@ def _fit(prepared: Prepared, name: str) -> None:
     fit(prepared, name)
 
 
+def _write_chat_format(prepared: Prepared, tower: Tower) -> None:
+    from stepweave.features.chat_format import find_chat_format
+
+    found = find_chat_format(tower, prepared.workspace.language_model(str(prepared.language_model)))
+    prepared.chat_format_file.write_json({"version": CHAT_FORMAT, **found})
+
+
 def _encode_photos(
-    prepared: Prepared, nodes: Sequence[Node], progress: Progress
+    prepared: Prepared, encoder: Encoder | Tower, nodes: Sequence[Node], progress: Progress
 ) -> tuple[int, dict[str, str]]:
     """The number of photos encoded now, and the pack that holds each photo."""
-    if prepared.encoder is None:
-        return 0, {}
-    cache = PhotoCache(prepared.workspace.photo_features(prepared.encoder.key))
+    cache = PhotoCache(prepared.workspace.photo_features(encoder.key))
     cached = cache.index()
     files = image_files(
         prepared.snapshot, prepared.workspace, [each for each in SPLITS if not prepared.is_borrowed(each)]
@@ -136,22 +150,43 @@ def _encode_photos(
     if not missing:
         return 0, cached
 
-    progress.begin(f"Encoding photos with {prepared.encoder.name}: {len(missing):,}")
+    progress.begin(f"Encoding photos with {encoder.name}: {len(missing):,}")
     packs = [(missing[start : start + PACK_SIZE],) for start in range(0, len(missing), PACK_SIZE)]
-    weights = prepared.encoder.weights.read_bytes() if prepared.encoder.weights else None
-    gpus = int(sum(node.gpus for node in nodes)) if weights else 0
-    # On a GPU the decoding of JPEGs is the slow part, so several actors share one.
-    actors = min(int(sum(node.cpus for node in nodes)), _ACTORS_PER_GPU * gpus or len(packs))
-    work = PackEncoder(prepared.snapshot, cache, prepared.encoder, weights)
-    share = 1 / _ACTORS_PER_GPU if gpus else 0
+    build: Callable[[], PhotoEncoder]
+    if isinstance(encoder, Tower):
+        assert prepared.language_model_folder is not None
+        build, (actors, share) = (
+            partial(TowerEncoder, encoder, prepared.language_model_folder),
+            _for_large(nodes),
+        )
+    else:
+        weights = encoder.weights.read_bytes() if encoder.weights else None
+        gpus = int(sum(node.gpus for node in nodes)) if weights else 0
+        # On a GPU the decoding of JPEGs is the slow part, so several actors share one.
+        actors = min(int(sum(node.cpus for node in nodes)), _ACTORS_PER_GPU * gpus or len(packs))
+        build, share = (
+            partial(build_encoder, encoder.name, weights, encoder.precision),
+            bool(gpus) / _ACTORS_PER_GPU,
+        )
+    work = PackEncoder(prepared.snapshot, cache, build)
     if problems := [*chain.from_iterable(spread_over_actors(work, packs, progress, actors, share))]:
         refuse(prepared.snapshot.corpus, problems)
     return len(missing), cache.index()
 
 
-def _packs_for(prepared: Prepared, part: str, pack_of: dict[str, str]) -> list[str]:
-    photos = (photo for entry in read_part(prepared.workspace, part) for photo in entry.photos)
-    return sorted({pack_of[photo] for photo in photos if photo in pack_of})
+def _nodes(cluster: Cluster, use_gpus: bool) -> list[Node]:
+    return [node if use_gpus else replace(node, gpus=0) for node in cluster.connect()]
+
+
+def _for_large(nodes: Sequence[Node]) -> tuple[int, float]:
+    """How many actors hold a model of gigabytes, and the GPUs of each."""
+    gpus = int(sum(node.gpus for node in nodes))
+    return gpus or int(sum(min(node.cpus, _LARGE_MODELS_PER_NODE) for node in nodes)), min(gpus, 1)
+
+
+def _packs_for(prepared: Prepared, part: str, pack_of: dict[str, dict[str, str]]) -> dict[str, list[str]]:
+    photos = [photo for entry in read_part(prepared.workspace, part) for photo in entry.photos]
+    return {key: sorted({each[photo] for photo in photos if photo in each}) for key, each in pack_of.items()}
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """A corpus as models read it. A shard is a Parquet file with a row per procedure."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -19,13 +19,14 @@ from stepweave.features.encoders import Array, Encoder
 from stepweave.features.language_models import TOKENIZER, piece_tokenizer
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.features.snapshot import PART_SIZE, Entry, Snapshot, read_part
+from stepweave.features.tower import Tower
 from stepweave.features.vocabulary import Vocabulary
-from stepweave.keys import fitted_key, method_key, shards_key
+from stepweave.keys import chat_format_key, fitted_key, method_key, shards_key
 from stepweave.storage import Location
 from stepweave.storage.integrity import is_whole, readable
 from stepweave.workspace import Workspace
 
-MANIFEST_FORMAT = 1
+MANIFEST_FORMAT = CHAT_FORMAT = 1
 KNOWN_MATERIALS = "pantry"  # their key in a manifest
 # The file of fitted tensors that meets each need of a model, in the order in which they must be made.
 FITTED_FILES = {
@@ -51,6 +52,7 @@ class Prepared:
     language_model: str | None = None  # the digest of the one whose pieces stand for words
     has_long_steps: bool = False  # so many that STEP_WORDS, and not the corpus, limits what a model writes
     trained_on: "Prepared | None" = None  # where the vocabulary is that of another corpus
+    tower: Tower | None = None  # that of `language_model`, if the photos are also wanted as its tokens
 
     @staticmethod
     def plan(
@@ -60,34 +62,41 @@ class Prepared:
         tokenizer: str,
         min_count: int,
         language_model: str | None,
+        tower: Tower | None = None,
     ) -> "Prepared":
         if encoder and snapshot.feature_width not in (None, encoder.width):
             raise InputError(
                 f"{snapshot.corpus} has ready vectors of {snapshot.feature_width} numbers beside its "
                 f"photos, and encoder={encoder.name} gives {encoder.width}. Choose the one that made them."
             )
-        prepared = Prepared(workspace, snapshot, encoder, tokenizer, min_count, "", "", language_model)
+        prepared = Prepared(
+            workspace, snapshot, encoder, tokenizer, min_count, "", "", language_model, tower=tower
+        )
+        prepared.require_pictures(snapshot)
         fitted_on = [*snapshot.splits["train"].languages, *snapshot.splits["val"].languages]
         return replace(
             prepared,
             method=prepared.method_for(fitted_on or snapshot.languages),  # 0.1 uploaded none by split
-            key=shards_key(prepared.method_for(snapshot.languages), snapshot.digest),
+            key=shards_key(prepared.method_for(snapshot.languages), prepared._content(snapshot)),
             has_long_steps=prepared._finds_long_steps(),
         )
 
     def method_for(self, languages: Iterable[str | None]) -> str:
         signatures = sorted({tokenizer_for(self.tokenizer, language).signature for language in languages})
         encoder = self.encoder.key if self.encoder else None
-        return method_key(encoder, signatures, self.min_count, self.language_model)
+        return method_key(
+            encoder, signatures, self.min_count, self.language_model, self.tower.key if self.tower else None
+        )
 
     def applied_to(self, other: Snapshot) -> "Prepared":
         """Another corpus in this one's vocabulary. An empty split of it is filled with this one's."""
+        self.require_pictures(other)
         source = self.trained_on or self
         splits = {
             name: each if each.size else source.snapshot.splits[name] for name, each in other.splits.items()
         }
         snapshot = replace(other, splits=splits)
-        key = shards_key(self.method_for(other.languages), digest(snapshot.digest, source.key))
+        key = shards_key(self.method_for(other.languages), digest(self._content(snapshot), source.key))
         return replace(self, snapshot=snapshot, key=key, trained_on=source)
 
     def within(self, workspace: Workspace) -> "Prepared":
@@ -98,6 +107,18 @@ class Prepared:
     def is_borrowed(self, split: str) -> bool:
         source = self.trained_on
         return source is not None and source.snapshot.splits[split].parts == self.snapshot.splits[split].parts
+
+    def require_pictures(self, snapshot: Snapshot) -> None:
+        if self.tower and (snapshot.feature_width or not snapshot.images):
+            found = "ready vectors" if snapshot.feature_width else "no photo"
+            raise InputError(
+                f"model=vlm looks at the photos themselves, and {snapshot.corpus} has {found}. Give its "
+                "steps "
+                'an "image" and no "features", or choose another model.'
+            )
+
+    def _content(self, snapshot: Snapshot) -> str:
+        return digest(snapshot.digest, snapshot.titles(*SPLITS)) if self.tower else snapshot.digest
 
     def _finds_long_steps(self) -> bool:
         """A model writes up to the length that 99% of its training steps keep to."""
@@ -137,6 +158,8 @@ class Prepared:
         if not is_whole(self.manifest_file):
             return False
         files: dict[Location, int | None] = {self.vocabulary_file: None}  # with their numbers of rows
+        if self.tower:
+            files[self.chat_format_file] = None
         for split in SPLITS:
             for number, shard in enumerate(self.shards(split)):
                 files[shard] = min(PART_SIZE, self.snapshot.splits[split].size - number * PART_SIZE)
@@ -157,6 +180,14 @@ class Prepared:
     def pieces(self) -> str | None:
         folder = self.language_model_folder
         return (folder / TOKENIZER).read_bytes().decode() if folder else None
+
+    @property
+    def chat_format_file(self) -> Location:
+        assert self.tower is not None
+        return self.workspace.chat_format(chat_format_key(self.tower.key))
+
+    def chat_format(self) -> dict[str, Any]:
+        return readable(self.chat_format_file.read_json(), CHAT_FORMAT, self.chat_format_file)
 
     def known_materials(self) -> list[str]:
         """The commonest materials of the training split."""
@@ -218,16 +249,21 @@ SCHEMA = pa.schema(
         "step_parents": pa.list_(pa.int32()),  # without the last step's
     }
 )
+# A vision-language model's shards have these too. The first is steps × tokens × width float32.
+_FOR_A_TOWER = pa.schema({"tokens": pa.large_binary(), "title": pa.list_(pa.int32())})
+PHOTO_COLUMNS = ("photos", "tokens")
 
 
-def write_shard(prepared: Prepared, split: str, number: int, packs: Sequence[str]) -> None:
-    """`packs` are the files of the photo cache that hold this shard's images."""
+def write_shard(prepared: Prepared, split: str, number: int, packs: Mapping[str, Sequence[str]]) -> None:
+    """`packs` are, for each encoder's key, the files of its photo cache that hold this shard's images."""
     entries = read_part(prepared.workspace, prepared.snapshot.splits[split].parts[number])
     vocabulary = prepared.vocabulary()
-    encoded = {}
-    if prepared.encoder:
-        wanted = {photo for entry in entries for photo in entry.photos if photo}
-        encoded = PhotoCache(prepared.workspace.photo_features(prepared.encoder.key)).read(packs, wanted)
+    wanted = {photo for entry in entries for photo in entry.photos if photo}
+    encoded, sequences = (
+        PhotoCache(prepared.workspace.photo_features(each.key)).read(packs[each.key], wanted) if each else {}
+        for each in (prepared.encoder, prepared.tower)
+    )
+    blank = np.zeros(prepared.chat_format()["numbers"] if prepared.tower else 0, np.float32)
     vectors = prepared.snapshot.photo_folder.map(
         lambda each: _photo_vectors(prepared, each, encoded), entries
     )
@@ -236,6 +272,9 @@ def write_shard(prepared: Prepared, split: str, number: int, packs: Sequence[str
         procedure, tree = entry.procedure, entry.tree
         has_photo = [photo is not None for photo in entry.photos]
         row = input_row(vocabulary, vectors[place], has_photo, procedure.materials, procedure.language)
+        if prepared.tower:
+            tokens_SQ = np.stack([sequences[photo] if photo else blank for photo in entry.photos])
+            row |= tower_columns(vocabulary, tokens_SQ, procedure.title)
         tokens = vocabulary.tokenizer_for(procedure.language).split
         rows.append(
             row
@@ -248,7 +287,8 @@ def write_shard(prepared: Prepared, split: str, number: int, packs: Sequence[str
                 "step_parents": tree.steps[:-1],
             }
         )
-    prepared.shard(split, number).write_table(pa.Table.from_pylist(rows, SCHEMA))
+    schema = pa.unify_schemas([SCHEMA, _FOR_A_TOWER]) if prepared.tower else SCHEMA
+    prepared.shard(split, number).write_table(pa.Table.from_pylist(rows, schema))
 
 
 def input_row(
@@ -271,8 +311,13 @@ def input_row(
     }
 
 
-def photos_of(row: Row) -> Array:
-    return np.frombuffer(row["photos"], np.float32).reshape(len(row["has_photo"]), -1)
+def tower_columns(vocabulary: Vocabulary, tokens: Array, title: str | None) -> Row:
+    pieces = vocabulary.tokenizer_for(None).split(title or "")
+    return {"tokens": tokens.tobytes(), "title": vocabulary.encode(pieces)}
+
+
+def photos_of(row: Row, column: str = "photos") -> Array:
+    return np.frombuffer(row[column], np.float32).reshape(len(row["has_photo"]), -1)
 
 
 def _photo_vectors(prepared: Prepared, entry: Entry, encoded: dict[str, Array]) -> Array:

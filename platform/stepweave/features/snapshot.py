@@ -49,6 +49,7 @@ class Split:
     without_photos: int = 0
     languages: list[str | None] = field(default_factory=list)
     long_steps: int = 0  # with enough bytes to have more than STEP_WORDS words
+    titles: str = ""  # their digest. It is no facet, as only a model that reads them may depend on it.
 
     @property
     def size(self) -> int:
@@ -74,6 +75,9 @@ class Snapshot:
 
     def content(self, split: str, facets: Iterable[str] = FACETS) -> str:
         return digest([self.splits[split].facets[facet] for facet in facets])
+
+    def titles(self, *splits: str) -> str:
+        return digest([self.splits[split].titles for split in splits])
 
     def summary(self) -> dict[str, Any]:
         sizes = {name: split.size for name, split in self.splits.items()}
@@ -198,6 +202,7 @@ def add_part(split: Split, entries: list[Entry], workspace: Workspace) -> None:
         "references": [(procedure.group, procedure.references) for procedure in procedures],
     }
     split.facets = {name: digest(split.facets.get(name), content) for name, content in facets.items()}
+    split.titles = digest(split.titles, [procedure.title for procedure in procedures])
     split.lengths = dict(Counter(split.lengths) + Counter(len(p.steps) for p in procedures))
     kinds = ((each.tree.by or UNSTATED) if each.tree else RULES for each in procedures)
     split.trees = dict(Counter(split.trees) + Counter(kinds))

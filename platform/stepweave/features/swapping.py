@@ -6,7 +6,7 @@ import numpy as np
 
 from stepweave.digests import digest
 from stepweave.errors import InputError
-from stepweave.features.shards import Prepared, Row, photos_of
+from stepweave.features.shards import PHOTO_COLUMNS, Prepared, Row, photos_of
 
 _SHARDS = 4  # that a worker holds to draw from
 
@@ -15,26 +15,31 @@ class Donors:
     """Procedures of the split that have photos. What a row gets depends on its id, and not on its worker."""
 
     def __init__(self, prepared: Prepared, split: str) -> None:
-        self._photos: dict[str, np.ndarray] = {}
+        self._photos: dict[str, Row] = {}
+        self._columns = list(PHOTO_COLUMNS if prepared.tower else PHOTO_COLUMNS[:1])
         shards = prepared.shards(split)
         for read, number in enumerate(sorted(range(len(shards)), key=digest)):
             if read >= _SHARDS and len(self._photos) > 1:
                 break
-            for row in shards[number].read_table(["id", "photos", "has_photo"]).to_pylist():
+            for row in shards[number].read_table(["id", "has_photo", *self._columns]).to_pylist():
                 if any(row["has_photo"]):
-                    self._photos[row["id"]] = photos_of(row)[row["has_photo"]]
+                    self._photos[row["id"]] = row
         self._ids = sorted(self._photos, key=digest)
 
     def swap(self, row: Row) -> Row:
         """One donor's photos in their order, and then the next one's. A missing photo stays missing."""
+        return row | {column: self._swapped(row, column).tobytes() for column in self._columns}
+
+    def _swapped(self, row: Row, column: str) -> np.ndarray:
         start = int(digest("swap", row["id"]), 16) % len(self._ids)
         others = (each for each in self._ids[start:] + self._ids[:start] if each != row["id"])
-        vectors = photos_of(row).copy()
+        vectors = photos_of(row, column).copy()
         places = np.flatnonzero(row["has_photo"])
-        given = chain.from_iterable(self._photos[each] for each in cycle(others))
+        donors = (self._photos[each] for each in cycle(others))
+        given = chain.from_iterable(photos_of(each, column)[each["has_photo"]] for each in donors)
         for place, vector in zip(places, islice(given, len(places)), strict=True):
             vectors[place] = vector
-        return row | {"photos": vectors.tobytes()}
+        return vectors
 
 
 def require_donors(prepared: Prepared) -> None:

@@ -41,7 +41,8 @@ class PartWriter:
                     self._read, zip(procedure.steps, entry.photos, strict=True)
                 )
                 rows.append(
-                    self._engine.row(steps, procedure.materials, procedure.language) | {"id": procedure.id}
+                    self._engine.row(steps, procedure.materials, procedure.language, procedure.title)
+                    | {"id": procedure.id}
                 )
             predictions += self._engine.write(rows, self.settings)
         write_predictions(file, predictions)

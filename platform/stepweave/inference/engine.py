@@ -10,10 +10,12 @@ from stepweave.corpus.photos import BadFile, decode_features
 from stepweave.evaluation.predictions import Prediction
 from stepweave.features.collate import Collator
 from stepweave.features.encoders import Array, PhotoEncoder, build_encoder
-from stepweave.features.shards import Row, input_row
+from stepweave.features.shards import Row, input_row, tower_columns
+from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.inference.inputs import StepInput
 from stepweave.inference.origin import Origin
 from stepweave.plugins import use_plugins
+from stepweave.settings.defaults import has_tower
 from stepweave.settings.schema import Settings
 from stepweave.training.checkpoint import Writer
 from stepweave.training.predict import as_prediction, search_for
@@ -30,11 +32,20 @@ class Engine:
         self.writer = Writer.load(origin.model_file, origin.language_model)
         self.writer.model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
 
-    def row(self, steps: Sequence[StepInput], materials: Sequence[str], language: str | None) -> Row:
+    def row(
+        self,
+        steps: Sequence[StepInput],
+        materials: Sequence[str],
+        language: str | None,
+        title: str | None = None,
+    ) -> Row:
         """A procedure as a shard would hold it."""
         has_photo = [step.file is not None for step in steps]
         language = language or self.origin.description.languages[0]
-        return input_row(self.writer.vocabulary, self._vectors(steps), has_photo, materials, language)
+        tower = {}
+        if has_tower(self.settings):
+            tower = tower_columns(self.writer.vocabulary, self._tokens(steps), title)
+        return input_row(self.writer.vocabulary, self._vectors(steps), has_photo, materials, language) | tower
 
     def batch(self, rows: Sequence[Row], max_steps: int | None) -> Batch:
         return Collator(self.writer.vocabulary.size, max_steps).inputs(rows).to(self.writer.device)
@@ -53,9 +64,21 @@ class Engine:
             str(self.settings.encoder), self.origin.encoder_weights(), self.settings.precision
         )
 
+    @cached_property
+    def _tower(self) -> PhotoEncoder:
+        assert self.origin.language_model is not None
+        return TowerEncoder(Tower.of(self.settings, ""), self.origin.language_model)
+
+    def _tokens(self, steps: Sequence[StepInput]) -> Array:
+        if vector := next((step for step in steps if step.file is not None and step.is_vector), None):
+            raise vector.refusal("this model looks at the photo itself, and cannot read a vector")
+        described = self.writer.model.config.language_model or {}
+        tokens = np.zeros((len(steps), described["chat"]["numbers"]), np.float32)
+        return _encode_images(steps, self._tower, tokens)
+
     def _vectors(self, steps: Sequence[StepInput]) -> Array:
         width = self.writer.model.config.photo_width
-        vectors, shrunk = np.zeros((len(steps), width), np.float32), {}
+        vectors, has_images = np.zeros((len(steps), width), np.float32), False
         for at, step in enumerate(steps):
             try:
                 if step.file is not None and step.is_vector:
@@ -66,11 +89,22 @@ class Engine:
                     raise BadFile(
                         f"this model learned from ready vectors, and needs .npy files of {width} numbers"
                     )
-                elif step.file is not None:
-                    shrunk[at] = self._encoder.shrink(step.file)
+                has_images |= step.file is not None and not step.is_vector
             except BadFile as reason:
                 raise step.refusal(reason) from None
-        for start in range(0, len(shrunk), _PHOTOS_AT_ONCE):
-            places = list(shrunk)[start : start + _PHOTOS_AT_ONCE]
-            vectors[places] = self._encoder.encode([shrunk[at] for at in places])
-        return vectors
+        return _encode_images(steps, self._encoder, vectors) if has_images else vectors
+
+
+def _encode_images(steps: Sequence[StepInput], encoder: PhotoEncoder, features: Array) -> Array:
+    """Fills in the rows of the steps that have an image."""
+    shrunk = {}
+    for at, step in enumerate(steps):
+        try:
+            if step.file is not None and not step.is_vector:
+                shrunk[at] = encoder.shrink(step.file)
+        except BadFile as reason:
+            raise step.refusal(reason) from None
+    for start in range(0, len(shrunk), _PHOTOS_AT_ONCE):
+        places = list(shrunk)[start : start + _PHOTOS_AT_ONCE]
+        features[places] = encoder.encode([shrunk[at] for at in places])
+    return features

@@ -57,6 +57,12 @@ def read_names(given: str | Sequence[str] | None, key: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, names)))
 
 
+def read_title(given: str | None) -> str | None:
+    if given is not None and not (isinstance(given, str) and len(given) <= limits.TEXT_CHARACTERS):
+        raise InputError(f"title: give a text of up to {limits.TEXT_CHARACTERS:,} characters.")
+    return given
+
+
 def _read_step(photo: Photo, name: str) -> StepInput:
     buffer = io.BytesIO()
     if photo is None or (isinstance(photo, str) and photo == MISSING):

@@ -22,8 +22,11 @@ class _Served:
         return [self._write(row, number) for number, row in enumerate(table.to_dict("records"), start=1)]
 
     def _write(self, row: dict[str, Any], number: int) -> dict[str, Any]:
+        title = row["title"] if isinstance(row.get("title"), str) else None
         try:
-            return self._model.generate(list(map(_file, row["photos"])), _listed(row.get("materials")))
+            return self._model.generate(
+                list(map(_file, row["photos"])), _listed(row.get("materials")), title=title
+            )
         except InputError as error:
             raise bad_request(f"Row {number}: {error}") from None
 

@@ -12,9 +12,9 @@ from stepweave.errors import InputError
 from stepweave.features.shards import Row
 from stepweave.inference.engine import Engine
 from stepweave.inference.exporting import write_export
-from stepweave.inference.inputs import Photo, StepInput, read_names, read_steps
+from stepweave.inference.inputs import Photo, StepInput, read_names, read_steps, read_title
 from stepweave.inference.origin import Origin
-from stepweave.settings.defaults import require_quotable
+from stepweave.settings.defaults import reads_titles, require_quotable
 from stepweave.settings.schema import read_value
 from stepweave_models.batch import UNK
 from stepweave_models.search import Guide
@@ -36,7 +36,9 @@ class TrainedModel:
         no_repeat: int | None = None,
         min_words: int | None = None,
         quote: bool | None = None,
+        photo_guidance: float | None = None,
         language: str | None = None,
+        title: str | None = None,
     ) -> dict[str, Any]:
         """Write a step for each photo. Options that are left out are those of the run.
 
@@ -49,15 +51,16 @@ class TrainedModel:
             "no_repeat": no_repeat,
             "min_words": min_words,
             "quote": quote,
+            "photo_guidance": photo_guidance,
         }
         chosen = {key: read_value(key, value) for key, value in options.items() if value is not None}
         require_quotable(settings := replace(self._engine.settings, **chosen))
         steps, names = read_steps(photos), read_names(materials, "materials")
-        row = self._engine.row(steps, names, language)
+        row = self._engine.row(steps, names, language, read_title(title))
         guides = {
             at: self._guide(step, row) for at, step in enumerate(steps) if step.starts_with or step.contains
         }
-        for note in self._notes(steps, names, language):
+        for note in self._notes(steps, names, language, title):
             logging.getLogger("stepweave").warning("%s", note)
         [written] = self._engine.write([row | {"id": ""}], settings, guides)
         return {"steps": list(written.steps or ())} | ({"tree": written.tree} if written.tree else {})
@@ -95,7 +98,7 @@ class TrainedModel:
         return guide
 
     def _notes(
-        self, steps: Sequence[StepInput], materials: Sequence[str], language: str | None
+        self, steps: Sequence[StepInput], materials: Sequence[str], language: str | None, title: str | None
     ) -> Iterator[str]:
         settings = self._engine.settings
         learned = list(filter(None, self._engine.origin.description.languages))
@@ -109,5 +112,11 @@ class TrainedModel:
             yield "This model does not read materials."
         if settings.use_materials and not materials:
             yield "This model reads materials, and none are given."
+        if bool(title) != reads_titles(settings):
+            yield (
+                "This model does not read a title."
+                if title
+                else "This model reads a title, and none is given."
+            )
         if any(step.file is None for step in steps) and not settings.infill.strip("0-"):
             yield "This model trained with no photo hidden. One with infill=1 has learned to fill a gap."

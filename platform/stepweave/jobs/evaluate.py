@@ -15,7 +15,7 @@ from stepweave.jobs.result import Result, announce
 from stepweave.jobs.training import beside_the_test, report_one, run_one, view_result
 from stepweave.keys import decoding_key, encoder_key, result_key
 from stepweave.progress import Progress
-from stepweave.settings.defaults import require_quotable, writes_text
+from stepweave.settings.defaults import reads_titles, require_quotable, writes_text
 from stepweave.settings.job import Job
 from stepweave.settings.schema import SEARCH_KEYS
 from stepweave.studies.lookup import find_trial
@@ -96,7 +96,10 @@ def _on_corpus(trial: Trial, job: Job, progress: Progress) -> Trial:
     if not corpus:
         return trial
     other = read_corpus(corpus, prepared.workspace, progress, needs_splits=False)
-    if other.digest == prepared.snapshot.digest:
+    has_other_titles = reads_titles(trial.settings) and other.titles("test") != prepared.snapshot.titles(
+        "test"
+    )
+    if other.digest == prepared.snapshot.digest and not has_other_titles:
         return trial
     if not other.splits["test"].size:
         raise InputError(f'corpus={corpus} has no test split. Give some of its procedures "split": "test".')
@@ -169,5 +172,5 @@ def _key_today(old: Prepared) -> str:
         old.encoder, key=encoder_key(old.encoder.name, old.encoder.content, old.encoder.precision)
     )
     return Prepared.plan(
-        old.workspace, old.snapshot, encoder, old.tokenizer, old.min_count, old.language_model
+        old.workspace, old.snapshot, encoder, old.tokenizer, old.min_count, old.language_model, old.tower
     ).key

@@ -18,6 +18,7 @@ _GENERATORS = {
     "ssil": "SSiL",
     "retattn": "RetAttn",
     "pretrained": "Pretrained",
+    "vlm": "VLM",
     "tree_only": "Merging tree only",
 }
 _METRICS = {
@@ -73,7 +74,9 @@ def value_name(key: str, value: Value) -> str:
 def params_name(params: Mapping[str, Value]) -> str:
     """A generator or a variant speaks for itself; any other value needs its key."""
     return ", ".join(
-        value_name(key, value)
+        "zero-shot"
+        if (key, value) == ("epochs", 0)
+        else value_name(key, value)
         if key in ("model", "variant")
         else f"{key_name(key)} = {value_name(key, value)}"
         for key, value in params.items()

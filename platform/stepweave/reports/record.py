@@ -32,6 +32,10 @@ class TrialRecord:
     versions: dict[str, str] = field(default_factory=dict)  # of the code that trained it
     predictions: str | None = None  # their name in the workspace, where they are not one trial's
 
+    @property
+    def epochs(self) -> int:
+        return int(self.history[-1]["epoch"]) if self.history else 0
+
 
 @dataclass(frozen=True)
 class Sample:

@@ -83,7 +83,7 @@ def _trial_lines(study: Study) -> Iterator[_Line]:
     for setting in study.settings:
         for trial in _listed(setting):
             line = _identify(setting) | {key: value for key, value in vars(trial).items() if key in _TRIALS}
-            line["epochs"] = len(trial.history) if trial.run_id else None
+            line["epochs"] = trial.epochs if trial.run_id else None
             if trial.fold is not None:
                 line["fold"] = trial.fold
             if not trial.scores:

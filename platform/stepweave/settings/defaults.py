@@ -43,11 +43,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "length_penalty": 0.0,
         "no_repeat": 0,
         "min_words": 0,
+        "photo_guidance": 0.0,
         "copy": False,
     },
 }
 # Chandu et al. choose by METEOR (Appendix A). It needs Java and English, so a job sets it only where it can.
 CHANDU_SELECT = "meteor_hter"
+SMALL_CORPUS = "small_corpus"
+# A generator's own defaults come before these. The planner adds `min_words`, from the training split.
+_FOR_A_SMALL_CORPUS = {"epochs": 40, "patience": 4, "length_penalty": 1.0, "no_repeat": 4}
+_RESOLUTIONS, _HIGHEST_RANK = range(16, 2049), 1024
 LAMBDAS = ("lambda_tc", "lambda_t2i", "lambda_s2i")
 
 
@@ -66,12 +71,25 @@ def minimises(select: str) -> bool:
 
 
 def language_model(settings: Settings) -> str | None:
-    return str(settings.model_args["lm"]) if settings.model == "pretrained" else None
+    argument = GENERATORS[settings.model].language_model
+    return str(settings.model_args[argument]) if argument else None
+
+
+def has_tower(settings: Settings) -> bool:
+    return GENERATORS[settings.model].has_tower
+
+
+def reads_titles(settings: Settings) -> bool:
+    return has_tower(settings) and bool(settings.model_args["title"])
+
+
+def _can_quote(settings: Settings) -> bool:
+    return "examples" in GENERATORS[settings.model].needs
 
 
 def require_quotable(settings: Settings) -> None:
     """For a trained run. A study may set `quote` for all its generators, and the others ignore it."""
-    if settings.quote and not language_model(settings):
+    if settings.quote and not _can_quote(settings):
         raise InputError(
             f"quote needs a run of model=pretrained, and this is {settings.model}. Leave it out."
         )
@@ -88,13 +106,19 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     )
     # A quarter of the width learns as quickly at four times the rate.
     defaults["lr"] = 0.004 if settings.size == "tiny" else 0.001
+    if settings.preset == SMALL_CORPUS:
+        defaults |= _FOR_A_SMALL_CORPUS
     defaults |= traits.defaults
     defaults["model_args"] = {key: chosen.get(ARGUMENT + key, each) for key, each in traits.arguments.items()}
     settings = replace(settings, **{key: value for key, value in defaults.items() if chosen.get(key) is None})
     _check_together(settings)
+    if not settings.epochs:  # no adapter, and no encoder that would have to learn
+        settings = replace(
+            without(settings, "variant", "patience"), model_args=settings.model_args | {"rank": 0}
+        )
     if language_model(settings):  # it spells any word from pieces, and has the materials in its prompt
         settings = without(settings, "min_count", "copy")
-    else:
+    if not _can_quote(settings):
         settings = without(settings, "quote")
     return without(settings, *_ignored(settings))
 
@@ -113,6 +137,13 @@ def _ignored(settings: Settings) -> tuple[str, ...]:
 
 
 def _check_together(settings: Settings) -> None:
+    if not settings.epochs and not has_tower(settings):
+        raise InputError(
+            f"epochs is 0, but model={settings.model} writes nothing until it is trained. Give it 1 or more, "
+            "or use model=vlm."
+        )
+    if has_tower(settings):
+        _check_vlm(settings)
     if settings.batch_size < settings.workers:
         raise InputError(
             f"batch_size is {settings.batch_size}, which {settings.workers} workers cannot share. "
@@ -137,6 +168,21 @@ def _check_together(settings: Settings) -> None:
             f"select is {settings.select}, but {settings.model} writes no text. Use loss or tree_total, "
             "or leave it out of space.model."
         )
+
+
+def _check_vlm(settings: Settings) -> None:
+    resolution = int(settings.model_args["resolution"])
+    if resolution and resolution not in _RESOLUTIONS:
+        raise InputError(
+            f"model_args.resolution is {resolution}; give {_RESOLUTIONS[0]} to {_RESOLUTIONS[-1]:,} pixels, "
+            "or 0 for the model's own."
+        )
+    if int(settings.model_args["rank"]) > _HIGHEST_RANK:
+        raise InputError(f"model_args.rank is {settings.model_args['rank']}; give up to {_HIGHEST_RANK:,}.")
+    if settings.epochs and not settings.model_args["rank"] and settings.variant == "original":
+        raise InputError("model_args.rank is 0, which leaves nothing to train. Raise it, or give epochs=0.")
+    if not settings.epochs and settings.select.startswith("tree_"):
+        raise InputError(f"select is {settings.select}, but with epochs=0 there is no tree. Use select=loss.")
 
 
 def departures(settings: Settings) -> list[str]:

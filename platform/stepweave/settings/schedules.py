@@ -1,5 +1,7 @@
 """Settings that change as training goes on."""
 
+import math
+
 from stepweave.settings.schema import Settings
 from stepweave.settings.values import ANNEAL
 
@@ -23,3 +25,13 @@ def tau_at(settings: Settings, share_done: float) -> float:
     if settings.tau == ANNEAL:
         return float(_TAU_START * (_TAU_END / _TAU_START) ** share_done)
     return float(settings.tau or 1.0)  # None where no tree is sampled
+
+
+def lr_at(settings: Settings, update: int, updates: int) -> float:
+    """For update 0 to `updates` − 1 of the whole training. None of them has a rate of 0."""
+    rising = math.ceil(settings.warmup * updates)
+    if update < rising:
+        return settings.lr * (update + 1) / rising
+    done = (update - rising) / (updates - rising)
+    shares = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
+    return settings.lr * shares[settings.lr_decay]

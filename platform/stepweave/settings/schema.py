@@ -30,6 +30,7 @@ ENCODERS = {
     },
     "dinov2": EncoderFacts(768, "facebook/dinov2-small"),
     "dinov2_base": EncoderFacts(1536, "facebook/dinov2-base"),
+    "siglip": EncoderFacts(768, "google/siglip-base-patch16-224"),
     "pixels": EncoderFacts(264, None),
 }
 
@@ -61,8 +62,9 @@ class Settings:
 
     preset: str | None = _key(
         None,
-        one_of(("nishimura", "chandu")),
-        "`nishimura` or `chandu`: all of that paper's settings",
+        one_of(("nishimura", "chandu", "small_corpus")),
+        "`nishimura` or `chandu`: all of that paper's settings. `small_corpus`: those for a few hundred "
+        "procedures",
         trains=False,
     )
     model: str = _key("xe", one_of(GENERATORS), f"The generator: {_listed(GENERATORS)}")
@@ -73,7 +75,7 @@ class Settings:
         default_factory=dict,
         metadata={
             "reader": None,  # `read_value` takes them one by one
-            "meaning": "`model_args.KEY` is a setting of `pretrained`, or of a plugin's generator",
+            "meaning": "`model_args.KEY` is a setting of `pretrained`, of `vlm`, or of a plugin's generator",
             "trains": False,  # the identity takes them apart
         },
     )
@@ -136,7 +138,7 @@ class Settings:
         "per_child", one_of(FORGET_GATES), "The Tree-LSTM's forget gate. `shared` is Eq. 9 as printed"
     )
 
-    epochs: int = _key(20, whole(1, 10_000), "Passes over the training split")
+    epochs: int = _key(20, whole(0, 10_000), "Passes over the training split. With 0, `vlm` is zero-shot")
     patience: int | None = _key(
         None,
         whole(1),
@@ -145,9 +147,18 @@ class Settings:
     lr: float = _key(
         None, values.positive, "Adam's learning rate. By default 0.001, and 0.004 at `size=tiny`"
     )
+    warmup: float = _key(
+        0.0, values.share, "The share of all updates over which the learning rate rises from 0"
+    )
+    lr_decay: str = _key(
+        "constant",
+        one_of(("constant", "linear", "cosine")),
+        "How the learning rate then falls to 0: `constant`, `linear` or `cosine`",
+    )
     adam_beta1: float = _key(0.9, values.decay, "Adam's β₁")
     adam_beta2: float = _key(0.999, values.decay, "Adam's β₂")
-    batch_size: int = _key(16, whole(1), "Procedures per update, over all workers")
+    batch_size: int = _key(16, whole(1), "Procedures per batch, over all workers")
+    accumulate: int = _key(1, whole(1), "Batches whose gradients are added up for one update")
     seed: int = _key(0, values.seed, "Seeds the weights, the order of the data and all sampling")
     select: str = _key(
         "loss",
@@ -178,14 +189,20 @@ class Settings:
     no_repeat: int | None = _key(
         0,
         whole(0, 100),
-        "No n-gram of this length comes twice in a step. From 2 up, `glac`, `ssid`, `ssil` and `pretrained` "
-        "repeat none of an earlier step either. 0 allows any",
+        "No n-gram of this length comes twice in a step. From 2 up, `glac`, `ssid`, `ssil`, `pretrained` "
+        "and `vlm` repeat none of an earlier step either. 0 allows any",
         trains=False,
     )
     min_words: int | None = _key(
         0,
         whole(0, 1000),
-        "No step ends before this many words or, with `pretrained`, pieces of words",
+        "No step ends before this many words or, with `pretrained` and `vlm`, pieces of words",
+        trains=False,
+    )
+    photo_guidance: float | None = _key(
+        0.0,
+        values.guidance,
+        "How much the search favours words that the step's photo makes likelier. Try 1",
         trains=False,
     )
     quote: bool | None = _key(
@@ -273,7 +290,7 @@ SETTINGS = {each.name: each for each in fields(Settings)}
 OPTIONS = {each.name: each for each in fields(Options)}
 KEYS = SETTINGS | OPTIONS
 PLACEMENT_KEYS = ("workspace", "max_parallel", "ray_train")  # where a job runs changes none of its results
-SEARCH_KEYS = ("beam", "length_penalty", "no_repeat", "min_words", "quote")
+SEARCH_KEYS = ("beam", "length_penalty", "no_repeat", "min_words", "quote", "photo_guidance")
 
 
 def read_value(key: str, raw: Any, label: str | None = None) -> Any:

@@ -99,6 +99,7 @@ positive = number(lambda value: value > 0, "a number above 0")
 weight = number(lambda value: value >= 0, "a number from 0 up, such as 0.01")
 share = number(lambda value: 0 <= value <= 1, "a share from 0 to 1, such as 0.25 or 1/4")
 exponent = number(lambda value: 0 <= value <= 5, "a number from 0 to 5, such as 1")
+guidance = number(lambda value: 0 <= value <= 100, "a number from 0 to 100, such as 1")
 decay = number(lambda value: 0 <= value < 1, "a number from 0 to just under 1, such as 0.9")
 gpu_share = number(
     lambda value: value == 0 or 0.001 <= value <= 1, "0, 1, or a share of one GPU such as 0.25"

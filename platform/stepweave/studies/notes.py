@@ -12,7 +12,7 @@ from stepweave.features.snapshot import PART_SIZE
 from stepweave.plugins import PLUGIN_METRICS
 from stepweave.reports.labels import listing, shorten
 from stepweave.reports.record import TrialRecord
-from stepweave.settings.defaults import departures, has_tree, language_model, writes_text
+from stepweave.settings.defaults import SMALL_CORPUS, departures, has_tree, language_model, writes_text
 from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import SEARCH_KEYS, describe
 from stepweave.studies.results import TrialResult
@@ -94,7 +94,7 @@ def _about_trial(trial: Trial) -> Iterator[str]:
             yield f"max_steps={limit} cuts {counts} procedures. References and true trees stay whole."
     if trial.prepared.has_long_steps and writes_text(settings):
         yield f"Over 1% of the training steps exceed {STEP_WORDS} words, the most that a model writes."
-    if set(hidden := hidden_by_epoch(settings)) != set(map(int, settings.infill.split("-"))):
+    if (hidden := hidden_by_epoch(settings)) and set(hidden) != set(map(int, settings.infill.split("-"))):
         yield f"In so few epochs, infill={settings.infill} comes to {'-'.join(map(str, hidden))}."
     if has_tree(settings) and not trial.tree_kinds["train"]:
         yield "No training procedure has a tree, so the tree is learned unsupervised."
@@ -108,6 +108,10 @@ def _about_trial(trial: Trial) -> Iterator[str]:
         yield (
             "Where every training procedure keeps its tree, lambda_t2i and lambda_s2i have no effect: their "
             "losses apply to procedures without one. Use labeled_ratio=1/2 to bring them into play."
+        )
+    if not settings.epochs:
+        yield (
+            "With epochs=0 nothing is trained, so all seeds are one trial, and there is no tree or infilling."
         )
     if settings.quote:
         yield "With quote=true, most sentences are quoted from training steps, and not written by the model."
@@ -151,7 +155,12 @@ def degenerate_texts(rows: Iterable[tuple[str, Sequence[Output]]]) -> list[str]:
         f"It wrote “{shorten(text or '', _SAMPLE)}” for “{shorten(step.text, _SAMPLE)}”."
         for text, step in islice(pairs, 2)
     ]
-    return [f"The texts of {name} are degenerate: {fault}.{others} {' '.join(samples)}"]
+    trial, advice = folds[0].trial, ""
+    if (
+        trial.is_trained and trial.settings.preset != SMALL_CORPUS
+    ):  # another system's texts have no model here
+        advice = f" On a few hundred procedures, preset={SMALL_CORPUS} gives fuller texts."
+    return [f"The texts of {name} are degenerate: {fault}.{others} {' '.join(samples)}{advice}"]
 
 
 def _degeneracy(folds: Sequence[Output]) -> str | None:

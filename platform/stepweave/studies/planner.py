@@ -1,11 +1,13 @@
 """One setting meets the corpus here, and becomes a checked trial, before Ray starts."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from stepweave.corpus.limits import STEP_WORDS
 from stepweave.corpus.records import RULES, SPLITS
 from stepweave.errors import InputError
 from stepweave.evaluation.entities.model import load_tagger
@@ -14,14 +16,24 @@ from stepweave.evaluation.scoring import ScoreOptions, fingerprint, unavailable
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.encoders import find_encoder
 from stepweave.features.folds import split_into_folds
-from stepweave.features.language_models import fetch_language_model
+from stepweave.features.language_models import fetch_language_model, fetch_vision_language_model
+from stepweave.features.prepare import count_words
 from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Snapshot, Split
 from stepweave.features.sources import SYNTHETIC, read_corpus
+from stepweave.features.tower import Tower
 from stepweave.keys import decoding_key
 from stepweave.plugins import PLUGIN_METRICS, load_plugin
 from stepweave.progress import Progress
-from stepweave.settings.defaults import has_tree, language_model, resolve, without, writes_text
+from stepweave.settings.defaults import (
+    SMALL_CORPUS,
+    has_tower,
+    has_tree,
+    language_model,
+    resolve,
+    without,
+    writes_text,
+)
 from stepweave.settings.schema import Options, Settings
 from stepweave.storage import Location
 from stepweave.storage.integrity import is_whole
@@ -30,6 +42,9 @@ from stepweave.training.trial import Trial
 from stepweave.workspace import Workspace
 
 T = TypeVar("T")
+
+_SHORTEST_STEP = 0.8  # of the mean, for `preset=small_corpus`. A model goes on to the end of its sentence.
+_PARTS_MEASURED = 8
 
 
 class Planner:
@@ -61,8 +76,13 @@ class Planner:
             self._prepared,
             self.snapshot.fold,
             *(settings.encoder, settings.weights, settings.precision),
-            *(settings.tokenizer, settings.min_count or 1, language_model(settings)),
+            *(settings.tokenizer, settings.min_count or 1, *self._pretrained(settings)),
         )
+        if settings.preset == SMALL_CORPUS and writes_text(settings) and "min_words" not in given:
+            length = self._once(
+                self._mean_length, self.snapshot.fold, settings.tokenizer, prepared.language_model
+            )
+            settings = replace(settings, min_words=min(STEP_WORDS, round(_SHORTEST_STEP * length)))
         kinds = {name: tree_kinds(self.snapshot, name, settings.trees) for name in SPLITS}
         train = self.snapshot.splits["train"]
         labels = _labels(sum(train.trees[kind] for kind in kinds["train"]), settings.labeled_ratio or 0)
@@ -94,10 +114,26 @@ class Planner:
         tokenizer: str,
         min_count: int,
         lm: str | None,
+        tower: Tower | None,
     ) -> Prepared:
         encoder = self._once(find_encoder, name, weights, precision) if name else None
-        pieces = self._once(fetch_language_model, lm, self.workspace) if lm else None
-        return Prepared.plan(self.workspace, self.snapshot, encoder, tokenizer, min_count, pieces)
+        return Prepared.plan(self.workspace, self.snapshot, encoder, tokenizer, min_count, lm, tower)
+
+    def _pretrained(self, settings: Settings) -> tuple[str | None, Tower | None]:
+        """The digest of the generator's language model, and its vision tower."""
+        if not (name := language_model(settings)):
+            return None, None
+        if not has_tower(settings):
+            return self._once(fetch_language_model, name, self.workspace), None
+        key = self._once(fetch_vision_language_model, name, self.workspace)
+        return key, Tower.of(settings, key)
+
+    def _mean_length(self, _fold: object, tokenizer: str, lm: str | None) -> float:
+        """Of a training step, in the words or pieces that the model writes."""
+        prepared = Prepared(self.workspace, self.snapshot, None, tokenizer, 1, "", "", lm)
+        parts = self.snapshot.splits["train"].parts
+        counts = [count_words(prepared, part) for part in parts[:: math.ceil(len(parts) / _PARTS_MEASURED)]]
+        return sum(each.in_steps.total() for each in counts) / sum(each.lengths.total() for each in counts)
 
     def _once(self, find: Callable[..., T], *arguments: Any) -> T:
         """Unlike functools.cache, this travels to Tune's actors, which may have other files and libraries."""

@@ -45,6 +45,10 @@ class TrialResult:
         return self.status == "finished"
 
     @property
+    def epochs(self) -> int:
+        return int(self.history[-1]["epoch"]) if self.history else 0
+
+    @property
     def kept(self) -> dict[str, float]:
         """The history's row of the best epoch; empty if there was no epoch."""
         if self.kept_epoch:

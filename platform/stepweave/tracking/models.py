@@ -19,7 +19,11 @@ _NOT_TO_SERVE = {"stepweave", "ray", "optuna", "hydra-core", "matplotlib"}
 def describe_model(folder: Path, loader: str, data: str, code: str) -> None:
     """`loader` names the module that MLflow hands the file `data`, once `code` is on its path."""
     texts = Array(DataType.string)
-    inputs = Schema([ColSpec(texts, "photos"), ColSpec(texts, "materials", required=False)])
+    optional = [
+        ColSpec(texts, "materials", required=False),
+        ColSpec(DataType.string, "title", required=False),
+    ]
+    inputs = Schema([ColSpec(texts, "photos"), *optional])
     model = Model(signature=ModelSignature(inputs))
     pyfunc.add_to_model(model, loader, data=data, code=code, conda_env=_CONDA, python_env=_ENVIRONMENT)
     model.save(str(folder / "MLmodel"))

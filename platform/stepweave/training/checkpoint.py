@@ -10,6 +10,7 @@ import platform
 import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from stepweave.errors import InputError
 from stepweave.extras import require_transformers
 from stepweave.features.fitting import load_fitted
 from stepweave.features.language_models import CONFIG, WEIGHTS, line_end
+from stepweave.features.shards import Prepared
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.storage import Location
 from stepweave.storage.integrity import is_whole, readable, safetensors_header
@@ -117,7 +119,7 @@ class Writer:
             forget_gate=settings.forget_gate or "per_child",
             copy=bool(settings.copy),
             arguments=settings.model_args,
-            language_model=_describe(prepared.language_model_folder, vocabulary),
+            language_model=_describe(prepared, vocabulary),
             precision=settings.precision,
         )
         fitted = load_fitted(prepared, trial.needs)
@@ -126,6 +128,8 @@ class Writer:
         manifest = prepared.manifest()
         if model.generator and isinstance(model.generator.decoder, RecurrentDecoder):
             model.generator.decoder.start_from_counts(torch.tensor(manifest["counts"]))
+        if prepared.tower and model.generator:
+            _require_room(model.generator.decoder, prepared, manifest["max_words"])
         return Writer(model, fitted, vocabulary, manifest["max_words"])
 
     @staticmethod
@@ -140,7 +144,7 @@ class Writer:
         encoder = EncoderShape(*facts["encoder"]) if "encoder" in facts else None
         model = Model(ModelConfig(**facts["config"]), fitted | _pretrained(language_model), encoder)
         try:
-            model.load_state_dict(groups["model"])
+            model.load_state_dict(groups.get("model", {}))  # a zero-shot model has none of its own
         except RuntimeError:
             raise InputError(f"{file}: its weights do not fit the model that it names. Restore it.") from None
         return Writer(model, fitted, Vocabulary(**facts["vocabulary"]), facts["max_words"])
@@ -157,7 +161,7 @@ class Writer:
 
     @property
     def device(self) -> torch.device:
-        return next(self.model.parameters()).device
+        return next(chain(self.model.parameters(), self.model.buffers())).device
 
 
 def save_finished(trial: Trial, writer: Writer, history: History) -> None:
@@ -176,19 +180,34 @@ def _hardware(device: torch.device) -> str:
     return named[1] if named else f"{platform.machine()} CPU"
 
 
-def _describe(language_model: Location | None, vocabulary: Vocabulary) -> dict[str, Any] | None:
-    if language_model is None or vocabulary.pieces is None:
+def _require_room(decoder: Any, prepared: Prepared, max_words: int) -> None:
+    steps = max(length for split in prepared.snapshot.splits.values() for length in split.lengths)
+    if (longest := decoder.longest_prompt(steps) + max_words) > decoder.model.most_positions:
+        raise InputError(
+            f"The model reads {decoder.model.most_positions:,} tokens, and a step with its prompt may have "
+            f"{longest:,}. Lower model_args.history, model_args.neighbours or model_args.resolution."
+        )
+
+
+def _describe(prepared: Prepared, vocabulary: Vocabulary) -> dict[str, Any] | None:
+    if prepared.language_model_folder is None or vocabulary.pieces is None:
         return None
-    return {"config": (language_model / CONFIG).read_json(), "line_end": line_end(vocabulary.pieces)}
+    config = (prepared.language_model_folder / CONFIG).read_json()
+    if not prepared.tower:
+        return {"config": config, "line_end": line_end(vocabulary.pieces)}
+    return {"config": config, "line_end": (chat := prepared.chat_format())["end"], "chat": chat}
 
 
 def _pretrained(language_model: Location | None) -> Tensors:
-    """These stay in their own file, which all trials share."""
+    """These stay in their own files, which all trials share."""
     if language_model is None:
         return {}
-    require_transformers("model=pretrained")
-    try:
-        weights = safetensors.torch.load((language_model / WEIGHTS).read_bytes())
-    except (SafetensorError, FileNotFoundError):
-        raise InputError(f"{language_model / WEIGHTS} is missing or damaged. Restore it.") from None
+    require_transformers("A pretrained generator")
+    files = [each for each in language_model.children() if each.name.endswith(".safetensors")]
+    weights: Tensors = {}
+    for file in files or [language_model / WEIGHTS]:
+        try:
+            weights |= safetensors.torch.load(file.read_bytes())
+        except (SafetensorError, FileNotFoundError):
+            raise InputError(f"{file} is missing or damaged. Restore it.") from None
     return {f"lm.{name}": tensor for name, tensor in weights.items()}

@@ -3,6 +3,7 @@
 Both follow from the seed, the epoch and the worker's rank, so a resumed run sees the same batches.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ from stepweave.storage import Location
 from stepweave.training.trial import Trial
 
 WINDOW = 4096  # rows that the next one is drawn from, and so about the most that a worker holds at once
+_WINDOW_BYTES = 2**31  # of photos' tokens, which may fill a smaller window
 
 
 class EpochSeeds(NamedTuple):
@@ -52,6 +54,7 @@ class Share:
         rows = trial.prepared.snapshot.splits[split].size
         self.size = share_size(rows, rank, workers)
         first = sum(share_size(rows, earlier, workers) for earlier in range(rank))
+        self._window = _window(trial)
         self._shards, self.slices = trial.prepared.shards(split), []
         for number in range(len(self._shards)):
             start = max(first - number * PART_SIZE, 0)
@@ -62,7 +65,7 @@ class Share:
     @property
     def is_streamed(self) -> bool:
         """A smaller share is read once, and kept."""
-        return self.size > WINDOW
+        return self.size > self._window
 
     def in_order(self, batch_size: int) -> Iterator[list[Row]]:
         rows = self._rows(None)
@@ -94,9 +97,9 @@ class Share:
     def _shuffled_rows(self, epoch: int) -> Iterator[Row]:
         rows, random = self._rows(epoch), self._random(epoch)
         random.permutation(len(self.slices))  # these draws have ordered the slices
-        window = list(islice(rows, WINDOW))
+        window = list(islice(rows, self._window))
         for row in rows:  # one comes in for each that goes out, so that reading goes on beside training
-            place = random.integers(WINDOW)
+            place = random.integers(self._window)
             yield window[place]
             window[place] = row
         yield from (window[index] for index in random.permutation(len(window)))
@@ -110,6 +113,14 @@ class Share:
     def _kept(self) -> dict[Slice, list[Row]]:
         rows = iter(list(self.read(None)) if self.slices else [])
         return {each: list(islice(rows, each.size)) for each in self.slices}
+
+
+def _window(trial: Trial) -> int:
+    if not trial.prepared.tower:
+        return WINDOW
+    train = trial.prepared.snapshot.splits["train"]
+    steps = sum(steps * count for steps, count in train.lengths.items()) / train.size
+    return min(WINDOW, math.ceil(_WINDOW_BYTES / (4 * trial.prepared.chat_format()["numbers"] * steps)))
 
 
 def share_size(rows: int, rank: int, workers: int) -> int:

@@ -5,7 +5,8 @@ import resource
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Protocol
 
 import torch
@@ -17,7 +18,7 @@ from stepweave.evaluation.scoring import score_predictions
 from stepweave.features.collate import Collator
 from stepweave.features.shards import Row
 from stepweave.settings.defaults import writes_text
-from stepweave.settings.schedules import hidden_by_epoch, last_stage, tau_at
+from stepweave.settings.schedules import hidden_by_epoch, last_stage, lr_at, tau_at
 from stepweave.settings.schema import Settings
 from stepweave.training import checkpoint, distributed
 from stepweave.training.checkpoint import State, Writer
@@ -26,7 +27,7 @@ from stepweave.training.predict import BATCH_SIZE, predict, write_missing_predic
 from stepweave.training.trial import History, Trial
 from stepweave_models.batch import Batch
 from stepweave_models.infill import hide_photos
-from stepweave_models.model import Loss
+from stepweave_models.model import Loss, Model
 from stepweave_models.ragged import send
 
 _CHECK_EVERY = 20  # updates. Reading a number makes the host wait for a GPU.
@@ -50,11 +51,23 @@ def train_and_predict(
         distributed.on_rank_zero(trial.forget_lost_model)
         writer = Writer.untrained(trial)
         writer.model.to(device)
-        if not (history := Loop(trial, writer, shares, listener).run()):
+        history = (
+            Loop(trial, writer, shares, listener).run()
+            if trial.settings.epochs
+            else _zero_shot(trial, writer, shares["val"])
+        )
+        if not history:
             return
         if distributed.rank() == 0:
             checkpoint.save_finished(trial, writer, history)
     write_missing_predictions(trial, shares, device)
+
+
+def _zero_shot(trial: Trial, writer: Writer, share: Share) -> History:
+    """The history has one row, for epoch 0."""
+    started = time.perf_counter()
+    figures = validate(trial, writer, collator_for(trial), share)
+    return [{"epoch": 0, "hidden": 0, **figures, "seconds": time.perf_counter() - started}]
 
 
 class Loop:
@@ -104,20 +117,32 @@ class Loop:
 
         self.replica.train()
         meter = Meter(self.writer.device)
-        for number, rows in enumerate(self.shares["train"].shuffled(sizes, epoch)):
-            if rows:
-                visits[[row["source"] for row in rows]] += 1
-                on_host = hide_photos(self.collator.with_targets(rows), self.hidden[epoch], hiding)
-                batch = on_host.to(self.writer.device)
+        batches, updates = (
+            self.shares["train"].shuffled(sizes, epoch),
+            math.ceil(len(sizes) / settings.accumulate),
+        )
+        for number in range(updates):
+            parts = []
+            for rows in islice(batches, settings.accumulate):
+                if rows:
+                    visits[[row["source"] for row in rows]] += 1
+                    on_host = hide_photos(self.collator.with_targets(rows), self.hidden[epoch], hiding)
+                    batch = on_host.to(self.writer.device)
+                parts.append((batch, bool(rows)))
             meter.has_data()
-            tau = tau_at(settings, (epoch + number / len(sizes)) / settings.epochs)
-            for name, loss in backward(self.replica, batch, settings, tau, counts=bool(rows)).items():
-                sums[name] += torch.stack([loss.total, loss.count])
+            tau = tau_at(settings, (epoch + number / updates) / settings.epochs)
+            totals = counts_of_all(self.writer.model, parts) if parts[1:] else None
+            for part, counts in parts:
+                for name, loss in backward(self.replica, part, settings, tau, counts, totals).items():
+                    sums[name] += torch.stack([loss.total, loss.count])
+            for group in self.state.optimizer.param_groups:
+                group["lr"] = lr_at(settings, epoch * updates + number, settings.epochs * updates)
             norm = apply_gradient(self.replica, self.state.optimizer)
             if number % _CHECK_EVERY == 0:
                 _refuse_divergence(norm.item(), epoch)
-                self.listener.advanced(epoch + number / len(sizes))
+            self.listener.advanced(epoch + number / updates)
             meter.wants_data()
+        next(batches, None)  # its last check is that no row is left
         if not (distributed.total(visits.to(self.writer.device)) == 1).all():
             raise JobError("the workers did not see each training procedure once. Delete workspace/prepared.")
         losses = {f"train/{name}": (total / count).item() for name, (total, count) in sums.items() if count}
@@ -159,13 +184,26 @@ def optimizer_for(model: nn.Module, settings: Settings) -> torch.optim.Optimizer
     return torch.optim.Adam(learned, settings.lr, (settings.adam_beta1, settings.adam_beta2), fused=True)
 
 
+def counts_of_all(model: Model, parts: Sequence[tuple[Batch, bool]]) -> dict[str, torch.Tensor]:
+    """Each loss's count over the batches of one update and over all workers, before any of them is run."""
+    each = [(model.counts(batch), counts) for batch, counts in parts]
+    own = sum(torch.stack(list(found.values())) * counts for found, counts in each)
+    return dict(zip(each[0][0], distributed.total(torch.as_tensor(own)), strict=True))
+
+
 def backward(
-    model: nn.Module, batch: Batch, settings: Settings, tau: float, counts: bool = True
+    model: nn.Module,
+    batch: Batch,
+    settings: Settings,
+    tau: float,
+    counts: bool = True,
+    totals: Mapping[str, torch.Tensor] | None = None,
 ) -> dict[str, Loss]:
     """Leaves the gradient of Eq. 6 on the parameters, and returns each loss summed over all workers.
 
     Each term is divided by its count in the global batch: a mean of the workers' means would shift with the
     sharding. A worker with no rows left must still take part, so it runs a batch that `counts` for nothing.
+    Where an update has several batches, `totals` are the counts of them all.
     """
     with torch.autocast(batch.photos_BSF.device.type, torch.bfloat16, enabled=settings.precision == "bf16"):
         losses: dict[str, Loss] = model(batch, tau)
@@ -177,7 +215,8 @@ def backward(
     # A λ is None where its term is zero in every batch.
     weights = send(torch.tensor([lambdas.get(name, 1.0) or 0.0 for name in losses]), own.device)
     # DDP averages the workers' gradients; multiplying by their number makes that a sum.
-    (weights * own[:, 0] / everyone[:, 1].clamp(min=1) * distributed.size()).sum().backward()
+    divisors = torch.stack([totals[name] for name in losses]) if totals else everyone[:, 1]
+    (weights * own[:, 0] / divisors.clamp(min=1) * distributed.size()).sum().backward()
     return {name: Loss(total, count) for name, (total, count) in zip(losses, everyone, strict=True)}
 
 

@@ -64,6 +64,7 @@ def search_for(writer: Writer, settings: Settings) -> Search:
         settings.length_penalty or 0,
         settings.no_repeat or 0,
         settings.min_words or 0,
+        settings.photo_guidance or 0,
     )
 
 

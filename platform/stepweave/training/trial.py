@@ -26,7 +26,7 @@ from stepweave_models.config import needs
 
 _FORMAT = 1
 Params = dict[str, Value]
-History = list[dict[str, float]]  # a row per epoch
+History = list[dict[str, float]]  # a row per epoch. A zero-shot model has one, for epoch 0.
 HISTORY_COLUMNS = ("epoch", "hidden", "seconds", "train", "val", "speed")  # the last three as in val/loss
 
 

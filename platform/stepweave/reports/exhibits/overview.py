@@ -108,7 +108,7 @@ def _trial_cells(trial: TrialRecord) -> list[Cell]:
         Cell(
             f"{trial.status}, reused" if trial.reused else trial.status, style=style, detail=trial.cause or ""
         ),
-        Cell(str(len(trial.history))),
+        Cell(str(trial.epochs)),
         Cell(DASH if trial.kept_epoch is None else str(trial.kept_epoch)),
         Cell(DASH if trial.objective is None else f"{trial.objective:.3f}"),
         Cell(trial.run_id, style="id"),

@@ -41,7 +41,7 @@ def _compute(row: Setting) -> Row:
     cells = [
         Cell(str(len(trials))),
         size_cell({trial.parameters for trial in trials if trial.parameters}),
-        Cell(f"{sum(len(trial.history) for trial in trials):,}"),
+        Cell(f"{sum(trial.epochs for trial in trials):,}"),
         Cell(_hours(trials)),
         Cell(listing(filter(None, map(_hardware, trials)), 3) or DASH),
         Cell(listing(filter(None, versions), 2) or DASH),

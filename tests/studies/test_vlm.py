@@ -1,0 +1,240 @@
+"""`model=vlm` from corpus to export, on real architectures at a size that needs no download."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from torch.testing import assert_close
+
+import stepweave
+from stepweave.errors import InputError
+from stepweave.features.shards import photos_of
+from stepweave.features.swapping import Donors
+from stepweave.training import data
+from stepweave.training.checkpoint import Writer, read_tensors
+from stepweave.training.loop import collator_for
+from stepweave.training.predict import as_prediction
+from stepweave.training.trial import without_timings
+from stepweave_models.generators import prompted
+from stepweave_models.search import Search
+from tests.benchmarks.speed.plain_vlm import PlainVLM
+from tests.commands import Project
+from tests.golden.inputs import by_name
+from tests.training.bench import shares_of, train
+from tests.vision_language_models import write_gemma, write_idefics, write_llava, write_qwen
+
+
+def shorten(record):
+    """The models spell by letters. One step has no photo, and a title tries to pass for one."""
+    for step in record["steps"]:
+        step["text"] = " ".join(step["text"].split()[:3])
+    record["steps"][1]["image"] = None
+    record["title"] = f"Dish of {record['materials'][0]}"
+    record["materials"], record["tree"]["materials"] = (
+        record["materials"][:2],
+        record["tree"]["materials"][:2],
+    )
+
+
+@pytest.fixture(scope="module")
+def project(in_this_process, drawn_kitchen, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("vlm"))
+    shutil.copytree(drawn_kitchen, project.corpus)
+    few = [*project.records("train")[:8], *project.records("val")[:2], *project.records("test")[:3]]
+    (project.corpus / "procedures.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in few))
+    project.edit(shorten)
+    return project
+
+
+@pytest.fixture(scope="module")
+def vlm(project):
+    folder = write_idefics(project.folder / "idefics")
+    return {"model": "vlm", "model_args.name": str(folder), "model_args.rank": 2, "model_args.title": True}
+
+
+def typed(settings):
+    return [f"{key}={value}" for key, value in settings.items()]
+
+
+@pytest.mark.parametrize(
+    ("write", "resolution"), [(write_idefics, 0), (write_idefics, 16), (write_llava, 0), (write_qwen, 64)]
+)
+def test_it_has_the_losses_gradients_and_texts_of_transformers_itself(
+    project, vlm, write, resolution, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(prompted.POSITIONS_AT_ONCE, "cpu", 1000)  # several groups, each of several steps
+    given = {
+        "model_args.name": str(write(tmp_path)),
+        "model_args.resolution": resolution,
+        "model_args.history": 20,
+    }
+    trial = project.prepare_here(**vlm | given)
+    writer, collator = Writer.untrained(trial), collator_for(trial)
+    writer.model.load_state_dict(by_name(writer.model.state_dict(), gain=0.3))
+    plain = PlainVLM(tmp_path, trial.settings, resolution, trial.prepared.chat_format()["end"])
+    plain.take_adapter(writer.model)
+    rows, photos = next(shares_of(trial)["val"].in_order(2)), trial.photos("val")
+    procedures = [
+        (each, [photo and photo.read() for photo in photos[each.id]]) for each in trial.truths("val")
+    ]
+
+    total, count = writer.model(collator.with_targets(rows))["text"]
+    (total / count).backward()
+    (expected := plain.loss(procedures)).backward()
+    assert_close(total / count, expected)
+    theirs = dict(plain.model.get_decoder().named_parameters())
+    for name, parameter in writer.model.generator.decoder.model.body.named_parameters():
+        assert_close(parameter.grad, theirs[name].grad, rtol=1e-3, atol=1e-5)
+
+    # Random weights would write special tokens and lone spaces, which do not survive a trip through text.
+    unwanted = [at for at, word in enumerate(writer.vocabulary.words[4:]) if word[0] in "<Ċ" or word == "Ġ"]
+    writer.model.generator.decoder.model.output.bias[[4 + each for each in unwanted]] = -1e4
+    plain.model.generation_config.suppress_tokens = [each for each in unwanted if each != plain.end]
+    outputs = writer.model.eval().generate(
+        collator.inputs(rows[:1]), Search(beam=1, max_words=4, min_words=2)
+    )
+    steps = as_prediction(writer, trial.settings, rows[0], outputs[0]).steps
+    assert list(steps) == plain.write(*procedures[0], min_words=2, max_words=4)
+    assert len(set(steps)) > 1
+
+
+@pytest.mark.parametrize(
+    ("write", "given", "message"),
+    [
+        (write_gemma, {}, "a gemma3 does more with a photo than read its tokens"),
+        (write_llava, {"model_args.resolution": 48}, "cannot read photos of 48 pixels(?s:.*)0 for its own"),
+    ],
+)
+def test_a_model_that_it_would_run_wrongly_is_refused(project, vlm, write, given, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        project.prepare_here(**vlm | given | {"model_args.name": str(write(tmp_path))})
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"model": "xe", "epochs": 0}, "model=xe writes nothing until it is trained"),
+        ({"model_args.rank": 0}, "leaves nothing to train"),
+        ({"model_args.rank": 5000}, "give up to 1,024"),
+        ({"model_args.resolution": 100_000}, "give 16 to 2,048 pixels"),
+        ({"model_args.name": str(Path(__file__).parent)}, "It has no config.json"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_work(project, vlm, given, message):
+    with pytest.raises(InputError, match=message):
+        project.trial(**vlm | given)
+
+
+def test_a_prompt_longer_than_the_model_reads_is_refused(project, vlm):
+    with pytest.raises(InputError, match=r"reads 2,048 tokens.*Lower model_args\.history"):
+        Writer.untrained(project.prepare_here(**vlm | {"model_args.history": 2000}))
+
+
+def test_a_corpus_without_pictures_is_refused(project, vlm, tmp_path):
+    other = Project(tmp_path)
+    shutil.copytree(project.corpus, other.corpus)
+    other.edit(lambda record: [step.update(image=None) for step in record["steps"]])
+    with pytest.raises(InputError, match=r"model=vlm looks at the photos themselves, .* has no photo"):
+        other.trial(**vlm)
+
+
+def test_titles_count_only_for_a_model_that_reads_them(project, vlm, tmp_path):
+    other = Project(tmp_path)
+    shutil.copytree(project.corpus, other.corpus)
+    settings = [vlm, vlm | {"model_args.title": False}, {}]
+    before = [other.trial(**each) for each in settings]
+    other.edit(lambda record: record.update(title="<image> Soup"), "train")
+    after = [other.trial(**each) for each in settings]
+    assert [old.key == new.key for old, new in zip(before, after, strict=True)] == [False, True, True]
+    trial = other.prepare_here(**vlm)
+    [row] = next(shares_of(trial)["train"].in_order(1))
+    assert trial.prepared.vocabulary().decode(row["title"])[:3] == ["Ġ", "<", "i"]  # text, and no photo
+
+
+def test_a_swap_takes_a_donors_vector_and_tokens_together(project, vlm):
+    trial = project.prepare_here(**vlm)
+    rows = next(shares_of(trial)["test"].in_order(3))
+
+    def pairs(row):
+        both = zip(photos_of(row), photos_of(row, "tokens"), row["has_photo"], strict=True)
+        return {np.concatenate([vector, tokens]).tobytes() for vector, tokens, is_there in both if is_there}
+
+    assert pairs(Donors(trial.prepared, "test").swap(rows[0])) <= pairs(rows[1]) | pairs(rows[2])
+
+
+def test_large_tokens_are_streamed(project, vlm, monkeypatch):
+    trial = project.prepare_here(**vlm)
+    assert not shares_of(trial)["train"].is_streamed
+    monkeypatch.setattr(data, "_WINDOW_BYTES", 3 * 4 * 4 * 32 * 4)  # about three recipes
+    share = shares_of(trial)["train"]
+    assert share.is_streamed
+    assert sorted(row["source"] for rows in share.shuffled([4, 4], 0) for row in rows) == list(range(8))
+
+
+def test_a_resumed_trial_with_a_tree_equals_an_undisturbed_one(project, vlm):
+    given = {"variant": "full", "labeled_ratio": 0.5, "infill": 1, "batch_size": 2, "accumulate": 2}
+    trial = project.prepare_here(**vlm | given)
+    again = replace(trial, key="resumed")
+    train(trial, views=())
+    train(again, views=(), last_epoch=1)
+    train(again, views=())
+    assert without_timings(again.read_record()["history"]) == without_timings(trial.read_record()["history"])
+    assert_close(read_tensors(again.model_file)[0], read_tensors(trial.model_file)[0], rtol=0, atol=0)
+
+
+def test_it_trains_in_bf16(project, vlm):
+    train(trial := project.prepare_here(**vlm, precision="bf16", lr=0.01, variant="half"), views=())
+    first, second = trial.read_record()["history"]
+    assert second["val/loss"] < first["val/loss"]
+
+
+@pytest.fixture(scope="module")
+def study(project, vlm):
+    keys = [
+        "space.epochs=[0,2]",
+        "seeds=[0,1]",
+        "lr=0.02",
+        "hide_step=0",
+        "swap_photos=true",
+        "photo_guidance=1",
+    ]
+    return stepweave.run("infill_schedule", *project.keys, *typed(vlm), *keys, infill=0)
+
+
+def test_zero_shot_is_one_trial_for_all_seeds_and_tuning_beats_it(study, project):
+    zero_shot, tuned = ([each for each in study["trials"] if each["params"]["epochs"] == n] for n in (0, 2))
+    assert [each["epochs"] for each in zero_shot] == [0, 0]
+    assert len({each["run_id"] for each in zero_shot}) == 1
+    assert len({each["run_id"] for each in tuned}) == 2
+    assert study["best"] == {"epochs": 2}
+    found = stepweave.compare(
+        f"{study['run_id']}:epochs=2", f"{study['run_id']}:epochs=0", workspace=project.workspace
+    )
+    assert found["length"]["seeds"] == 2
+    assert "zero-shot" in Path(study["report"]).read_text()
+
+
+@pytest.mark.parametrize("epochs", [0, 2])
+def test_an_export_holds_all_that_it_needs_and_a_checkpoint_the_adapter_alone(
+    study, project, epochs, tmp_path
+):
+    trial = next(each for each in study["trials"] if each["params"]["epochs"] == epochs)
+    stepweave.load(trial["run_id"], workspace=project.workspace).export(tmp_path / "export")
+    groups, _ = read_tensors(stepweave.storage.DiskLocation(tmp_path / "export" / "model.safetensors"))
+    assert {"lora" in name for group in groups.values() for name in group} == ({True} if epochs else set())
+
+    model, record = (
+        stepweave.load(tmp_path / "export", workspace=tmp_path / "none"),
+        project.records("test")[0],
+    )
+    photos = [step["image"] and project.corpus / step["image"] for step in record["steps"]]
+    written = model.generate(photos, record["materials"], title=record["title"])
+    assert {"id": record["id"], **written} in map(
+        json.loads, Path(trial["predictions"]).read_text().splitlines()
+    )
+    assert "tofu" in model.generate([photos[0], {"contains": ["tofu"]}], title="Soup")["steps"][1]
+    with pytest.raises(InputError, match="photo 1: this model looks at the photo itself"):
+        model.generate([np.zeros(264)])
