@@ -201,13 +201,13 @@ def study_options(job: Job) -> dict[str, Any]:
     }
 
 
-def generation_key(model_digest: str, settings: Settings) -> str:
+def generation_key(model_digest: str, settings: Settings, tower: str | None = None) -> str:
     """All but the corpus that decides what `run generate` writes."""
     counted = _counted(settings)
     flat = replace(settings, gpus=None, model_args=_arguments(settings)).flat()
     chosen = {name: value for name, value in flat.items() if name.partition(".")[0] in counted}
     code = _code("generation", "photos", "shards", "decoding", generator=settings.model)
-    return digest(model_digest, chosen, code)
+    return digest(model_digest, chosen, code, *filter(None, [tower]))
 
 
 def _code(place: str, *stages: str, generator: str | None = None) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file, save_file
 
 import stepweave
 from stepweave.cli.main import main
@@ -16,6 +17,7 @@ from stepweave.features.swapping import Donors
 from stepweave.jobs.running import load
 from stepweave.keys import training_key
 from stepweave.progress import Progress
+from stepweave.settings.schema import Options
 from stepweave.studies import plan, planner
 from stepweave.workspace import Workspace
 from tests.commands import Project
@@ -183,3 +185,17 @@ def test_a_plain_evaluate_leaves_the_runs_fuller_report(trained):
     stepweave.run("train", *project.keys, *BARELY, "swap_photos=true")
     again = stepweave.run("evaluate", run=result["run_id"], workspace=project.workspace)
     assert "Gain from the photos" in Path(again["report"]).read_text()
+
+
+def test_new_weights_under_the_default_models_name_leave_no_old_score_in_mlflow(
+    in_this_process, prepared, monkeypatch
+):
+    folder = write_sentence_encoder(prepared.folder / "sentences")
+    monkeypatch.setattr(Options, "meaning_model", str(folder))
+    keys = [*prepared.keys, "epochs=4", "lr=0.02", "metrics=[meaning]", f"meaning_model={folder}"]
+    first = stepweave.run("train", *keys)
+    weights = load_file(folder / "model.safetensors")
+    save_file({name: each.flip(0) for name, each in weights.items()}, folder / "model.safetensors")
+    second = stepweave.run("train", *keys)
+    assert second["test"]["meaning"] != first["test"]["meaning"]
+    assert prepared.mlflow()[1][second["run_id"]].data.metrics["test/meaning"] == second["test"]["meaning"]

@@ -4,24 +4,37 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import torch
 from torch.testing import assert_close
 
 import stepweave
 from stepweave.errors import InputError
+from stepweave.features import prepare
 from stepweave.features.shards import photos_of
 from stepweave.features.swapping import Donors
-from stepweave.training import data
+from stepweave.jobs import generate
+from stepweave.jobs.running import load
+from stepweave.jobs.submitting import _within_reach
+from stepweave.progress import Progress
+from stepweave.settings.space import covering_points, read_space
+from stepweave.studies import search as search_of
+from stepweave.studies.plan import Plan
+from stepweave.studies.results import TrialResult
+from stepweave.training import data, predict
 from stepweave.training.checkpoint import Writer, read_tensors
 from stepweave.training.loop import collator_for
 from stepweave.training.predict import as_prediction
 from stepweave.training.trial import without_timings
+from stepweave.workspace import Workspace
 from stepweave_models.generators import prompted
+from stepweave_models.generators.language_model import Prompt
 from stepweave_models.search import Search
 from tests.benchmarks.speed.plain_vlm import PlainVLM
-from tests.commands import Project
+from tests.commands import Project, in_process
 from tests.golden.inputs import by_name
 from tests.training.bench import shares_of, train
 from tests.vision_language_models import write_gemma, write_idefics, write_llava, write_qwen
@@ -105,6 +118,7 @@ def test_it_has_the_losses_gradients_and_texts_of_transformers_itself(
     ("write", "given", "message"),
     [
         (write_gemma, {}, "a gemma3 does more with a photo than read its tokens"),
+        (write_qwen, {"model_args.resolution": 24}, "of 24 pixels"),
         (write_llava, {"model_args.resolution": 48}, "cannot read photos of 48 pixels(?s:.*)0 for its own"),
     ],
 )
@@ -174,6 +188,32 @@ def test_large_tokens_are_streamed(project, vlm, monkeypatch):
     assert sorted(row["source"] for rows in share.shuffled([4, 4], 0) for row in rows) == list(range(8))
 
 
+def test_fewer_procedures_are_decoded_at_once_where_their_cache_is_large(project, vlm, monkeypatch):
+    trial = project.prepare_here(**vlm)
+    writer, wider = Writer.untrained(trial), replace(trial.settings, beam=2, photo_guidance=1)
+    state = writer.model.generator.decoder.model.begin([Prompt.joined([torch.zeros(1, 32)])], [[0]])
+    cached = sum(each.nbytes for name, each in state.items() if name.startswith(("keys", "values")))
+    assert writer.model.generator.decoder.model.cache_bytes == cached
+    monkeypatch.setitem(predict._CACHE_BYTES, "cpu", 5000 * cached)
+    assert (
+        32
+        > predict.procedures_at_once(writer, trial.settings)
+        >= 4 * predict.procedures_at_once(writer, wider)
+    )
+
+
+def test_shards_past_the_limit_are_refused_before_any_photo_is_encoded(project, vlm, monkeypatch):
+    monkeypatch.setattr(prepare, "_SHARD_GIGABYTES", 1e-6)
+    monkeypatch.setattr(prepare, "_encode_photos", None)
+    with pytest.raises(InputError, match=r"in a shard.*Lower model_args\.resolution"):
+        project.prepare_here(**vlm | {"model_args.resolution": 48})
+
+
+def test_a_sampled_study_prepares_every_model_at_every_resolution():
+    space = read_space({"model_args.name": ["a", "b"], "model_args.resolution": [16, 32]})
+    assert {"model_args.name": "b", "model_args.resolution": 32} in covering_points(space, sampled=True)
+
+
 def test_a_resumed_trial_with_a_tree_equals_an_undisturbed_one(project, vlm):
     given = {"variant": "full", "labeled_ratio": 0.5, "infill": 1, "batch_size": 2, "accumulate": 2}
     trial = project.prepare_here(**vlm | given)
@@ -238,3 +278,28 @@ def test_an_export_holds_all_that_it_needs_and_a_checkpoint_the_adapter_alone(
     assert "tofu" in model.generate([photos[0], {"contains": ["tofu"]}], title="Soup")["steps"][1]
     with pytest.raises(InputError, match="photo 1: this model looks at the photo itself"):
         model.generate([np.zeros(264)])
+
+
+def test_zero_shot_neither_prunes_nor_times_a_trial_that_learns(study, project, vlm):
+    job = load(
+        "infill_schedule", [*project.keys, *typed(vlm), "space.epochs=[0,8]", "infill=0", "prune=true"], {}
+    )
+    search = search_of.Search(Plan.for_each_fold(job, Workspace.locate(project.workspace), Progress())[0], 1)
+    zero_shot, tuned = search.ask(), search.ask()
+    search.tell(TrialResult(zero_shot, "finished", [{"epoch": 0, "val/loss": 1.0}]))
+    assert search.report(tuned, [{"epoch": epoch, "val/loss": 2.0} for epoch in (1, 2)])
+    assert not (zero_shot.folder / "timing.json").exists()
+
+
+def test_generate_tells_two_zero_shot_models_apart_and_submit_takes_a_folder_along(project, vlm, tmp_path):
+    folder = shutil.copytree(vlm["model_args.name"], tmp_path / "model")
+    keys, places = [*project.keys, *typed(vlm), f"model_args.name={folder}", "epochs=0", "max_steps=1"], []
+    keys.remove(f"model_args.name={vlm['model_args.name']}")
+    for _ in range(2):
+        run = stepweave.run("train", *keys)["run_id"]
+        with patch.object(generate, "spread_over_actors", in_process):
+            places.append(stepweave.run("generate", *project.keys[:2], run=run)["predictions"])
+        (folder / "generation_config.json").write_text("{}")
+    assert places[0] != places[1]
+    shipped = _within_reach(load("train", keys, {}), Workspace.locate(project.workspace), Progress())
+    assert Path(shipped.given["model_args.name"]).is_relative_to(project.workspace)

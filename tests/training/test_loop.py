@@ -1,3 +1,4 @@
+import shlex
 import shutil
 
 import numpy as np
@@ -8,13 +9,18 @@ from stepweave.errors import JobError
 from stepweave.evaluation.predictions import read_predictions
 from stepweave.features.shards import write_shard
 from stepweave.jobs.annotating import annotate
+from stepweave.jobs.running import load
+from stepweave.progress import Progress
 from stepweave.studies.notes import notes_before
+from stepweave.studies.plan import Plan
+from stepweave.studies.summary import training_command
 from stepweave.training import loop
 from stepweave.training.checkpoint import Writer
 from stepweave.training.data import Share, batch_sizes, labeled_sources, share_size
 from stepweave.training.loop import backward, collator_for, counts_of_all, validate
 from stepweave.training.predict import predict
 from stepweave.training.trial import TEST, VAL, View, without_timings
+from stepweave.workspace import Workspace
 from tests.models.zoo import RECURRENT
 from tests.training.bench import score_trial, shares_of, train
 from tests.web.rig import in_thread
@@ -245,5 +251,18 @@ def test_the_preset_for_a_small_corpus_takes_its_length_from_the_training_split_
     prepared.edit(lengthen)
     settings = prepared.trial(preset="small_corpus").settings
     assert (settings.min_words, settings.length_penalty, settings.patience) == (40, 1, 4)
-    settings = prepared.trial(preset="small_corpus", min_words=0, epochs=3).settings
-    assert (settings.min_words, settings.epochs) == (0, 3)
+    settings = prepared.trial(preset="small_corpus", min_words=0, epochs=3, patience=None).settings
+    assert (settings.min_words, settings.epochs, settings.patience) == (0, 3, None)
+
+
+def test_the_command_of_one_fold_gives_every_folds_own_settings_again(project):
+    def settings_of(job):
+        plans = Plan.for_each_fold(job, Workspace.locate(project.workspace), Progress())
+        return [plan.examples[0] for plan in plans]
+
+    project.edit(lambda record: record["id"].endswith("00") and record["steps"][0].update(text="stir " * 400))
+    job = load("train", [*project.keys, "preset=small_corpus", "folds=3", "epochs=20"], {})
+    trials = settings_of(job)
+    again = load("train", [*shlex.split(training_command(trials[0], job))[3:], project.keys[1]], {})
+    assert len({each.settings.min_words for each in trials}) > 1
+    assert [each.settings for each in settings_of(again)] == [each.settings for each in trials]

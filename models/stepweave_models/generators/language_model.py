@@ -77,6 +77,14 @@ class LanguageModel(nn.Module):
         strides = plan.language_model.get("chat", {}).get("strides")
         self._axes = len(strides[0]) if strides else 1
 
+    @property
+    def cache_bytes(self) -> int:
+        """Of the keys and values of one position."""
+        config = self.body.config
+        heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+        width = getattr(config, "head_dim", self.width // config.num_attention_heads)
+        return int(2 * config.num_hidden_layers * heads * width * self.embedding.weight.element_size())
+
     def forward(
         self, inputs_RTD: Tensor, mask_RT: Tensor, cache: Any = None, positions_RTA: Tensor | None = None
     ) -> Tensor:

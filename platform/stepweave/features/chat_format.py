@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from jinja2 import TemplateError
 from PIL import Image
 from torch import Tensor
 
@@ -24,6 +25,17 @@ _TOLERANCE = {"fp32": 1e-3, "bf16": 5e-2}  # of the logits' range
 def find_chat_format(tower: Tower, folder: Location) -> dict[str, Any]:
     """All ids are the model's own. A model is refused unless these parts give its own logits."""
     encoder = TowerEncoder(tower, folder, whole=True)
+    try:
+        return _taken_apart(tower, encoder)
+    except (ValueError, RuntimeError, TypeError, TemplateError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"model_args.name={tower.name} fails on one photo of {encoder.side} pixels: {cause}\n"
+            "Leave model_args.resolution out, or choose another model."
+        ) from None
+
+
+def _taken_apart(tower: Tower, encoder: TowerEncoder) -> dict[str, Any]:
     processor, model = encoder.processor, encoder.model
     if not processor.chat_template:
         raise InputError(
@@ -73,8 +85,12 @@ class _Chat:
         self._processor, self._tokenizer = processor, processor.tokenizer
 
     def inputs(self, parts: list[Any]) -> Any:
+        tiles = (
+            {"crop_to_patches": False} if hasattr(self._processor.image_processor, "crop_to_patches") else {}
+        )
         return self._processor.apply_chat_template(
             [_message("user", parts)],
+            processor_kwargs=tiles,  # InternVL's processor overrules its image processor
             add_generation_prompt=True,
             tokenize=True,
             return_dict=True,

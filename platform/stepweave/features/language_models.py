@@ -1,7 +1,7 @@
 """A pretrained language model's files, copied into the workspace for all nodes, and its own tokeniser."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatch
 from functools import lru_cache
@@ -31,7 +31,7 @@ def fetch_language_model(name: str, workspace: Workspace) -> str:
             file: folder / file if folder.is_folder() else DiskLocation(from_hub(name, file))
             for file in FILES
         }
-        key, config = _content(files), dict(files[CONFIG].read_json())
+        key, config = content_of(files.values()), dict(files[CONFIG].read_json())
     _require_causal(name, config)
     return _keep(files, key, workspace)
 
@@ -43,7 +43,11 @@ def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
 
     with _fetching(f"model_args.name={name}", "a folder that its model and its processor were saved to"):
         if not (folder := Location.parse(name)).is_folder():
-            found = snapshot_download(name, allow_patterns=list(_VISION_FILES), ignore_patterns=["*/*"])
+            # It keeps to the revision that is cached: an edit on the hub would else retrain every trial.
+            revision = from_hub(name, CONFIG).parent.name
+            found = snapshot_download(
+                name, revision=revision, allow_patterns=list(_VISION_FILES), ignore_patterns=["*/*"]
+            )
             folder = DiskLocation(Path(found))
         files = {
             file.name: file
@@ -53,7 +57,7 @@ def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
         for wanted in (CONFIG, TOKENIZER, "model*.safetensors"):
             if not any(fnmatch(each, wanted) for each in files):
                 raise FileNotFoundError(f"It has no {wanted}.")
-        key, config = _content(files), dict(files[CONFIG].read_json())
+        key, config = content_of(files.values()), dict(files[CONFIG].read_json())
     kinds = set(config.get("text_config", config).get("layer_types") or ())
     if "vision_config" not in config or config.get("is_encoder_decoder") or kinds - _CACHED_ATTENTION:
         raise InputError(
@@ -75,11 +79,11 @@ def _fetching(setting: str, folder: str) -> Iterator[None]:
         ) from None
 
 
-def _content(files: dict[str, Location]) -> str:
+def content_of(files: Iterable[Location]) -> str:
     digests = {}
-    for name, file in files.items():
+    for file in files:
         with file.open() as stream:
-            digests[name] = digest_file(stream)
+            digests[file.name] = digest_file(stream)
     return digest(digests)
 
 

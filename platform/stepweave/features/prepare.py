@@ -14,6 +14,7 @@ from stepweave.cluster.spreading import spread, spread_over_actors
 from stepweave.corpus.problems import refuse
 from stepweave.corpus.records import SPLITS
 from stepweave.corpus.tokenizers import tokenizer_for
+from stepweave.errors import InputError
 from stepweave.evaluation.ranks import Item
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.encoders import Encoder, PhotoEncoder, build_encoder
@@ -29,6 +30,7 @@ from stepweave.storage.integrity import is_whole
 
 PACK_SIZE = 128  # photos that an actor encodes and stores at a time
 _ACTORS_PER_GPU = 4
+_SHARD_GIGABYTES = 16
 _LARGE_MODELS_PER_NODE = 4
 _KNOWN_MATERIALS = 2000  # that a text can be caught naming unlisted
 _FITTING = {
@@ -61,6 +63,8 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
         list(
             spread_over_actors(_write_chat_format, [(prepared, prepared.tower)], progress, *_for_large(nodes))
         )
+    if prepared.tower:
+        _require_small_shards(prepared)
     encoded, pack_of = 0, {}
     for encoder in (each for each in (prepared.encoder, prepared.tower) if each):
         count, pack_of[encoder.key] = _encode_photos(prepared, encoder, nodes, progress)
@@ -135,6 +139,20 @@ def _write_chat_format(prepared: Prepared, tower: Tower) -> None:
 
     found = find_chat_format(tower, prepared.workspace.language_model(str(prepared.language_model)))
     prepared.chat_format_file.write_json({"version": CHAT_FORMAT, **found})
+
+
+def _require_small_shards(prepared: Prepared) -> None:
+    """Before any photo is encoded. A shard is written and read whole."""
+    splits = prepared.snapshot.splits.values()
+    steps = max(
+        sum(n * count for n, count in each.lengths.items()) / len(each.parts) for each in splits if each.parts
+    )
+    if (gigabytes := 4 * steps * prepared.chat_format()["numbers"] / 1e9) > _SHARD_GIGABYTES:
+        raise InputError(
+            f"The photos' tokens would take {gigabytes:.0f} GB in a shard, and the limit is "
+            f"{_SHARD_GIGABYTES}. Lower model_args.resolution, or choose a model that gives a photo fewer "
+            "tokens."
+        )
 
 
 def _encode_photos(

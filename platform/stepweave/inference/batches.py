@@ -13,7 +13,7 @@ from stepweave.inference.inputs import StepInput
 from stepweave.inference.origin import Origin
 from stepweave.settings.schema import Settings
 from stepweave.storage import Location
-from stepweave.training.predict import BATCH_SIZE
+from stepweave.training.predict import procedures_at_once
 from stepweave.workspace import Workspace
 
 
@@ -33,9 +33,10 @@ class PartWriter:
     def __call__(self, part: str, file: Location) -> None:
         entries = read_part(self.workspace, part)
         predictions: list[Prediction] = []
-        for start in range(0, len(entries), BATCH_SIZE):
+        count = procedures_at_once(self._engine.writer, self.settings)
+        for start in range(0, len(entries), count):
             rows = []
-            for entry in entries[start : start + BATCH_SIZE]:
+            for entry in entries[start : start + count]:
                 procedure = entry.procedure
                 steps = self.snapshot.photo_folder.map(
                     self._read, zip(procedure.steps, entry.photos, strict=True)

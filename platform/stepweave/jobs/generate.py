@@ -8,14 +8,16 @@ from stepweave.cluster.placement import gpus_per_worker, trials_at_once
 from stepweave.cluster.spreading import spread_over_actors
 from stepweave.digests import digest, digest_bytes
 from stepweave.evaluation.predictions import read_predictions, write_predictions
+from stepweave.features.language_models import content_of
 from stepweave.features.snapshot import read_part
 from stepweave.features.sources import read_corpus
+from stepweave.features.tower import Tower
 from stepweave.inference.batches import PartWriter
 from stepweave.jobs.loading import find_origin
 from stepweave.jobs.result import Result, announce
 from stepweave.keys import generation_key
 from stepweave.progress import Progress
-from stepweave.settings.defaults import require_quotable
+from stepweave.settings.defaults import has_tower, require_quotable
 from stepweave.settings.job import Job
 from stepweave.storage.integrity import is_whole
 from stepweave.tracking.tracker import KIND, Tracker
@@ -31,7 +33,10 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
     announce(notes := ["The model learned from a synthetic corpus."] if origin.description.synthetic else [])
 
     model = digest_bytes(origin.model_file.read_bytes())
-    method = generation_key(model, settings)
+    tower = None
+    if origin.language_model and has_tower(settings):  # a zero-shot model's own file holds no weights
+        tower = Tower.of(settings, content_of(origin.language_model.children())).key
+    method = generation_key(model, settings, tower)
     parts = [*chain(*(split.parts for split in snapshot.splits.values()))]
     files = {part: workspace.generated(method) / "parts" / f"{part}.jsonl" for part in parts}
     whole = workspace.generated(method) / f"{digest(parts)}.jsonl"

@@ -17,6 +17,7 @@ from stepweave.features.sources import SYNTHETIC, upload_corpus, upload_files
 from stepweave.progress import Progress
 from stepweave.settings.defaults import resolve
 from stepweave.settings.job import Job
+from stepweave.settings.schema import is_a_plugins
 from stepweave.settings.space import covering_points
 from stepweave.storage import DiskLocation, Location
 from stepweave.tracking.tracker import Tracker
@@ -27,7 +28,8 @@ if TYPE_CHECKING:  # on the cluster, Ray must not be imported before its output 
 
 _JOB_FILE = "job.json"
 _ENTRYPOINT = "python -m stepweave.cli.submitted"
-_FILE_KEYS = ("weights", "tagger", "model_args.lm")
+_LANGUAGE_MODELS = ("model_args.lm", "model_args.name")
+_FILE_KEYS = ("weights", "tagger", *_LANGUAGE_MODELS)
 _MODELS = ("meaning_model", "grounding_model")
 
 
@@ -69,13 +71,15 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
     """The job with each local file replaced by its copy in the workspace."""
 
     def reachable(key: str, value: Any) -> Any:
-        if value is None or (key == "weights" and value in SOURCES):
+        if (
+            value is None
+            or (key == "weights" and value in SOURCES)
+            or (key == "model_args.name" and is_a_plugins(key))
+        ):
             return value
         source = Location.parse(value)
-        if (
-            key in ("model_args.lm", "run", *_MODELS) and not source.is_folder()
-        ):  # a name on the hub, or a run's id
-            return value
+        if key in (*_LANGUAGE_MODELS, "run", *_MODELS) and not source.is_folder():
+            return value  # a name on the hub, or a run's id
         return str(upload_files(source, workspace, key) if isinstance(source, DiskLocation) else source)
 
     corpus = job.options.corpus

@@ -51,7 +51,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 CHANDU_SELECT = "meteor_hter"
 SMALL_CORPUS = "small_corpus"
 # A generator's own defaults come before these. The planner adds `min_words`, from the training split.
-_FOR_A_SMALL_CORPUS = {"epochs": 40, "patience": 4, "length_penalty": 1.0, "no_repeat": 4}
+FOR_A_SMALL_CORPUS = {"epochs": 40, "patience": 4, "length_penalty": 1.0, "no_repeat": 4}
 _RESOLUTIONS, _HIGHEST_RANK = range(16, 2049), 1024
 LAMBDAS = ("lambda_tc", "lambda_t2i", "lambda_s2i")
 
@@ -107,7 +107,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     # A quarter of the width learns as quickly at four times the rate.
     defaults["lr"] = 0.004 if settings.size == "tiny" else 0.001
     if settings.preset == SMALL_CORPUS:
-        defaults |= _FOR_A_SMALL_CORPUS
+        defaults |= {key: each for key, each in FOR_A_SMALL_CORPUS.items() if key not in given}
     defaults |= traits.defaults
     defaults["model_args"] = {key: chosen.get(ARGUMENT + key, each) for key, each in traits.arguments.items()}
     settings = replace(settings, **{key: value for key, value in defaults.items() if chosen.get(key) is None})

@@ -30,7 +30,7 @@ _UNTAGGED = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 
 def takes_text(key: str) -> bool:
     """A path or a name stays as it was typed, whatever it looks like."""
-    return key == "model_args.lm" or (
+    return key in ("model_args.lm", "model_args.name") or (
         key in KEYS and KEYS[key].metadata["reader"] in (values.text, values.paths)
     )
 

@@ -310,6 +310,16 @@ def is_setting(key: str) -> bool:
     return key.startswith(ARGUMENT) or (key in SETTINGS and key != "model_args")
 
 
+def is_a_plugins(key: str) -> bool:
+    """A plugin's argument means what it did before one of our generators took its name."""
+    return any(
+        key == ARGUMENT + name
+        for each in GENERATORS.values()
+        if each.paper == "plugin"
+        for name in each.arguments
+    )
+
+
 def _argument_reader(key: str) -> Reader:
     """The type of its default decides."""
     defaults = {

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from stepweave.errors import InputError
-from stepweave.settings.schema import SETTINGS, is_setting, read_value
+from stepweave.settings.schema import SETTINGS, is_a_plugins, is_setting, read_value
 from stepweave.settings.values import Value, nearest
 
 MAX_GRID = 10_000
@@ -16,6 +16,7 @@ SET_UP_FIRST = (
     *("preset", "model", "variant", "use_materials", "encoder", "weights", "photo_features"),
     *("tokenizer", "min_count", "precision", "model_args.lm", "workers", "cpus", "gpus"),
 )
+_OF_A_TOWER = ("model_args.name", "model_args.resolution")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def covering_points(space: Space, sampled: bool) -> list[dict[str, Value]]:
         key: [each.low, each.high] if isinstance(each, Range) else each for key, each in space.items()
     }
     crossed = {
-        key: values if key in SET_UP_FIRST or not sampled else values[:1] for key, values in ends.items()
+        key: values if _is_set_up_first(key) or not sampled else values[:1] for key, values in ends.items()
     }
     others = [{key: value} for key, values in ends.items() for value in values[len(crossed[key]) :]]
     points = (dict(zip(crossed, point, strict=True)) for point in product(*crossed.values()))
@@ -51,6 +52,10 @@ def covering_points(space: Space, sampled: bool) -> list[dict[str, Value]]:
 
 def space_to_json(space: Space) -> dict[str, Any]:
     return {key: asdict(each) if isinstance(each, Range) else each for key, each in space.items()}
+
+
+def _is_set_up_first(key: str) -> bool:
+    return key in SET_UP_FIRST or (key in _OF_A_TOWER and not is_a_plugins(key))
 
 
 def _read_dimension(key: str, raw: Any) -> list[Value] | Range:
@@ -80,7 +85,7 @@ def _read_range(key: str, raw: dict[str, Any], label: str) -> Range:
     ):
         raise InputError(f"{label} is {raw}; a range has low, high and perhaps log, as in {example}.")
     low, high = (read_value(key, raw[end], f"{label}.{end}") for end in ("low", "high"))
-    if key in SET_UP_FIRST or not all(type(end) in (int, float) for end in (low, high)):
+    if _is_set_up_first(key) or not all(type(end) in (int, float) for end in (low, high)):
         raise InputError(f"{label} cannot be a range. List its values, as in '{label}=[a,b]'.")
     if low >= high or (raw.get("log") and low <= 0):
         raise InputError(f"{label} runs from {low} to {high}; low must be below high, and above 0 with log.")

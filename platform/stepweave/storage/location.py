@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 A = TypeVar("A")
 B = TypeVar("B")
+_PAGE_BYTES = 2**30  # half of what a page of Parquet can hold
 
 
 class StorageError(OSError):
@@ -129,8 +130,10 @@ class Location(ABC):
         import pyarrow.parquet as pq
 
         # Nearly all bytes are floats, which do not compress.
-        sink = io.BytesIO()
-        pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
+        options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+        if table.nbytes > _PAGE_BYTES:  # a page holds whole batches of rows
+            options["write_batch_size"] = 1
+        pq.write_table(table, sink := io.BytesIO(), **options)
         self.write_bytes(sink.getvalue())
 
     def size(self) -> int:

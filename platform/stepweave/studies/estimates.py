@@ -15,7 +15,8 @@ _LIKENESS = ("size", "gpus", "workers", "cpus", "select", "model", "variant", "p
 
 def record_timing(trial: Trial, job: Job, history: History, seconds: float) -> None:
     in_epochs = sum(row["seconds"] for row in history)
-    if in_epochs <= seconds:  # else it resumed, and the time outside its epochs is unknown
+    # After a resume, the time outside its epochs is unknown.
+    if trial.settings.epochs and in_epochs <= seconds:
         timing = {
             "version": _FORMAT,
             "likeness": _likeness(trial),
@@ -50,7 +51,9 @@ def _asks_for_train(job: Job) -> bool:
 
 
 def _likeness(trial: Trial) -> list[Any]:
-    return [getattr(trial.settings, key) for key in _LIKENESS]
+    likeness = [getattr(trial.settings, key) for key in _LIKENESS]
+    # A vision-language model's time says nothing of another's, and `size` has no part in it.
+    return [tower.key, *likeness[1:]] if (tower := trial.prepared.tower) else likeness
 
 
 def _steps(trial: Trial) -> int:

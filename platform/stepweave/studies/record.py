@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from statistics import median
@@ -11,6 +12,7 @@ from pydantic import TypeAdapter
 
 from stepweave.digests import digest
 from stepweave.errors import InputError
+from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scores import Scores
 from stepweave.features.snapshot import Snapshot
 from stepweave.keys import result_key, study_key, study_options
@@ -77,7 +79,11 @@ class Recorder:
         trial, run = result.trial, self._tracker.find(result_key(result.trial))
         # The same trial can end differently on a GPU, or in another workspace that shares the server.
         training = _training(result) if result.finished else ""
-        if run and training and run.tags.get(_TRAINING, training) != training:
+        if (
+            run
+            and training
+            and (run.tags.get(_TRAINING, training) != training or _has_other_ranks(run, result))
+        ):
             self._tracker.retire(run.id)
             run = None
         if (
@@ -239,6 +245,16 @@ def _training(result: TrialResult) -> str:
     """Stepweave 0.1 may have kept another epoch of the same curves."""
     other = [] if result.kept is result.trial.best_of_all(result.history) else [result.kept_epoch]
     return digest(without_timings(result.history), *other)
+
+
+def _has_other_ranks(run: Run, result: TrialResult) -> bool:
+    """The hub may give new weights under the name of an embedding model."""
+    ranks = [_prefixed(view, scores.only(RANKS).values) for view, scores in result.scores.items()]
+    return any(
+        not math.isclose(run.metrics.get(name, value), value)
+        for each in ranks
+        for name, value in each.items()
+    )
 
 
 def _versions_of(run: Run) -> dict[str, str]:

@@ -134,7 +134,8 @@ class Search:
         }
         if trial.baseline:
             facts["baseline"] = trial.params
-        elif self._is_first_seed(trial):  # one generator that starts slowly must not lose all its settings
+        elif self._is_first_seed(trial) and trial.settings.epochs:  # a zero-shot model has no curve
+            # One generator that starts slowly must not lose all its settings.
             facts["pruning_group"] = trial.settings.model
         for name, value in facts.items():
             asked.set_user_attr(name, value)

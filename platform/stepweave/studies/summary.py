@@ -16,7 +16,14 @@ from stepweave.features.floor_texts import constant_texts
 from stepweave.features.snapshot import Snapshot, Split
 from stepweave.reports.record import FoldRecord, Sample, StudyRecord, TrialRecord
 from stepweave.reports.thumbnails import inline_jpeg
-from stepweave.settings.defaults import has_tree, keys_that_give, minimises, writes_text
+from stepweave.settings.defaults import (
+    FOR_A_SMALL_CORPUS,
+    SMALL_CORPUS,
+    has_tree,
+    keys_that_give,
+    minimises,
+    writes_text,
+)
 from stepweave.settings.job import Job
 from stepweave.settings.schema import OPTIONS, command_line
 from stepweave.settings.space import space_to_json
@@ -159,10 +166,14 @@ def training_command(trial: Trial, job: Job) -> str:
     corpus = job.options.corpus if job.kind != "evaluate" else None
     if trial.fold is not None and not job.options.folds:  # the job is about one fold of an earlier study
         options["folds"] = trial.prepared.snapshot.folds
+    keys, settings = keys_that_give(trial.settings), trial.settings
+    if options["folds"] and settings.preset == SMALL_CORPUS and "min_words" not in job.given | trial.params:
+        keys.pop("min_words", None)  # each fold derives its own
+        keys |= {key: getattr(settings, key) for key in ("preset", *FOR_A_SMALL_CORPUS)}
     return command_line(
         "train",
         {"corpus": corpus or str((trial.prepared.trained_on or trial.prepared).snapshot.corpus)}
-        | keys_that_give(trial.settings)
+        | keys
         | {"seed": trial.settings.seed}
         | {key: value for key, value in options.items() if value != OPTIONS[key].default},
     )

@@ -5,7 +5,7 @@ import resource
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Protocol
 
@@ -17,7 +17,7 @@ from stepweave.errors import JobError
 from stepweave.evaluation.scoring import score_predictions
 from stepweave.features.collate import Collator
 from stepweave.features.shards import Row
-from stepweave.settings.defaults import writes_text
+from stepweave.settings.defaults import has_tower, writes_text
 from stepweave.settings.schedules import hidden_by_epoch, last_stage, lr_at, tau_at
 from stepweave.settings.schema import Settings
 from stepweave.training import checkpoint, distributed
@@ -47,20 +47,22 @@ def train_and_predict(
 ) -> None:
     """Does whatever the workspace lacks of the trial, unless the listener stops it."""
     trial.use_plugins()
-    if not distributed.from_rank_zero(trial.is_trained):
-        distributed.on_rank_zero(trial.forget_lost_model)
-        writer = Writer.untrained(trial)
-        writer.model.to(device)
-        history = (
-            Loop(trial, writer, shares, listener).run()
-            if trial.settings.epochs
-            else _zero_shot(trial, writer, shares["val"])
-        )
-        if not history:
-            return
-        if distributed.rank() == 0:
-            checkpoint.save_finished(trial, writer, history)
-    write_missing_predictions(trial, shares, device)
+    if distributed.from_rank_zero(trial.is_trained) or _train(trial, shares, device, listener):
+        write_missing_predictions(trial, shares, device)
+
+
+def _train(trial: Trial, shares: Mapping[str, Share], device: torch.device, listener: Listener) -> bool:
+    """Returns whether it got to the end. The model's memory is then free for the one that is read back."""
+    distributed.on_rank_zero(trial.forget_lost_model)
+    writer = Writer.untrained(trial)
+    writer.model.to(device)
+    if trial.settings.epochs:
+        history = Loop(trial, writer, shares, listener).run()
+    else:
+        history = _zero_shot(trial, writer, shares["val"])
+    if history and distributed.rank() == 0:
+        checkpoint.save_finished(trial, writer, history)
+    return bool(history)
 
 
 def _zero_shot(trial: Trial, writer: Writer, share: Share) -> History:
@@ -230,10 +232,10 @@ def apply_gradient(model: nn.Module, optimizer: torch.optim.Optimizer) -> torch.
 
 def validate(trial: Trial, writer: Writer, collator: Collator, share: Share) -> dict[str, float]:
     """Nothing but these figures ever steers training."""
+    settings = trial.settings
+    batches = share.in_order(settings.batch_size if has_tower(settings) else BATCH_SIZE)
     figures = {
-        "val/loss": _validation_loss(
-            writer, collator, share, "text" if writes_text(trial.settings) else "tree"
-        )
+        "val/loss": _validation_loss(writer, collator, batches, "text" if writes_text(settings) else "tree")
     }
     if trial.settings.select != "loss":
         figures[trial.objective] = _selected_score(trial, writer, share)
@@ -241,11 +243,11 @@ def validate(trial: Trial, writer: Writer, collator: Collator, share: Share) -> 
 
 
 @torch.no_grad()
-def _validation_loss(writer: Writer, collator: Collator, share: Share, name: str) -> float:
+def _validation_loss(writer: Writer, collator: Collator, batches: Iterable[list[Row]], name: str) -> float:
     """Per token, or per link, with no photo hidden."""
     writer.model.eval()
     sums = torch.zeros(2, dtype=torch.float64, device=writer.device)
-    for rows in share.in_order(BATCH_SIZE):
+    for rows in batches:
         loss = writer.model(collator.with_targets(rows).to(writer.device))[name]
         sums += torch.stack([loss.total.double(), loss.count.double()])
     total, count = distributed.total(sums).tolist()

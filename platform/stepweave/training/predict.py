@@ -1,15 +1,17 @@
 """Has a model write a split. Each worker does its own share, and all get the whole."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import torch
 
-from stepweave.corpus.limits import STEP_WORDS
+from stepweave.corpus.limits import STEP_WORDS, STEPS
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.evaluation.predictions import Prediction, read_predictions, write_predictions
 from stepweave.features.collate import Collator
 from stepweave.features.shards import Row
 from stepweave.features.swapping import Donors
+from stepweave.settings.defaults import has_tower
 from stepweave.settings.schema import Settings
 from stepweave.training import distributed
 from stepweave.training.checkpoint import Writer
@@ -21,6 +23,7 @@ from stepweave_models.model import Generated
 from stepweave_models.search import Search
 
 BATCH_SIZE = 32
+_CACHE_BYTES = {"cpu": 2**30, "cuda": 2**32}  # twice this is held while a word is added
 
 
 def write_missing_predictions(trial: Trial, shares: Mapping[str, Share], device: torch.device) -> None:
@@ -46,7 +49,7 @@ def predict(
     writer.model.eval()
     collator = Collator(writer.vocabulary.size, settings.max_steps)
     predictions = []
-    for rows in share.in_order(BATCH_SIZE):
+    for rows in share.in_order(procedures_at_once(writer, settings)):
         if hidden is not None and not (rows := [row for row in rows if len(row["has_photo"]) > hidden]):
             continue
         if donors:
@@ -55,6 +58,17 @@ def predict(
         outputs = writer.model.generate(batch.to(writer.device), search_for(writer, settings))
         predictions += [as_prediction(writer, settings, *pair) for pair in zip(rows, outputs, strict=True)]
     return [prediction for each in distributed.gather(predictions) for prediction in each]
+
+
+def procedures_at_once(writer: Writer, settings: Settings) -> int:
+    """For a vision-language model, as many as leave room for their key-value cache."""
+    if not has_tower(settings):
+        return BATCH_SIZE
+    decoder: Any = writer.model.generator and writer.model.generator.decoder
+    search = search_for(writer, settings)
+    rows = search.beam * (2 if search.photo_guidance else 1)
+    each = rows * (decoder.longest_prompt(STEPS) + search.max_words) * decoder.model.cache_bytes
+    return int(min(BATCH_SIZE, max(1, _CACHE_BYTES[writer.device.type] // each)))
 
 
 def search_for(writer: Writer, settings: Settings) -> Search:
