@@ -34,7 +34,12 @@ FORMATS = {
         [{"image_id": int(n), "caption": t} for n, t in texts.items()], indent=2
     ),
     "coco references": lambda texts: json.dumps(
-        {"images": [], "annotations": [{"image_id": int(n), "caption": t} for n, t in texts.items()]}
+        {
+            "images": [],
+            "annotations": [
+                {"image_id": int(n), "id": at, "caption": t} for at, (n, t) in enumerate(texts.items())
+            ],
+        }
     ),
     "jsonl": lambda texts: lines({"id": name, "text": text} for name, text in texts.items()) + "\n",
     "predictions": lambda texts: lines({"id": n, "steps": t.split(" ", 1)} for n, t in texts.items()),
@@ -85,6 +90,12 @@ def test_ids_of_any_script_count_where_both_sides_have_them(scored):
     assert scored("本 1\ta\n本 2\tb\n", "本 2\tb\n本 1\ta\n")["rouge_l"] == pytest.approx(100)
 
 
+def test_plain_text_may_open_with_a_word_or_a_number_and_a_comma(scored):
+    text = "1,000 came .\n2,500 left .\n"
+    assert scored(text, text)["rouge_l"] == pytest.approx(100)
+    assert scored("First,stir\nThen,fry\n", "First,stir\nThen,fry\n")["rouge_l"] == pytest.approx(100)
+
+
 def test_plain_text_may_open_with_a_bracket_or_hold_a_tab(scored):
     text = "[male] went to the park .\tHe sat .\n[female] came too .\tShe left .\n"
     assert scored(text, text.replace("\t", " "))["rouge_l"] == pytest.approx(100)
@@ -108,11 +119,15 @@ def test_plain_text_may_open_with_a_bracket_or_hold_a_tab(scored):
         ('{"id": 1.5, "text": "a"}', "1\ta\n", "neither a text nor a whole number"),
         ('{"a": ' + "[" * 100_000, "1\ta\n", "nests too deep"),
         ("1\ta\n2\tb\nthe rest of b\n", "1\ta\n2\tb\n", "line 3: other lines have an id"),
-        ("1\tsoups\ta\n2\tsoups\tb\n", "1\ta\n2\tb\n", "line 1: other lines have an id"),
+        ("1\tsoups\ta\n2\tsoups\tb\n", "1\ta\n2\tb\n", "more than two columns"),
+        ("text\tid\na\t1\n", "1\ta\n", "the ids are in the last column"),
+        ("procedure\tgenerated\n1\ta\n", "procedure\tgold\n1\ta\n", "line 1: this may be a header"),
+        ("91,a dog\n92,a cake\n", "92,a cake\n91,a dog\n", "is CSV"),
+        ('{"id": "1", "text": "a", "output": "b"}', "1\ta\n", 'either of "text", "output" may be the text'),
         ("id,text\n1,a\n", "id,text\n1,a\n", "is CSV"),
         ("1\ta\n", '{"1": " "}', "has no text in any reference"),
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_what_cannot_be_matched_is_refused_with_the_cause(scored, hypotheses, references, message):
     with pytest.raises(InputError, match=message):

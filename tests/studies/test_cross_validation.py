@@ -258,3 +258,17 @@ def test_a_key_that_one_fold_ignores_still_has_its_rows(in_this_process, drawn_k
     keys = ["folds=2", "epochs=1", "beam=1", "seeds=[0]", "lambda_tc=0.1", "lambda_s2i=0.1"]
     result = stepweave.run("lambda_grid", *project.keys, *keys, "space.lambda_t2i=[0.01,0.1]")
     assert [each["params"] for each in result["pooled"]] == [{"lambda_t2i": 0.01}, {"lambda_t2i": 0.1}]
+
+
+def test_the_references_are_not_passed_off_as_a_system_nor_other_folds_as_the_same(study, project):
+    file = project.folder / "echo.jsonl"
+    shutil.copy(project.corpus / "procedures.jsonl", file)
+    keys = [*project.keys[:3], "min_count=1", f"predictions={file}"]
+    echo = stepweave.run("evaluate", *keys, folds=2)
+    assert any("50 of 50 texts are the references word for word" in note for note in echo["notes"])
+    with pytest.raises(
+        stepweave.InputError, match="their folds differ: infill_schedule, XE has 3; echo has 2"
+    ):
+        stepweave.report(study["run_id"], echo["run_id"], workspace=project.workspace)
+    with pytest.raises(stepweave.InputError, match="different folds"):
+        stepweave.compare(f"{study['run_id']}:infill=0", echo["run_id"], workspace=project.workspace)

@@ -39,6 +39,9 @@ def print_result(job: Job, dry_run: bool, result: Result) -> None:
         if len(Study(result.record).tied_with_best) > 1:
             why = "With one seed, validation" if len(result.record.seeds) == 1 else "Validation"
             print(f"{why} cannot tell the tied settings from the best.")
+    elif result.record and result.record.kind == "system":
+        _evaluate(document, result.record.name)
+        print()
     else:
         _PRINTERS[job.kind](document)
         print()
@@ -47,6 +50,8 @@ def print_result(job: Job, dry_run: bool, result: Result) -> None:
     paths = {
         key: document[key] for key in ("report", "checkpoint", "predictions", "tagger") if key in document
     }
+    if job.name == "train" and document.get("pooled"):
+        paths["predictions"] = document["pooled"][0]["predictions"][0]
     lines: dict[str, str] = {"run": document["run_id"], **{key: _short(path) for key, path in paths.items()}}
     if lines.get("report", "").startswith("s3://"):
         lines["to read it"] = _command(job, "report", document["run_id"], "--out", "report")
@@ -80,12 +85,14 @@ def _train(document: Document) -> None:
         _evaluate(document)
 
 
-def _evaluate(document: Document) -> None:
+def _evaluate(document: Document, system: str | None = None) -> None:
     results = document["results"]
     metrics = [metric for metric in _BESIDE_HIDDEN if metric in results[0]["test"]]
     rows = []
     for result in results:
-        named = {"none" if result["hide_step"] is None else str(result["hide_step"]): result["test"]}
+        named = {
+            (system or "none") if result["hide_step"] is None else str(result["hide_step"]): result["test"]
+        }
         named |= {
             f"  floor: {name}": scores for name, scores in result["floors"].items() if scores.keys() & metrics
         }
@@ -94,7 +101,7 @@ def _evaluate(document: Document) -> None:
         ]
     if swapped := document.get("swapped"):
         rows.append(["all swapped", *(_figure(swapped.get(metric)) for metric in metrics)])
-    print_table([_corner("hidden photo", document), *metrics], rows)
+    print_table([_corner("system" if system else "hidden photo", document), *metrics], rows)
 
 
 def _generate(document: Document) -> None:

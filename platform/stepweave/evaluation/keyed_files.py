@@ -14,10 +14,14 @@ from stepweave.storage import Location
 _IDS = ("id", "image_id", "album_id", "story_id")
 _TEXTS = ("steps", "text", "caption", "story_text_normalized", "story", "messages")
 _PREDICTED = ("prediction", "predict")  # beside one of these, any of the others holds a reference
+# Some scripts put what they generated under these, and some data sets their references.
+_EITHER = ("output", "response", "generated", "generated_text", "generation", "completion", "answer")
 _LISTS = ("annotations", "output_stories")  # where COCO's references and VIST's results keep their records
 _OPENS_AS_JSON = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
 _ID = re.compile(r"[!-~]{1,200}")
 _CSV_HEADER = re.compile(rf'"?({"|".join(_IDS)})"?\s*[,;]', re.IGNORECASE)
+_CSV_ROW = re.compile(r'"?([\w./-]{1,200})"?[,;][^\s\d][^\t]*$')
+_DIGIT = re.compile(r"\d")
 _QUOTED_CELL = re.compile(r'"([^"]|"")*+"')
 _IDS_NAMED = 5
 
@@ -37,7 +41,7 @@ def keyed_texts(
     first = next((line for line in lines if line.strip()), "")
     if file.name.lower().endswith((".json", ".jsonl")) or _OPENS_AS_JSON.match(text) or _is_json_list(text):
         return list(_from_json(file, text, lines, partial(_from_record, file, are_references)))
-    if _CSV_HEADER.match(first):
+    if _CSV_HEADER.match(first) or _has_ids_before_commas(file, lines):
         raise InputError(
             f"{file} is CSV, whose ids would be scored as words. Save it with tabs between the columns."
         )
@@ -53,7 +57,9 @@ def require_ids(file: Location, texts: Sequence[Keyed]) -> list[str]:
     return [str(text.id) for text in texts]
 
 
-def require_each_once(file: Location, given: Sequence[str], wanted: Collection[str], where: str) -> None:
+def require_each_once(
+    file: Location, given: Sequence[str], wanted: Collection[str], where: str, hint: str = ""
+) -> None:
     """`where` names what has the `wanted` ids."""
     counts = Counter(given)
     faults = {
@@ -64,8 +70,16 @@ def require_each_once(file: Location, given: Sequence[str], wanted: Collection[s
     if found := [f"\n  {fault} ({len(names):,}): {_some(names)}" for fault, names in faults.items() if names]:
         raise InputError(
             f"{file} must have one text for each of the {len(wanted):,} ids in {where}. Mend these "
-            f"ids:{''.join(found)}"
+            f"ids:{''.join(found)}{hint}"
         )
+
+
+def _has_ids_before_commas(file: Location, lines: Sequence[str]) -> bool:
+    """Each line opens with a word of its own and a comma. It has a digit, or the file is named .csv."""
+    found = [_CSV_ROW.match(line) for line in lines if line.strip()]
+    names = {each[1] for each in found if each}
+    is_named = file.name.lower().endswith(".csv")
+    return len(names) == len(found) > 1 and (is_named or all(map(_DIGIT.search, names)))
 
 
 def _some(names: Sequence[str]) -> str:
@@ -73,6 +87,18 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _from_columns(file: Location, rows: dict[int, list[str]]) -> Iterator[Keyed]:
+    (line, header), *below = rows.items()
+    if header[-1].strip().lower() in _IDS and header[0].strip().lower() not in _IDS:
+        raise InputError(f"{file}, line {line}: the ids are in the last column. Move them to the first.")
+    is_words = (
+        all(re.fullmatch(r"[^\W\d]*", cell.strip()) for cell in header) and header[0].lower() not in _IDS
+    )
+    if is_words and below and all(_DIGIT.search(row[0]) for _, row in below):
+        raise InputError(
+            f'{file}, line {line}: this may be a header. Call its first column "id", or remove it.'
+        )
+    if all(any(map(str.strip, row[2:])) for row in rows.values()):
+        raise InputError(f"{file} has more than two columns. Keep the id and the text alone.")
     for at, (number, row) in enumerate(rows.items()):
         name, text, *others = [*(_unquoted(cell.strip()) for cell in row), ""]
         # An editor takes the tab off the line of an empty text.
@@ -145,6 +171,8 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
     others = record["references"] if are_references and isinstance(record.get("references"), list) else []
     plain, predicted = ([key for key in keys if key in record] for keys in (_TEXTS, _PREDICTED))
     keys = (plain if plain or others else predicted) if are_references else predicted or plain
+    if not are_references and not predicted and keys:
+        keys += [key for key in _EITHER if key in record]
     if keys[1:]:
         raise InputError(f"{file}, {place}: either of {_some(keys)} may be the text. Keep one.")
     texts = [_steps(key, record[key]) for key in keys] + [_steps("text", other) for other in others]
@@ -153,7 +181,10 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
             f'{file}, {place}: there is no text. Give "steps" as a list of texts, or "text" as one, beside '
             'the "id".'
         )
-    name = next((record[key] for key in _IDS if key in record), None)
+    # In COCO's annotations, "id" numbers the caption.
+    name = next(
+        (record[key] for key in (["image_id"] * ("caption" in record)) + [*_IDS] if key in record), None
+    )
     if name is not None and type(name) not in (str, int):
         raise InputError(f"{file}, {place}: the id is neither a text nor a whole number. Give one of those.")
     for steps in texts:

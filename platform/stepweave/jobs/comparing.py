@@ -34,6 +34,7 @@ class _Side(NamedTuple):
     scores: list[Scores]  # one for each seed
     notes: list[str]
     is_floor: bool = False
+    folds: int = 0
 
 
 def compare(
@@ -55,6 +56,8 @@ def compare(
             f"{first} and {second} have no score with the same signature. Compare runs that were scored on "
             "one corpus with one tokenizer and tagger."
         )
+    if sides[0].folds != sides[1].folds:
+        raise InputError(f"{first} and {second} have different folds. Compare runs with the same.")
     announce(dict.fromkeys(note for side in sides for note in side.notes))
     if seeds == 1:
         announce([_ONE_SEED])
@@ -84,7 +87,7 @@ def _side(tracker: Tracker, given: str, view: View) -> _Side:
     else:
         by_seed = [trial.scores for trial in seeds_named(study, setting)]
     _require(view, by_seed[0], given)
-    return _Side([by_view[view.name] for by_view in by_seed], study.notes, is_floor)
+    return _Side([by_view[view.name] for by_view in by_seed], study.notes, is_floor, len(study.folds))
 
 
 def _require(view: View, scored: Collection[str], given: str) -> None:

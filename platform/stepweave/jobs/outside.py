@@ -1,6 +1,6 @@
 """`evaluate predictions=FILE`: another system's texts become a run, scored as a model's are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import PurePosixPath
@@ -34,6 +34,8 @@ from stepweave.training.trial import TEST
 from stepweave.workspace import Workspace
 
 _LONGEST_NAME = 80
+_WITH_FOLDS = "\nIf the file covers the whole corpus, give the folds=K that it was written with."
+_WITHOUT_FOLDS = "\nIf the file covers the corpus's own test split alone, leave folds out."
 
 
 def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
@@ -47,8 +49,10 @@ def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress:
     by_fold = [trial.truths("test") for trial in trials]
     tested = {procedure.id: procedure for procedure in chain(*by_fold)}
     corpus = trials[0].prepared.snapshot.corpus.name
-    where = corpus if job.options.folds else f"the test split of {corpus}"
-    matched = [_match(file, each, tested, where) for file, each in zip(files, texts, strict=True)]
+    where, hint = (
+        (corpus, _WITHOUT_FOLDS) if job.options.folds else (f"the test split of {corpus}", _WITH_FOLDS)
+    )
+    matched = [_match(file, each, tested, where, hint) for file, each in zip(files, texts, strict=True)]
     notes = [*about_corpus(trials[0]), *_about_steps(files, matched, tested)]
     announce(notes)
     if len({digest([each[key].steps for key in tested]) for each in matched}) < len(files):
@@ -133,11 +137,11 @@ def _read(file: Location) -> list[Keyed]:
 
 
 def _match(
-    file: Location, texts: Sequence[Keyed], tested: Mapping[str, Procedure], where: str
+    file: Location, texts: Sequence[Keyed], tested: Mapping[str, Procedure], where: str, hint: str
 ) -> dict[str, Prediction]:
     texts = _known_by_label(texts, tested)
     names = require_ids(file, texts)
-    require_each_once(file, names, tested, where)
+    require_each_once(file, names, tested, where, hint)
     return {
         name: Prediction(name, text.steps or None, _tree(file, text))
         for name, text in zip(names, texts, strict=True)
@@ -148,14 +152,18 @@ def _known_by_label(texts: Sequence[Keyed], tested: Mapping[str, Procedure]) -> 
     """LLaMA-Factory drops the ids, but keeps each reference as its "label"."""
     ids: dict[str, list[str]] = {}
     for name, procedure in tested.items():
-        ids.setdefault("".join("".join(step.text for step in procedure.steps).split()), []).append(name)
+        ids.setdefault(_letters(step.text for step in procedure.steps), []).append(name)
 
     def with_id(text: Keyed) -> Keyed:
         label = (text.record or {}).get("label")
-        found = ids.get("".join(label.split())) if text.id is None and isinstance(label, str) else None
+        found = ids.get(_letters([label])) if text.id is None and isinstance(label, str) else None
         return text._replace(id=found.pop(0)) if found else text
 
     return list(map(with_id, texts))
+
+
+def _letters(texts: Iterable[str]) -> str:
+    return "".join("".join(texts).split())
 
 
 def _tree(file: Location, text: Keyed) -> dict[str, Any] | None:
@@ -177,6 +185,15 @@ def _about_steps(
 ) -> list[str]:
     notes = []
     for file, predictions in zip(files, matched, strict=True):
+        same = sum(
+            _letters(each.steps or ()) == _letters(step.text for step in tested[name].steps)
+            for name, each in predictions.items()
+        )
+        if 2 * same > len(tested):
+            notes.append(
+                f"In {file.name}, {same:,} of {len(tested):,} texts are the references word for word, so its "
+                "scores say nothing of a system. Check that the file holds what the system wrote."
+            )
         if uneven := [
             name for name, each in predictions.items() if len(each.steps or ()) != len(tested[name].steps)
         ]:

@@ -6,6 +6,7 @@ from fractions import Fraction
 from stepweave.settings.values import Value
 
 LAMBDAS = {"lambda_tc": "λ_tc", "lambda_t2i": "λ_t2i", "lambda_s2i": "λ_s2i"}
+THIS_MODEL = "this model"  # in the notes of a single run
 ENTITIES = ("ingredient", "action")
 
 _KEYS = {"tau": "τ", "labeled_ratio": "labeled ratio", **LAMBDAS}

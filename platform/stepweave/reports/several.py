@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from stepweave.errors import InputError
 from stepweave.evaluation.scores import Scores
-from stepweave.reports.labels import listing, params_name, value_name
+from stepweave.reports.labels import THIS_MODEL, listing, params_name, value_name
 from stepweave.reports.record import StudyRecord
 from stepweave.reports.study import Setting, Study
 from stepweave.settings.values import Value
@@ -21,6 +21,12 @@ class Several(Study):
     def __init__(self, parts: Sequence[Part], key: str) -> None:
         self._sources = list({study.record.run_id: study for study, _ in parts}.values())
         records, names = [each.record for each in self._sources], _names(self._sources)
+        if len({repr([(fold.name, fold.splits) for fold in each.folds]) for each in records}) > 1:
+            folds = (f"{names[each.run_id]} has {len(each.folds) or 'none'}" for each in records)
+            raise InputError(
+                f"These runs cannot stand in one table, as their folds differ: {listing(folds)}. Give runs "
+                "on one corpus, with the same folds."
+            )
         corpora = {record.corpus["digest"]: record.corpus for record in records}
         corpus = records[0].corpus | {
             "name": listing(each["name"] for each in corpora.values()),
@@ -40,7 +46,13 @@ class Several(Study):
                 trials=[],
                 floors=dict(_floors(records, names)),
                 samples=[],
-                notes=list(dict.fromkeys(note for record in records for note in record.notes)),
+                notes=list(
+                    dict.fromkeys(
+                        note.replace(f" of {THIS_MODEL} are ", f" of {names[record.run_id]} are ", 1)
+                        for record in records
+                        for note in record.notes
+                    )
+                ),
                 versions={},
                 kind="several",
                 references=max(

@@ -11,7 +11,7 @@ from stepweave.reports.study import Setting, Study, seeds_of
 from stepweave.reports.verdict import tells_nothing
 
 ONE_SEED = (
-    "With one seed, seed variance is unmeasured: intervals and tests cover only the choice of procedures."
+    "With one seed, seed variance is unmeasured: intervals and tests cover only the choice of test data."
 )
 REFERENCES = "the references"
 _MOST_FAILURES = 5

@@ -10,7 +10,7 @@ from stepweave.digests import digest
 from stepweave.features.floor_texts import BANK_SHARDS
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.plugins import PLUGIN_METRICS
-from stepweave.reports.labels import listing, shorten
+from stepweave.reports.labels import THIS_MODEL, listing, shorten
 from stepweave.reports.record import TrialRecord
 from stepweave.settings.defaults import SMALL_CORPUS, departures, has_tree, language_model, writes_text
 from stepweave.settings.schedules import hidden_by_epoch
@@ -38,7 +38,7 @@ def notes_after(results: Sequence[TrialResult]) -> list[str]:
     rows: dict[str, list[Trial]] = {}
     for trial in (result.trial for result in finished):
         name = (
-            describe(trial.effective_params | {"seed": trial.settings.seed}) if trial.params else "this model"
+            describe(trial.effective_params | {"seed": trial.settings.seed}) if trial.params else THIS_MODEL
         )
         if all(trial.fold != each.fold for each in rows.setdefault(name, [])):
             rows[name].append(trial)

@@ -77,7 +77,7 @@ def _drop(result: Result | None) -> Cell:
     detail = f"{result.mean:.2f} with swapped photos; "
     detail += f"p = {difference.p:.2g}, after Holm's correction {result.p_holm:.2g}"
     return Cell(
-        f"{0 - difference.delta:.1f}",
+        f"{-difference.delta:z.1f}",
         f"{difference.interval[1] - difference.delta:.1f}",
         marks,
         detail=detail,
