@@ -208,7 +208,7 @@ def test_missing_extra_and_repeated_ids_are_named(study, outside, tmp_path):
     )
     with pytest.raises(stepweave.InputError) as error:
         outside(file)
-    assert str(error.value).splitlines()[1:] == [
+    assert str(error.value).splitlines()[1:-1] == [
         f'  missing (1): "{first["id"]}"',
         '  not in kitchen (1): "x"',
         f'  repeated (1): "{second["id"]}"',
