@@ -35,21 +35,33 @@ available_node_types:
       BlockDeviceMappings: *disk
 
 # Only the dependencies come from this copy: each job brings the code that submits it.
+# The launcher hashes every file below a mount, whatever the filters say, so .venv must not be in one.
 file_mounts:
-  ~/stepweave: .
+  ~/stepweave/pyproject.toml: pyproject.toml
+  ~/stepweave/constraints.txt: constraints.txt
+  ~/stepweave/README.md: README.md
+  ~/stepweave/platform: platform
+  ~/stepweave/models: models
+  ~/stepweave/jobs: jobs
+  ~/stepweave/search_spaces: search_spaces
   ~/.ray/auth_token: ~/.ray/auth_token
 cluster_synced_files: []
-rsync_filter: [.gitignore]
-rsync_exclude: ["**/.git"]
+rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
-  - PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --quiet --user uv # as Ubuntu 24.04 demands
-  - test -d ~/venv || python3 -m uv venv --quiet --seed --python 3.11 ~/venv
+  # These run again at every `ray up`, and python3 is then the one in ~/venv.
+  - >-
+    test -x ~/venv/bin/pip || { python3 -m pip install --quiet --upgrade --target ~/uv uv &&
+    ~/uv/bin/uv venv --quiet --seed --allow-existing --python 3.11 ~/venv; }
   - cd ~/stepweave && ~/venv/bin/pip install --quiet --constraint constraints.txt '.[ja,meteor,pretrained,zh]'
   - >-
     grep -qs RAY_AUTH_MODE ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token
     RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true' >> ~/.bashrc
-  - sudo apt-get update -qq && sudo apt-get install -qq -y default-jre-headless wordnet-base # for METEOR
+  # For METEOR. A fresh instance holds apt's locks while it updates itself, and Ubuntu asks about restarts.
+  - >-
+    for try in $(seq 60); do sudo apt-get update -qq && break; sleep 10; done;
+    sudo env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+    apt-get install -qq -y -o DPkg::Lock::Timeout=600 default-jre-headless wordnet-base
 
 head_start_ray_commands:
   - >-

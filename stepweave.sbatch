@@ -4,6 +4,7 @@
 #SBATCH --job-name=stepweave
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8
+#SBATCH --mem=32G
 #SBATCH --gpus-per-node=1
 #SBATCH --time=12:00:00
 #SBATCH --signal=B:TERM@120
@@ -15,6 +16,9 @@ if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
     RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
     port=$((20000 + SLURM_JOB_ID % 10000))
     export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_ADDRESS="${nodes[0]}:$port"
+    # The paths of Ray's sockets may have 107 bytes, and Slurm's temporary folder is often deep.
+    folder=${RAY_TMPDIR:-${TMPDIR:-/tmp}}
+    if [ "${#folder}" -gt 32 ]; then export RAY_TMPDIR=/tmp; fi
     start=(ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" --min-worker-port=0 --max-worker-port=0
         --dashboard-agent-listen-port=0)
 

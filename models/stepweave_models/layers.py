@@ -28,3 +28,8 @@ def in_float32(tensor: Tensor) -> AbstractContextManager[object]:
 def mask_logits(logits: Tensor, allowed: Tensor) -> Tensor:
     """Puts −∞ on what is not allowed. A row that allows nothing stays finite, or its softmax would be NaN."""
     return logits.float().masked_fill(~allowed & allowed.any(-1, keepdim=True), -math.inf)
+
+
+def forbid_tf32() -> None:
+    """cuDNN would round 32-bit inputs to 10 bits of mantissa, and `precision=fp32` must mean what it says."""
+    torch.backends.cudnn.allow_tf32 = False

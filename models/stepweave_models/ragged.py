@@ -85,6 +85,10 @@ class Packing:
         self, rnn: nn.Module, inputs_ND: Tensor, start_RH: Tensor | None = None, *, backwards: bool = False
     ) -> Tensor:
         """The outputs (N, H) of a one-way `rnn`, in the order of its inputs."""
+        if inputs_ND.is_cuda and torch.is_autocast_enabled("cuda"):
+            # Autocast would run cuDNN's RNNs in fp16 even if asked for bf16, and gradients would underflow.
+            with torch.autocast("cuda", enabled=False):
+                return self.run(rnn, inputs_ND.float(), start_RH, backwards=backwards)
         if inputs_ND.is_cpu and torch.is_autocast_enabled("cpu"):  # the kernel is picked by the input's type
             inputs_ND = inputs_ND.to(torch.get_autocast_dtype("cpu"))
         is_lstm = isinstance(rnn, nn.LSTM)

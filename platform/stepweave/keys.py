@@ -86,9 +86,13 @@ def photo_check_key(paths: Sequence[object], stamps: Sequence[str | None]) -> st
     return digest(paths, stamps, _code("photo_check", "photos"))
 
 
-def encoder_key(name: str, weights_digest: str | None, precision: str) -> str:
+def encoder_key(name: str, weights_digest: str | None, precision: str, as_timm: bool = False) -> str:
     code = _code("encoder", "photos")
-    return digest(name, code, weights_digest, precision) if weights_digest else digest(name, code)
+    return (
+        digest(name, code, weights_digest, precision, *["timm"] * as_timm)
+        if weights_digest
+        else digest(name, code)
+    )
 
 
 def tower_key(model: str, resolution: int, precision: str) -> str:

@@ -18,9 +18,10 @@ import torch
 
 from stepweave.corpus.reader import read_procedures
 from stepweave.storage import DiskLocation
-from stepweave.training.checkpoint import Writer
-from stepweave.training.loop import apply_gradient, backward, collator_for, optimizer_for
+from stepweave.training.loop import collator_for
 from stepweave.training.predict import BATCH_SIZE, predict
+from stepweave.training.update import apply_gradient, backward, optimizer_for
+from stepweave.training.writer import Writer
 from tests.benchmarks.speed.plain_vlm import PlainVLM
 from tests.commands import Project
 from tests.training.bench import shares_of

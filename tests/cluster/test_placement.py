@@ -1,3 +1,4 @@
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -72,3 +73,19 @@ def test_the_aws_file_fits_rays_schema_and_opens_no_port():
     assert (kinds["gpu"]["min_workers"], "GPU" in kinds["head"]["resources"]) == (0, False)
     assert all("IamInstanceProfile" in kind["node_config"] for kind in kinds.values())
     assert "RAY_AUTH_MODE=token" in " ".join(config["setup_commands"])
+
+
+def test_the_aws_file_mounts_what_an_install_needs_and_no_environment():
+    root = Path(__file__).parents[2]
+    config = yaml.safe_load((root / "cluster.yaml").read_text())
+    wheel = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
+    mounted = [root / source for place, source in config["file_mounts"].items() if "stepweave" in place]
+    for needed in [
+        *wheel["packages"],
+        *wheel["force-include"],
+        "pyproject.toml",
+        "README.md",
+        "constraints.txt",
+    ]:
+        assert any((root / needed).is_relative_to(each) for each in mounted)
+    assert not any((root / ".venv").is_relative_to(each) for each in mounted)

@@ -17,9 +17,11 @@ from transformers import (
 
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
+from stepweave.features import encoders
 from stepweave.features.encoders import Pixels
 from stepweave.features.floor_texts import read_floor_texts, write_floor_texts
 from stepweave.features.networks import Network
+from stepweave.features.photo_cache import PhotoCache
 from stepweave.features.shards import photos_of, write_shard
 from tests.corpus.samples import noise, npy
 
@@ -76,7 +78,7 @@ def test_the_floors_do_not_depend_on_how_train_is_cut_into_shards(prepared, monk
     cut.vocabulary_file.write_bytes(whole.vocabulary_file.read_bytes())
     assert len(cut.shards("train")) == 6
     for split, number in [("test", 0), *(("train", number) for number in range(6))]:
-        write_shard(cut, split, number, packs)
+        write_shard(cut, split, number, {cut.encoder.key: packs})
     write_floor_texts(cut, "test", 0)
     assert read_floor_texts(cut, "test") == read_floor_texts(whole, "test")
 
@@ -92,7 +94,7 @@ def test_ready_vectors_pass_through_and_a_missing_photo_is_marked(prepared):
     prepared.edit(to_vectors)
     made = prepared.trial().prepared
     made.vocabulary_file.write_bytes(vocabulary)
-    write_shard(made, "val", 0, [])
+    write_shard(made, "val", 0, {})
     row = made.shard("val", 0).read_table().to_pylist()[0]
     assert made.encoder is None
     assert (photos_of(row)[:2].tolist(), row["has_photo"][:2]) == ([[1, 2, 3], [0, 0, 0]], [True, False])
@@ -120,6 +122,25 @@ def test_a_resnet_gives_what_torchvision_pools(resnet, kind, size):
     pixels = torchvision.models.ResNet18_Weights.DEFAULT.transforms()(photo)[None]
     expected = torch.nn.Sequential(*list(resnet.children())[:-1])(pixels).flatten(1).detach()
     assert encoder.encode([encoder.shrink(saved(photo, "PNG"))]) == pytest.approx(expected.numpy(), abs=0.01)
+
+
+def test_a_resnet_from_the_hub_gets_timms_scaling_unless_the_workspace_began_without(
+    project, resnet, monkeypatch, caplog
+):
+    (file := project.folder / "weights").write_bytes(safetensors.torch.save(resnet.state_dict()))
+    monkeypatch.setitem(encoders.SOURCES, "hub", lambda _: file)
+    new, old = (project.trial(encoder="resnet18", weights=each) for each in ("hub", str(file)))
+    photo, steps = noise().resize((400, 300), Image.Resampling.BICUBIC), torchvision.transforms
+    published = steps.Compose(
+        [steps.Resize(int(224 / 0.95), steps.InterpolationMode.BICUBIC), steps.CenterCrop(224)]
+    )
+    network = Network("resnet18", file.read_bytes(), "fp32", new.prepared.encoder.as_timm)
+    assert network.shrink(saved(photo, "PNG")) == pytest.approx(np.array(published(photo), int), abs=1.01)
+    assert new.key != old.key
+
+    PhotoCache(old.prepared.workspace.photo_features(old.prepared.encoder.key)).add(["a"], [np.zeros(1)])
+    assert project.trial(encoder="resnet18").key == old.key
+    assert "as Stepweave 0.1 did" in caplog.text
 
 
 def test_dinov2_gives_what_transformers_own_pipeline_does():

@@ -47,11 +47,11 @@ from stepweave.storage import DiskLocation
 from stepweave.studies import scoring as trial_scoring
 from stepweave.studies.planner import Planner
 from stepweave.training import distributed, loop
-from stepweave.training.checkpoint import Writer
 from stepweave.training.data import Share, batch_sizes, labeled_sources
 from stepweave.training.loop import collator_for
 from stepweave.training.predict import as_prediction, search_for
 from stepweave.training.trial import TEST, View, without_timings
+from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
 from stepweave_models.config import GENERATORS, SIZES
 from stepweave_models.model import Generated

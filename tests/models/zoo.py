@@ -2,6 +2,7 @@
 
 import functools
 from copy import deepcopy
+from importlib.util import find_spec
 
 import torch
 
@@ -52,9 +53,21 @@ VISION_LANGUAGE_MODEL = {
 def fitted():
     train, val = stream([example(i) for i in range(32)]), stream([example(i) for i in range(100, 108)])
     joint, _ = fit_joint(train, val, WORD_VECTORS, seed=0)
-    phases, examples = fit_phases(train, WORD_VECTORS, seed=0), fit_examples(train)
-    weights = {f"lm.{name}": each for name, each in random_language_model(LANGUAGE_MODEL["config"]).items()}
+    examples = fit_examples(train)
+    phases = fit_phases(train, WORD_VECTORS, seed=0) if find_spec("sklearn") else made_up_phases()
+    weights = random_language_model(LANGUAGE_MODEL["config"]) if find_spec("transformers") else {}
+    weights = {f"lm.{name}": each for name, each in weights.items()}
     return {"word_vectors": WORD_VECTORS, **joint, **phases, **examples, **weights}
+
+
+def made_up_phases():
+    """For tests.gpu, on a machine without k-means."""
+    chances = WORD_VECTORS[4:13, :8].softmax(-1)
+    return {
+        "phases.centres": WORD_VECTORS[4:12],
+        "phases.first": chances[0],
+        "phases.transitions": chances[1:],
+    }
 
 
 @functools.cache

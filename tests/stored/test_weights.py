@@ -15,7 +15,7 @@ import torch
 from stepweave.digests import digest
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.storage import DiskLocation
-from stepweave.training.checkpoint import Writer
+from stepweave.training.writer import Writer
 from stepweave_models.config import GENERATORS, SIZES
 from tests.models.planted import collate, example
 from tests.models.zoo import build, fitted, totals

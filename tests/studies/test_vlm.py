@@ -25,10 +25,11 @@ from stepweave.studies import search as search_of
 from stepweave.studies.plan import Plan
 from stepweave.studies.results import TrialResult
 from stepweave.training import data, predict
-from stepweave.training.checkpoint import Writer, read_tensors
+from stepweave.training.checkpoint import read_tensors
 from stepweave.training.loop import collator_for
 from stepweave.training.predict import as_prediction
 from stepweave.training.trial import without_timings
+from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
 from stepweave_models.generators import prompted
 from stepweave_models.generators.language_model import Prompt

@@ -15,11 +15,12 @@ from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import Plan
 from stepweave.studies.summary import training_command
 from stepweave.training import loop
-from stepweave.training.checkpoint import Writer
 from stepweave.training.data import Share, batch_sizes, labeled_sources, share_size
-from stepweave.training.loop import backward, collator_for, counts_of_all, validate
+from stepweave.training.loop import collator_for, validate
 from stepweave.training.predict import predict
 from stepweave.training.trial import TEST, VAL, View, without_timings
+from stepweave.training.update import backward, counts_of_all
+from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
 from tests.models.zoo import RECURRENT
 from tests.training.bench import score_trial, shares_of, train
@@ -194,7 +195,7 @@ def test_a_tree_saved_in_the_browser_is_the_next_trials_label(prepared):
     trial = prepared.trial(variant="half", trees="person", epochs=1)
     trial.prepared.vocabulary_file.write_bytes(before.prepared.vocabulary_file.read_bytes())
     packs = before.prepared.workspace.photo_features(before.prepared.encoder.key).children()
-    write_shard(trial.prepared, "train", 0, [pack.name for pack in packs])
+    write_shard(trial.prepared, "train", 0, {trial.prepared.encoder.key: [pack.name for pack in packs]})
     rows = trial.prepared.shard("train", 0).read_table().to_pylist()
     batch = collator_for(trial).with_targets(rows)
     assert batch.labeled_B.tolist() == [True] + [False] * 39

@@ -12,8 +12,9 @@ from torch.testing import assert_close
 
 from stepweave.errors import InputError
 from stepweave.training import distributed
-from stepweave.training.checkpoint import Writer
-from stepweave.training.loop import backward, collator_for, replicate
+from stepweave.training.loop import collator_for
+from stepweave.training.update import backward, replicate
+from stepweave.training.writer import Writer
 from tests.training.bench import shares_of
 
 # How many of seven rows the first worker gets. With all seven, the second has none left.

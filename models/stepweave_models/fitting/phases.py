@@ -4,8 +4,6 @@ B procedures, S steps, N sampled steps, K phases, E word width.
 """
 
 import torch
-from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from stepweave_models.fitted import Batches, with_sentences
@@ -43,6 +41,9 @@ def _sample_sentences(batches: Batches, word_vectors: Tensor, seed: int) -> Tens
 
 
 def _cluster(sentences_NE: Tensor, seed: int) -> Tensor:
+    from sklearn.cluster import KMeans  # nothing else in this package needs more than torch
+    from threadpoolctl import threadpool_limits
+
     distinct = len(sentences_NE.round(decimals=3).unique(dim=0))
     with threadpool_limits(1):  # threads add up their sums in no fixed order
         clusters = KMeans(min(PHASES, distinct), n_init=3, random_state=seed).fit(sentences_NE.numpy())

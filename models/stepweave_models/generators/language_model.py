@@ -102,7 +102,7 @@ class LanguageModel(nn.Module):
                 cache=cache,
                 use_cache=cache is not None,
             ).last_hidden_state
-        return hidden_RTD
+        return hidden_RTD.to(inputs_RTD)  # on CUDA, autocast leaves a layer norm's output in 32 bits
 
     def read(self, prompts: Sequence[Prompt]) -> list[Tensor]:
         """The hidden states (T, D) of each."""

@@ -18,6 +18,7 @@ from stepweave_models.generators.images2seq import Images2seq
 from stepweave_models.layers import in_float32, mask_logits
 
 NEIGHBOURS = 10
+COSINES_AT_ONCE = 2**26  # a whole batch against a million steps would take gigabytes
 
 
 class Retriever(Frozen):
@@ -30,11 +31,16 @@ class Retriever(Frozen):
 
     def forward(self, batch: Batch) -> Tensor:
         """The nearest steps (B, S, K, J) of other procedures; zeros for no photo, or no step left."""
-        with in_float32(self.steps_NJ):
-            cosines_BSN = self.photos(batch.photos_BSF, batch.has_photo_BS) @ self.steps_NJ.T
-        if batch.source_B is not None:  # a training procedure would otherwise be handed its own answer
-            cosines_BSN.masked_fill_(self.owners_N == batch.source_B[:, None, None], -math.inf)
-        cosines_BSK, nearest_BSK = cosines_BSN.topk(min(NEIGHBOURS, len(self.steps_NJ)))
+        photos_BSJ = self.photos(batch.photos_BSF, batch.has_photo_BS)
+        at_once = max(1, COSINES_AT_ONCE // (photos_BSJ.shape[1] * len(self.steps_NJ)))
+        best = []
+        for rows in (slice(start, start + at_once) for start in range(0, len(photos_BSJ), at_once)):
+            with in_float32(self.steps_NJ):
+                cosines_BSN = photos_BSJ[rows] @ self.steps_NJ.T
+            if batch.source_B is not None:  # a training procedure would otherwise be handed its own answer
+                cosines_BSN.masked_fill_(self.owners_N == batch.source_B[rows, None, None], -math.inf)
+            best.append(cosines_BSN.topk(min(NEIGHBOURS, len(self.steps_NJ))))
+        cosines_BSK, nearest_BSK = map(torch.cat, zip(*best, strict=True))
         found_BSK = cosines_BSK.isfinite() & batch.has_photo_BS[..., None]
         return self.steps_NJ[nearest_BSK].masked_fill(~found_BSK[..., None], 0)
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from stepweave.cluster.embedded import ON_LOOPBACK, start_embedded
+from stepweave.cluster.embedded import ON_LOOPBACK, require_no_failed_start, start_embedded
+from stepweave.cluster.gpus import require_usable_gpu
 from stepweave.cluster.placement import Node, granted_cpus, launchers_nodes, trials_at_once
 from stepweave.cluster.shipping import runtime_environment
 from stepweave.errors import InputError
@@ -45,6 +46,7 @@ class Cluster:
         self._workspace, self._progress = workspace, progress
         self._stack = ExitStack()
         self._nodes: list[Node] = []
+        self._worker_errors: Path | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -88,11 +90,36 @@ class Cluster:
                     "or on a disk that all nodes mount at that path."
                 )
 
+    def require_workers_can_start(self) -> None:
+        """Of the embedded Ray, before any trial has run. Later, its log may hold errors that it got over."""
+        if self._worker_errors:
+            require_no_failed_start(self._worker_errors)
+
+    def require_usable_gpus(self) -> None:
+        """On every node that has any, before a trial waits for one."""
+        import ray
+
+        def refusal() -> str | None:
+            try:
+                require_usable_gpu()
+            except InputError as error:
+                return str(error)
+            return None
+
+        check: Any = ray.remote(num_cpus=0, max_calls=1)(refusal)
+        nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
+        answers = [check.options(label_selector={"ray.io/node-id": node}).remote() for node in nodes]
+        for message in filter(None, ray.get(answers)):
+            raise InputError(message)
+
     def check_early(self, settings: Settings) -> int | None:
         """How many such trials this machine holds, found without Ray. A remote cluster is asked later."""
         if _address():
             return None
-        return trials_at_once(settings, [Node(granted_cpus(), _local_gpus() if settings.gpus else 0)])
+        gpus = _local_gpus() if settings.gpus else 0
+        if settings.gpus and not gpus:
+            require_usable_gpu()
+        return trials_at_once(settings, [Node(granted_cpus(), gpus)])
 
     def _send_output_to_log(self) -> None:
         if isinstance(self.log_file, DiskLocation):
@@ -126,7 +153,7 @@ class Cluster:
             self._stack.enter_context(ray_on_loopback())
             closed = self._stack.enter_context(socket.socket())
             closed.bind((LOOPBACK, 0))  # and it never listens
-            start_embedded(self.scratch, closed.getsockname()[1])
+            self._worker_errors = start_embedded(self.scratch, closed.getsockname()[1], self._stack)
             self.is_embedded = True
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place

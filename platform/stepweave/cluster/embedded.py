@@ -2,13 +2,20 @@
 
 import logging
 import os
+import re
 import secrets
+import shutil
 import site
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from stepweave.cluster.placement import granted_cpus
 from stepweave.cluster.shipping import copy_code
+from stepweave.errors import JobError
 from stepweave.services import LOOPBACK, environment_variables
 
 ON_LOOPBACK = {
@@ -18,6 +25,10 @@ ON_LOOPBACK = {
     "NCCL_SOCKET_IFNAME": "lo",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one per process: Ray never forgets the first that it reads
 }
+
+_SHORT_FOLDER = "/tmp"
+_LONGEST_FOLDER = 32  # bytes. A socket's path may have 103 on macOS, and Ray adds about 68.
+_LAST_LINE_OF_A_TRACEBACK = re.compile(r"^Traceback .*\n(?:\s.*\n)+(\S.*)\n", re.MULTILINE)
 
 
 def private_home(folder: Path) -> dict[str, str]:
@@ -30,7 +41,8 @@ def private_home(folder: Path) -> dict[str, str]:
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
-def start_embedded(scratch: Path, closed_port: int) -> None:
+def start_embedded(scratch: Path, closed_port: int, stack: ExitStack) -> Path:
+    """Returns the file that its workers' errors go to. `stack` lasts as long as Ray does."""
     import ray
 
     copy_code(code := scratch / "code", with_bytecode=True)
@@ -39,5 +51,45 @@ def start_embedded(scratch: Path, closed_port: int) -> None:
     cpus = granted_cpus() if granted_cpus() < (os.cpu_count() or 1) else None
     # There is no dashboard. Ray Train would still ask one's usual port, where anyone may listen.
     variables = {"PYTHONPATH": path, "RAY_API_SERVER_ADDRESS": f"http://{LOOPBACK}:{closed_port}"}
-    with environment_variables(private_home(scratch / "home") | variables):
-        ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.INFO)
+    variables |= private_home(scratch / "home") | stack.enter_context(_room_for_sockets())
+    stack.callback(ray.shutdown)  # while its folder is still there
+    with environment_variables(variables):
+        try:
+            context: Any = ray.init(
+                "local", num_cpus=cpus, include_dashboard=False, logging_level=logging.INFO
+            )
+        except Exception as error:  # Ray raises the base class itself when its start times out
+            cause = str(error).strip().partition("\n")[0]
+            raise JobError(
+                f"Ray did not start: {cause}\nIf this machine is busy, run the same command again."
+            ) from None
+    errors = Path(context.address_info["session_dir"]) / "logs" / "raylet.err"
+    answer = ray.remote(num_cpus=0)(lambda: None).remote()
+    while not ray.wait([answer], timeout=1)[0]:
+        require_no_failed_start(errors)
+    return errors
+
+
+@contextmanager
+def _room_for_sockets() -> Iterator[dict[str, str]]:
+    """Ray's sockets lie in its temporary folder. Slurm's is often so deep that their paths pass the limit."""
+    folder = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or _SHORT_FOLDER
+    if len(os.fsencode(folder)) <= _LONGEST_FOLDER:
+        yield {}
+        return
+    with tempfile.TemporaryDirectory(prefix="sw", dir=_SHORT_FOLDER) as short:
+        (link := Path(short) / "t").symlink_to(
+            tempfile.gettempdir() if "RAY_TMPDIR" not in os.environ else Path(folder).absolute()
+        )
+        yield {"RAY_TMPDIR": str(link)}
+
+
+def require_no_failed_start(errors: Path) -> None:
+    """Ray starts a worker that fails again and again, and tells only its log."""
+    text = errors.read_text(errors="replace") if errors.exists() else ""
+    if found := _LAST_LINE_OF_A_TRACEBACK.search(text):
+        way_out = "Put bash on the PATH" if not shutil.which("bash") else "Mend that"
+        raise JobError(
+            f"Ray cannot start a worker process: {found[1]}\n{way_out}, and run the same command again. The "
+            f"whole error is in {errors.resolve()}"
+        )

@@ -13,6 +13,7 @@ from stepweave.errors import JobError
 # Ray shows a job's environment to all who can see the job. Each node has its own keys and passwords.
 _PASSED_ON = (
     *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION"),
+    *("AWS_REQUEST_CHECKSUM_CALCULATION", "AWS_RESPONSE_CHECKSUM_VALIDATION"),  # for S3 servers but AWS's
     *("MLFLOW_S3_ENDPOINT_URL", "MLFLOW_TRACKING_URI"),
 )
 

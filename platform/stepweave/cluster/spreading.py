@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from stepweave.cluster.gpus import require_usable_gpu
 from stepweave.errors import InputError
 from stepweave.progress import Progress
 
@@ -45,10 +46,17 @@ class _Actor:
 
         if not ray.get_gpu_ids():  # Ray leaves all GPUs in sight of an actor that reserved none
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        self._is_checked = not ray.get_gpu_ids()
         self._work = ray.get(work[0])
 
     def __call__(self, row: _Row) -> _Row:
-        return _call(self._work, row)
+        return _call(self._checked_work, row)
+
+    def _checked_work(self, *call: Any) -> Any:
+        if not self._is_checked:
+            require_usable_gpu()
+            self._is_checked = True
+        return self._work(*call)
 
 
 def _rows(calls: Calls) -> "ray.data.Dataset":

@@ -4,7 +4,7 @@ N photos, F features.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -37,6 +37,12 @@ class Encoder:
     weights: Location | None = None
     content: str | None = None  # the digest of that file
     precision: str = "fp32"
+    as_timm: bool = False  # photos are scaled as timm does for its own weights. Stepweave 0.1 never did.
+
+    def scaling(self, as_timm: bool) -> "Encoder":
+        return replace(
+            self, as_timm=as_timm, key=encoder_key(self.name, self.content, self.precision, as_timm)
+        )
 
     @property
     def width(self) -> int:
@@ -51,7 +57,9 @@ def find_encoder(name: str, weights: str, precision: str) -> Encoder:
     try:
         file = DiskLocation(SOURCES[weights](name)) if weights in SOURCES else Location.parse(weights)
         content = digest_bytes(file.read_bytes())
-        return Encoder(name, encoder_key(name, content, precision), file, content, precision)
+        return Encoder(name, "", file, content, precision).scaling(
+            weights == "hub" and name.startswith("resnet")
+        )
     except Exception as error:  # The two download clients fail with many kinds of error.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"weights={weights}: cannot get the weights of {name}. {cause}\n{_WAYS}") from None
@@ -87,12 +95,12 @@ class PhotoEncoder(Protocol):
         """N×F features."""
 
 
-def build_encoder(name: str, weights: bytes | None, precision: str) -> PhotoEncoder:
+def build_encoder(name: str, weights: bytes | None, precision: str, as_timm: bool = False) -> PhotoEncoder:
     if weights is None:
         return Pixels()
     from stepweave.features.networks import Network
 
-    return Network(name, weights, precision)
+    return Network(name, weights, precision, as_timm)
 
 
 class Pixels:

@@ -15,17 +15,23 @@ from stepweave.corpus.photos import decode_photo
 from stepweave.errors import InputError
 from stepweave.features.encoders import Array, Shrunk
 from stepweave.settings.schema import ENCODERS
+from stepweave_models.layers import forbid_tf32
 from stepweave_models.ragged import send
 
 _EDGE, _CROP = 256, 224  # the shorter edge is scaled to the first, and the centre is cut to the second
+_TIMM_EDGE = 235  # its a1_in1k weights were evaluated on a crop of 0.95
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
 
 
 class Network:
-    def __init__(self, name: str, weights: bytes, precision: str) -> None:
+    def __init__(self, name: str, weights: bytes, precision: str, as_timm: bool = False) -> None:
         is_resnet, self._is_siglip = name.startswith("resnet"), name == "siglip"
-        self._resampling = Image.Resampling.BILINEAR if is_resnet else Image.Resampling.BICUBIC
+        self._resampling = (
+            Image.Resampling.BILINEAR if is_resnet and not as_timm else Image.Resampling.BICUBIC
+        )
+        self._edge = _TIMM_EDGE if as_timm else _EDGE
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        forbid_tf32()
         self._type = torch.bfloat16 if precision == "bf16" else torch.float32
         try:
             model = (_resnet if is_resnet else _Siglip if self._is_siglip else _Dino)(
@@ -47,7 +53,7 @@ class Network:
             return np.asarray(photo.resize((_CROP, _CROP), self._resampling))
         box = []  # only what the crop keeps is scaled
         for side in photo.size:
-            scaled = int(_EDGE * side / min(photo.size))
+            scaled = int(self._edge * side / min(photo.size))
             start = round((scaled - _CROP) / 2)
             box.append((start * side / scaled, (start + _CROP) * side / scaled))
         (left, right), (top, bottom) = box

@@ -183,7 +183,7 @@ def _encode_photos(
         # On a GPU the decoding of JPEGs is the slow part, so several actors share one.
         actors = min(int(sum(node.cpus for node in nodes)), _ACTORS_PER_GPU * gpus or len(packs))
         build, share = (
-            partial(build_encoder, encoder.name, weights, encoder.precision),
+            partial(build_encoder, encoder.name, weights, encoder.precision, encoder.as_timm),
             bool(gpus) / _ACTORS_PER_GPU,
         )
     work = PackEncoder(prepared.snapshot, cache, build)

@@ -17,9 +17,10 @@ from stepweave.inference.origin import Origin
 from stepweave.plugins import use_plugins
 from stepweave.settings.defaults import has_tower
 from stepweave.settings.schema import Settings
-from stepweave.training.checkpoint import Writer
 from stepweave.training.predict import as_prediction, search_for
+from stepweave.training.writer import Writer
 from stepweave_models.batch import Batch
+from stepweave_models.layers import forbid_tf32
 from stepweave_models.search import Guide
 
 _PHOTOS_AT_ONCE = 16
@@ -29,6 +30,7 @@ class Engine:
     def __init__(self, origin: Origin) -> None:
         self.origin, self.settings = origin, origin.description.settings
         use_plugins(filter(None, [origin.plugin]))
+        forbid_tf32()
         self.writer = Writer.load(origin.model_file, origin.language_model)
         self.writer.model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -61,7 +63,10 @@ class Engine:
     @cached_property
     def _encoder(self) -> PhotoEncoder:
         return build_encoder(
-            str(self.settings.encoder), self.origin.encoder_weights(), self.settings.precision
+            str(self.settings.encoder),
+            self.origin.encoder_weights(),
+            self.settings.precision,
+            self.origin.description.as_timm,
         )
 
     @cached_property

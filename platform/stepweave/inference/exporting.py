@@ -12,14 +12,14 @@ from stepweave.corpus.records import PROCEDURES_FILE
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
 from stepweave.inference.origin import Description, Origin
-from stepweave.settings.defaults import language_model
+from stepweave.settings.defaults import has_tower, language_model
 from stepweave.storage import DiskLocation, Location
 from stepweave.storage.disk import new_folder
 from stepweave.storage.integrity import readable
 
 DESCRIPTION_FILE = "stepweave.json"
 
-_FORMAT = 1
+_FORMAT = 2  # which adds vision towers, timm's scaling and `photo_guidance`
 _MODEL_FILE, _ENCODER_FILE, _CODE = "model.safetensors", "encoder.safetensors", "code"
 _LANGUAGE_MODEL, _PLUGIN = "language_model", "plugin.py"
 
@@ -40,7 +40,9 @@ def write_export(origin: Origin, destination: str | os.PathLike[str]) -> Path:
         if origin.plugin:
             (draft / _PLUGIN).write_bytes(origin.plugin.read_bytes())
         stored = TypeAdapter(Description).dump_python(description, mode="json")
-        (draft / DESCRIPTION_FILE).write_json({"version": _FORMAT, **stored})
+        settings = description.settings
+        is_new = description.as_timm or settings.photo_guidance or has_tower(settings)
+        (draft / DESCRIPTION_FILE).write_json({"version": _FORMAT if is_new else 1, **stored})
         copy_code(draft.path / _CODE)
         describe_model(draft.path, "stepweave.inference.serving", DESCRIPTION_FILE, _CODE)
     return DiskLocation.resolve(destination).path

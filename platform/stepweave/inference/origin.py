@@ -19,6 +19,7 @@ class Description:
     languages: tuple[str | None, ...]  # of its corpus, in the order in which they first come
     synthetic: bool
     encoder_content: str | None  # the digest of the encoder's weights, if it has any
+    as_timm: bool = False  # how the encoder scales a photo
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,14 @@ class Origin:
             (file for file in trial.plugin_files if settings.model in load_plugin(file).generators), None
         )
         content = encoder.content if encoder else None
-        description = Description(run_id, settings, tuple(snapshot.languages), snapshot.synthetic, content)
+        description = Description(
+            run_id,
+            settings,
+            tuple(snapshot.languages),
+            snapshot.synthetic,
+            content,
+            bool(encoder and encoder.as_timm),
+        )
         return Origin(
             description,
             trial.model_file,

@@ -13,7 +13,7 @@ from stepweave.features.sources import read_corpus
 from stepweave.jobs.outside import evaluate_outside
 from stepweave.jobs.result import Result, announce
 from stepweave.jobs.training import beside_the_test, report_one, run_one, view_result
-from stepweave.keys import decoding_key, encoder_key, result_key
+from stepweave.keys import decoding_key, result_key
 from stepweave.progress import Progress
 from stepweave.settings.defaults import reads_titles, require_quotable, writes_text
 from stepweave.settings.job import Job
@@ -126,7 +126,9 @@ def _reading_photos_of(other: Snapshot, trial: Trial, job: Job) -> Prepared:
             f"{other.corpus} has images, but {named} was trained without any, and has no encoder. Give their "
             'vectors as "features".'
         )
-    found = find_encoder(prepared.encoder.name, settings.weights or "hub", settings.precision)
+    found = find_encoder(prepared.encoder.name, settings.weights or "hub", settings.precision).scaling(
+        prepared.encoder.as_timm
+    )
     if found.key != prepared.encoder.key:
         raise InputError(
             f"weights={settings.weights} no longer gives the {found.name} that {named} was trained with. "
@@ -168,9 +170,7 @@ def _check(trial: Trial, job: Job) -> None:
 
 
 def _key_today(old: Prepared) -> str:
-    encoder = old.encoder and replace(
-        old.encoder, key=encoder_key(old.encoder.name, old.encoder.content, old.encoder.precision)
-    )
+    encoder = old.encoder and old.encoder.scaling(old.encoder.as_timm)
     return Prepared.plan(
         old.workspace, old.snapshot, encoder, old.tokenizer, old.min_count, old.language_model, old.tower
     ).key

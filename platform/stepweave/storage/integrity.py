@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
-from stepweave.storage.location import Location
+from stepweave.storage.location import Location, parquet_footer
 
 
 def is_whole(
@@ -76,9 +76,7 @@ def _is_complete(name: str, stream: BinaryIO, rows: int | None, content: str | N
         case "jsonl":
             return rows == len([json.loads(line) for line in stream])
         case "parquet":
-            import pyarrow.parquet as pq
-
-            return rows in (None, pq.read_metadata(stream).num_rows)
+            return rows in (None, parquet_footer(stream).num_rows)
         case "safetensors":
             start, header = safetensors_header(stream)
             end: int = max(entry.get("data_offsets", [0, 0])[1] for entry in header.values())

@@ -122,7 +122,9 @@ class Location(ABC):
 
         with self.open() as stream:
             try:
-                return pq.ParquetFile(stream).read(columns, use_threads=False)
+                return pq.ParquetFile(stream, metadata=parquet_footer(stream)).read(
+                    columns, use_threads=False
+                )
             except ValueError:
                 raise DamagedFile(self) from None
 
@@ -150,3 +152,13 @@ class Location(ABC):
         with tempfile.TemporaryDirectory() as scratch:
             (file := Path(scratch) / self.name).write_bytes(self.read_bytes())
             yield file
+
+
+def parquet_footer(stream: BinaryIO) -> Any:
+    """pyarrow would read the last 64 kB for it, and a photo cache on S3 has thousands of files."""
+    import pyarrow.parquet as pq
+
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(max(0, size - 8))
+    stream.seek(max(0, size - 8 - int.from_bytes(stream.read(4), "little")))
+    return pq.read_metadata(io.BytesIO(stream.read()))

@@ -2,6 +2,7 @@
 
 import io
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -28,7 +29,8 @@ from stepweave.storage.location import A, B, Location, StorageError
 _THREADS = 16
 _CHUNK = 2**19  # bytes that a stream asks for at least
 _MULTIPART = 2**26  # bytes from which an upload goes in parts
-_BODY_ATTEMPTS = 3
+_BODY_ATTEMPTS, _CONFLICT_ATTEMPTS = 3, 9
+_FOOTER = 2**12  # bytes at the end of a Parquet file that are read first
 # Each pause is random, up to 20 s. Together they outlast an outage of a minute or two.
 _PATIENT = Config(
     retries={"mode": "standard", "total_max_attempts": 16}, connect_timeout=10, max_pool_connections=_THREADS
@@ -147,10 +149,24 @@ class S3Location(Location):
     def create(self, data: bytes) -> None:
         try:
             with self._translated():
-                _client().put_object(Bucket=self.bucket, Key=self.key, Body=data, IfNoneMatch="*")
+                self._put_if_absent(data)
         except FileExistsError:
             if self.read_bytes() != data:  # else it is ours: boto3 repeats a request whose answer was lost
                 raise
+
+    def _put_if_absent(self, data: bytes) -> None:
+        """While another such write is under way, S3 answers 409, which boto3 does not repeat."""
+        for attempt in range(_CONFLICT_ATTEMPTS):
+            try:
+                _client().put_object(Bucket=self.bucket, Key=self.key, Body=data, IfNoneMatch="*")
+                return
+            except ClientError as error:
+                if (
+                    error.response["ResponseMetadata"]["HTTPStatusCode"] != 409
+                    or attempt + 1 == _CONFLICT_ATTEMPTS
+                ):
+                    raise
+            time.sleep(0.05 * 2**attempt)
 
     def remove(self) -> None:
         with self._translated():
@@ -188,9 +204,14 @@ class _Ranges(io.RawIOBase):
     def __init__(self, location: S3Location) -> None:
         self._location = location
         self._position = self._held_from = 0
+        # Parquet is read from its footer, and then in whole columns, so nothing is gained by reading ahead.
+        self._read_ahead = 0 if location.key.endswith(".parquet") else _CHUNK
         try:
-            self._held, first = location.get(Range=f"bytes=0-{_CHUNK - 1}")
+            self._held, first = location.get(
+                Range=f"bytes=0-{_CHUNK - 1}" if self._read_ahead else f"bytes=-{_FOOTER}"
+            )
             self._size = int(first.get("ContentRange", "").rpartition("/")[2] or len(self._held))
+            self._held_from = 0 if self._read_ahead else self._size - len(self._held)
             self._version = first["ETag"]
         except EOFError:  # an empty object has no first byte
             self._held, self._size = b"", 0
@@ -209,7 +230,7 @@ class _Ranges(io.RawIOBase):
         if self._position >= self._size:
             return 0
         if not 0 <= self._position - self._held_from < len(self._held):
-            span = f"bytes={self._position}-{self._position + max(len(buffer), _CHUNK) - 1}"
+            span = f"bytes={self._position}-{self._position + max(len(buffer), self._read_ahead) - 1}"
             self._held_from = self._position
             self._held = self._location.get(Range=span, IfMatch=self._version)[0]
         data = memoryview(self._held)[self._position - self._held_from :][: len(buffer)]

@@ -20,7 +20,8 @@ from stepweave.tracking.tracker import Run, Tracker
 from stepweave.training.trial import TEST, Trial
 from stepweave.workspace import Workspace
 
-STUDY_FORMAT, TRIAL_FORMAT = 2, 1  # 2 adds folds, other systems and what a row needs to be reproduced
+STUDY_FORMAT = 2  # which adds folds, other systems and what a row needs to be reproduced
+TRIAL_FORMAT = 2  # which adds vision towers, timm's scaling and `photo_guidance`
 STUDY_FILE, TRIAL_FILE = "study.json", "trial.json"
 PUBLISHED = "stepweave.record"  # a tag, set once a study's record and its report are in MLflow
 VIEWS = "stepweave.views"  # a tag, set after the views that it lists are logged

@@ -37,7 +37,7 @@ from stepweave.settings.defaults import (
 from stepweave.settings.schema import Options, Settings
 from stepweave.storage import Location
 from stepweave.storage.integrity import is_whole
-from stepweave.studies.upgrading import with_key
+from stepweave.studies.upgrading import as_in_this_workspace, with_key
 from stepweave.training.trial import Trial
 from stepweave.workspace import Workspace
 
@@ -117,6 +117,7 @@ class Planner:
         tower: Tower | None,
     ) -> Prepared:
         encoder = self._once(find_encoder, name, weights, precision) if name else None
+        encoder = encoder and self._once(as_in_this_workspace, encoder, self.workspace)
         return Prepared.plan(self.workspace, self.snapshot, encoder, tokenizer, min_count, lm, tower)
 
     def _pretrained(self, settings: Settings) -> tuple[str | None, Tower | None]:

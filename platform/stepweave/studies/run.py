@@ -42,9 +42,9 @@ def run_trials(experiment: Experiment, cluster: Cluster, progress: Progress) -> 
     examples = [plan.placed(trial) for trial in plan.examples + plan.baselines]
     at_once = min(trials_at_once(trial.settings, nodes) for trial in examples)
     at_once = min(at_once, options.max_parallel or at_once)
-    needs_train = any(
-        trial.settings.workers > 1 or gpus_per_worker(trial.settings, nodes) for trial in examples
-    )
+    if uses_gpus := any(gpus_per_worker(trial.settings, nodes) for trial in examples):
+        cluster.require_usable_gpus()
+    needs_train = uses_gpus or any(trial.settings.workers > 1 for trial in examples)
     on_ray_train = needs_train or options.ray_train or plan.job.kind == "train" or not cluster.is_embedded
 
     coordinator: Any = ray.remote(num_cpus=0, resources=ON_THE_HEAD)(Coordinator).remote(Scorer, at_once)
@@ -217,6 +217,8 @@ class _Display(_Unsaved, tune.Callback):
             return
         experiment, by_key = self._experiment, ray.get(self._coordinator.all_progress.remote())
         experiment.log_curves()
+        if not by_key and not experiment.ended:
+            self._cluster.require_workers_can_start()
         done, epochs, is_kept_waiting = float(experiment.ended), [], False
         for key, running in experiment.running.items():
             progress, settings = (

@@ -1,12 +1,14 @@
-"""The three cases in which a trial that Stepweave 0.1 stored is not the one that we would train now."""
+"""The cases in which a trial that Stepweave 0.1 stored is not the one that we would train now."""
 
 import logging
 from dataclasses import replace
 
 from stepweave.digests import digest
+from stepweave.features.encoders import Encoder
 from stepweave.keys import Fingerprint, training_key
 from stepweave.settings.defaults import CHANDU_SELECT
 from stepweave.training.trial import Trial
+from stepweave.workspace import Workspace
 
 log = logging.getLogger("stepweave")
 
@@ -38,3 +40,17 @@ def with_key(trial: Trial, fingerprint: Fingerprint) -> Trial:
                 settings.infill,
             )
     return found
+
+
+def as_in_this_workspace(encoder: Encoder, workspace: Workspace) -> Encoder:
+    """A workspace keeps to the scaling that it began with, so that its trials are reused, and comparable."""
+    earlier = encoder.scaling(as_timm=False)
+    has_photos = [bool(workspace.photo_features(each.key).children()) for each in (earlier, encoder)]
+    if has_photos != [True, False]:
+        return encoder
+    log.warning(
+        "This workspace has photos that were scaled for %s as Stepweave 0.1 did, and keeps to that. A new "
+        "workspace scales them as the weights' authors do.",
+        encoder.name,
+    )
+    return earlier

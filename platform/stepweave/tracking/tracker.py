@@ -27,6 +27,7 @@ from stepweave.workspace import Workspace, tracking_server
 KIND, STATUS = "stepweave.kind", "stepweave.status"
 
 _KEY, _HOST, _PROCESS = "stepweave.key", "stepweave.host", "stepweave.process"
+_LONGEST_NAME = 250  # of a run. SQLite would take more, and PostgreSQL does not.
 # MLflow has no status for a run that was stopped on purpose, so the STATUS tag has the exact word.
 _MLFLOW_STATUS = {"finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "interrupted": "KILLED"}
 
@@ -111,7 +112,7 @@ class Tracker:
         if run := self.find(key):
             self._client.update_run(run.id, status="RUNNING")
         else:
-            self._client.create_run(self.experiment, None, {_KEY: key, **tags, **owner}, name)
+            self._client.create_run(self.experiment, None, {_KEY: key, **tags, **owner}, name[:_LONGEST_NAME])
             # Another job, or a request that was sent twice, may have made one too. The oldest counts.
             run, *doubles = self._search(f"tags.`{_KEY}` = '{key}'")
             for double in doubles:

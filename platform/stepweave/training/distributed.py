@@ -54,3 +54,14 @@ def on_rank_zero(work: Callable[[], T]) -> T:
     if isinstance(outcome := from_rank_zero(outcome), Exception):
         raise outcome
     return outcome[0]
+
+
+def on_every_rank(check: Callable[[], None]) -> None:
+    """If it fails for one worker, it fails for all."""
+    try:
+        check()
+        own = None
+    except (InputError, JobError) as error:
+        own = error
+    for failure in filter(None, gather(own)):
+        raise failure

@@ -5,13 +5,11 @@ import resource
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Protocol
 
 import torch
-from torch import nn
-from torch.nn.parallel import DistributedDataParallel
 
 from stepweave.errors import JobError
 from stepweave.evaluation.scoring import score_predictions
@@ -19,19 +17,17 @@ from stepweave.features.collate import Collator
 from stepweave.features.shards import Row
 from stepweave.settings.defaults import has_tower, writes_text
 from stepweave.settings.schedules import hidden_by_epoch, last_stage, lr_at, tau_at
-from stepweave.settings.schema import Settings
 from stepweave.training import checkpoint, distributed
-from stepweave.training.checkpoint import State, Writer
+from stepweave.training.checkpoint import State
 from stepweave.training.data import EpochSeeds, Share, batch_sizes, labeled_sources
 from stepweave.training.predict import BATCH_SIZE, predict, write_missing_predictions
 from stepweave.training.trial import History, Trial
-from stepweave_models.batch import Batch
+from stepweave.training.update import apply_gradient, backward, counts_of_all, optimizer_for, replicate
+from stepweave.training.writer import Writer, save_finished
 from stepweave_models.infill import hide_photos
-from stepweave_models.model import Loss, Model
-from stepweave_models.ragged import send
+from stepweave_models.layers import forbid_tf32
 
 _CHECK_EVERY = 20  # updates. Reading a number makes the host wait for a GPU.
-_MAX_GRADIENT_NORM = 10.0  # Chandu et al., Table 6. Nishimura et al. state none.
 _MEGABYTE = 2**20
 
 
@@ -47,6 +43,7 @@ def train_and_predict(
 ) -> None:
     """Does whatever the workspace lacks of the trial, unless the listener stops it."""
     trial.use_plugins()
+    forbid_tf32()
     if distributed.from_rank_zero(trial.is_trained) or _train(trial, shares, device, listener):
         write_missing_predictions(trial, shares, device)
 
@@ -61,7 +58,7 @@ def _train(trial: Trial, shares: Mapping[str, Share], device: torch.device, list
     else:
         history = _zero_shot(trial, writer, shares["val"])
     if history and distributed.rank() == 0:
-        checkpoint.save_finished(trial, writer, history)
+        save_finished(trial, writer, history)
     return bool(history)
 
 
@@ -169,65 +166,9 @@ def collator_for(trial: Trial) -> Collator:
     return Collator(trial.prepared.vocabulary().size, settings.max_steps, is_labeled, bool(settings.copy))
 
 
-def replicate(model: nn.Module) -> nn.Module:
-    if distributed.size() == 1:
-        return model
-    # The buffers are frozen, and one of them may be the whole retrieval bank.
-    return DistributedDataParallel(model, find_unused_parameters=True, broadcast_buffers=False)
-
-
 def _refuse_divergence(figure: float, epoch: int) -> None:
     if not math.isfinite(figure):
         raise JobError(f"the loss became NaN or infinite in epoch {epoch + 1}. Try a lower lr.")
-
-
-def optimizer_for(model: nn.Module, settings: Settings) -> torch.optim.Optimizer:
-    learned = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return torch.optim.Adam(learned, settings.lr, (settings.adam_beta1, settings.adam_beta2), fused=True)
-
-
-def counts_of_all(model: Model, parts: Sequence[tuple[Batch, bool]]) -> dict[str, torch.Tensor]:
-    """Each loss's count over the batches of one update and over all workers, before any of them is run."""
-    each = [(model.counts(batch), counts) for batch, counts in parts]
-    own = sum(torch.stack(list(found.values())) * counts for found, counts in each)
-    return dict(zip(each[0][0], distributed.total(torch.as_tensor(own)), strict=True))
-
-
-def backward(
-    model: nn.Module,
-    batch: Batch,
-    settings: Settings,
-    tau: float,
-    counts: bool = True,
-    totals: Mapping[str, torch.Tensor] | None = None,
-) -> dict[str, Loss]:
-    """Leaves the gradient of Eq. 6 on the parameters, and returns each loss summed over all workers.
-
-    Each term is divided by its count in the global batch: a mean of the workers' means would shift with the
-    sharding. A worker with no rows left must still take part, so it runs a batch that `counts` for nothing.
-    Where an update has several batches, `totals` are the counts of them all.
-    """
-    with torch.autocast(batch.photos_BSF.device.type, torch.bfloat16, enabled=settings.precision == "bf16"):
-        losses: dict[str, Loss] = model(batch, tau)
-    own = torch.stack([torch.stack([loss.total, loss.count.to(loss.total)]) for loss in losses.values()])
-    if not counts:
-        own = own * 0
-    everyone = distributed.total(own)
-    lambdas = {"tc": settings.lambda_tc, "t2i": settings.lambda_t2i, "s2i": settings.lambda_s2i}
-    # A λ is None where its term is zero in every batch.
-    weights = send(torch.tensor([lambdas.get(name, 1.0) or 0.0 for name in losses]), own.device)
-    # DDP averages the workers' gradients; multiplying by their number makes that a sum.
-    divisors = torch.stack([totals[name] for name in losses]) if totals else everyone[:, 1]
-    (weights * own[:, 0] / divisors.clamp(min=1) * distributed.size()).sum().backward()
-    return {name: Loss(total, count) for name, (total, count) in zip(losses, everyone, strict=True)}
-
-
-def apply_gradient(model: nn.Module, optimizer: torch.optim.Optimizer) -> torch.Tensor:
-    """Applies the gradient, and returns its norm before clipping."""
-    norm = nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM)
-    optimizer.step()
-    optimizer.zero_grad()
-    return norm
 
 
 def validate(trial: Trial, writer: Writer, collator: Collator, share: Share) -> dict[str, float]:

@@ -14,10 +14,10 @@ from stepweave.features.swapping import Donors
 from stepweave.settings.defaults import has_tower
 from stepweave.settings.schema import Settings
 from stepweave.training import distributed
-from stepweave.training.checkpoint import Writer
 from stepweave.training.data import Share
 from stepweave.training.quoting import Text, joined, quote_step
 from stepweave.training.trial import Trial, View
+from stepweave.training.writer import Writer
 from stepweave_models.infill import hide_step
 from stepweave_models.model import Generated
 from stepweave_models.search import Search

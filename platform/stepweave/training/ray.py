@@ -10,6 +10,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property, partial
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -22,6 +23,7 @@ import ray.train
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
+from stepweave.cluster.gpus import require_usable_gpu
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError, JobError
 from stepweave.features.shards import Row
@@ -32,6 +34,9 @@ from stepweave.training.data import Share
 from stepweave.training.trial import Trial
 
 _READ_AHEAD, _BLOCK = 2**27, 2**23  # bytes
+# Workers wait in a collective while one of them decodes or scores, and NCCL would give up after ten minutes.
+# A worker that dies is noticed by Train, whatever this is.
+_PATIENCE = timedelta(days=7)
 
 
 def train_on_ray(trial: Trial, name: str, gpus: float, reporter: Reporter, callbacks: Sequence[Any]) -> None:
@@ -71,6 +76,7 @@ def train_on_ray(trial: Trial, name: str, gpus: float, reporter: Reporter, callb
 def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
     import torch
 
+    from stepweave.training import distributed
     from stepweave.training.loop import train_and_predict
 
     torch.set_num_threads(trial.settings.cpus)
@@ -82,6 +88,8 @@ def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
     shares = {split: _ShareFromRayData(trial, split) for split in SPLITS}
     reporter.start(device.type, ray.train.report)
     try:
+        if ray.get_gpu_ids():  # on a node that came up after the job began
+            distributed.on_every_rank(require_usable_gpu)
         train_and_predict(trial, shares, device, reporter)
     except (InputError, JobError) as error:  # all workers meet these together, and a retry would too
         reporter.fail(str(error))
@@ -220,4 +228,4 @@ def _join(place: str | tuple[str, int], rank: int, workers: int) -> None:
     os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")  # a lost peer raises instead of hanging
     backend = "nccl" if ray.get_gpu_ids() and torch.cuda.is_available() else "gloo"
     store = FileStore(place, workers) if isinstance(place, str) else TCPStore(*place, workers)
-    init_process_group(backend, store=store, rank=rank, world_size=workers)
+    init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=_PATIENCE)

@@ -11,9 +11,9 @@ import numpy as np
 
 from stepweave.settings.schema import read_value
 from stepweave.training import checkpoint
-from stepweave.training.checkpoint import Writer
 from stepweave.training.data import Share, Slice
 from stepweave.training.loop import Loop
+from stepweave.training.writer import Writer
 from tests.benchmarks.scale import write_corpus
 from tests.benchmarks.speed.timing import Row
 from tests.commands import Project

@@ -1,0 +1,68 @@
+"""Against an S3 server on loopback, which counts the bytes that it sends."""
+
+import threading
+
+import numpy as np
+import pytest
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import make_server
+
+from stepweave.features.photo_cache import PhotoCache
+from stepweave.storage import Location, StorageError, s3
+from stepweave.storage.integrity import is_whole
+
+CONFLICT = b"<Error><Code>ConditionalRequestConflict</Code><Message>Try again</Message></Error>"
+
+
+class Server:
+    def __init__(self):
+        self.sent, self.conflicts, self._moto = 0, 0, DomainDispatcherApplication(create_backend_app)
+
+    def __call__(self, request, respond):
+        if self.conflicts and "HTTP_IF_NONE_MATCH" in request:
+            self.conflicts -= 1
+            request["wsgi.input"].read(int(request["CONTENT_LENGTH"]))
+            respond("409 Conflict", [("Content-Length", str(len(CONFLICT)))])
+            return [CONFLICT]
+        body = b"".join(self._moto(request, respond))
+        self.sent += len(body)
+        return [body]
+
+
+@pytest.fixture
+def server(monkeypatch):
+    listener = make_server("127.0.0.1", 0, application := Server(), threaded=True)
+    threading.Thread(target=listener.serve_forever, daemon=True).start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{listener.port}")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "made-up")
+    s3._client.cache_clear()
+    s3._client().create_bucket(Bucket="bucket")
+    yield application
+    listener.shutdown()
+    s3._client.cache_clear()
+
+
+def test_looking_into_a_photo_cache_reads_little_of_it_and_finds_a_cut_pack(server):
+    folder, vectors = Location.of("s3://bucket/photos"), np.ones((128, 2048), np.float32)
+    for pack in range(2):
+        PhotoCache(folder).add([f"{pack}{at:023}" for at in range(128)], list(vectors))
+    server.sent = 0
+    assert len(index := PhotoCache(folder).index()) == 256
+    assert server.sent < 0.02 * 2 * vectors.nbytes
+    assert PhotoCache(folder).read(set(index.values()), {min(index)})[min(index)].tolist() == [1] * 2048
+    for content in (folder.children()[0].read_bytes()[:-100], b"PAR1", b""):
+        (folder / "cut.parquet").write_bytes(content)
+        assert not is_whole(folder / "cut.parquet")
+
+
+def test_a_conditional_write_is_repeated_after_a_conflict(server, monkeypatch):
+    monkeypatch.setattr(s3, "_CONFLICT_ATTEMPTS", 3)
+    server.conflicts = 2
+    (file := Location.of("s3://bucket/once")).create(b"ours")
+    with pytest.raises(FileExistsError):
+        file.create(b"theirs")
+    assert file.read_bytes() == b"ours"
+    server.conflicts = 3
+    with pytest.raises(StorageError, match="ConditionalRequestConflict"):
+        Location.of("s3://bucket/never").create(b"ours")
