@@ -101,7 +101,7 @@ def test_an_export_overwrites_nothing(exported):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("stepweave.json", '{"version": 2}', "newer Stepweave"),
+        ("stepweave.json", '{"version": 3}', "newer Stepweave"),
         ("stepweave.json", "[", "is damaged"),
         ("model.safetensors", "cut", "is damaged"),
         ("model.safetensors", None, "is no exported model"),

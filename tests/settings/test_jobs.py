@@ -32,7 +32,7 @@ def job(name, *arguments):
         ("trian", "Did you mean train?"),
         ("train epoch=3", "no setting 'epoch'. Did you mean epochs?"),
         ("train infill=0-x", "infill is '0-x'; give the number of photos to hide"),
-        ("train epochs=0", "epochs is 0; give a whole number from 1"),
+        ("train epochs=0", "epochs is 0, but model=xe writes nothing"),
         ("train lr=nan", "lr is nan; give a number above 0"),
         ("train labeled_ratio=1/0", "labeled_ratio is '1/0'; give a share"),
         ("train model=gpt", "model is 'gpt'; give one of xe,"),

@@ -70,6 +70,8 @@ def read_export(folder: Location, trust_code: bool = False) -> Origin:
         description,
         folder / _MODEL_FILE,
         folder / _ENCODER_FILE if description.encoder_content else None,
-        language_model=folder / _LANGUAGE_MODEL if language_model(description.settings) else None,
+        language_model=folder / _LANGUAGE_MODEL
+        if not has_plugin and language_model(description.settings)
+        else None,
         plugin=folder / _PLUGIN if has_plugin else None,
     )

@@ -7,7 +7,7 @@ from typing import Any
 from stepweave.errors import InputError
 from stepweave.plugins import PLUGIN_METRICS
 from stepweave.settings.schema import ARGUMENT, SEARCH_KEYS, Settings
-from stepweave_models.config import GENERATORS, predicts_trees
+from stepweave_models.config import GENERATORS, Traits, predicts_trees
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Section V. The λ values of Table 7 are each generator's defaults.
@@ -71,12 +71,12 @@ def minimises(select: str) -> bool:
 
 
 def language_model(settings: Settings) -> str | None:
-    argument = GENERATORS[settings.model].language_model
+    argument = _traits(settings).language_model
     return str(settings.model_args[argument]) if argument else None
 
 
 def has_tower(settings: Settings) -> bool:
-    return GENERATORS[settings.model].has_tower
+    return _traits(settings).has_tower
 
 
 def reads_titles(settings: Settings) -> bool:
@@ -84,7 +84,12 @@ def reads_titles(settings: Settings) -> bool:
 
 
 def _can_quote(settings: Settings) -> bool:
-    return "examples" in GENERATORS[settings.model].needs
+    return "examples" in _traits(settings).needs
+
+
+def _traits(settings: Settings) -> Traits:
+    """A stored run may be that of a plugin which this process has not loaded yet."""
+    return GENERATORS.get(settings.model, Traits(None))
 
 
 def require_quotable(settings: Settings) -> None:
