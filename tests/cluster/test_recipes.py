@@ -11,6 +11,7 @@ import pytest
 
 from stepweave.cluster.embedded import ON_LOOPBACK, private_home
 from stepweave.services import free_ports, mlflow_server
+from stepweave.storage import Location
 from tests.cluster.rig import processes_in, running_rig
 
 pytestmark = pytest.mark.slow
@@ -96,3 +97,18 @@ def test_the_sbatch_script_joins_two_nodes_and_stops_cleanly(prepared):
     finally:
         server.stop()
     assert processes_in(prepared.folder) == {}
+
+
+def test_folds_and_another_systems_predictions_can_be_submitted(after_prepare, tmp_path):
+    with running_rig(after_prepare[0], tmp_path, nodes=1) as rig:
+        [row] = rig.result(rig.submit("train", "folds=2", "epochs=2"))["pooled"]
+        (file := tmp_path / "theirs.jsonl").write_bytes(Location.of(row["predictions"][0]).read_bytes())
+        keys = [
+            f"corpus={rig.project.corpus}",
+            f"predictions={file}",
+            "folds=2",
+            "encoder=pixels",
+            "min_count=1",
+        ]
+        job = rig.project.json("submit", "evaluate", *keys, "--address", rig.address)["job_id"]
+        assert rig.result(job)["results"][0]["test"] == row["test"]
