@@ -47,10 +47,16 @@ class DiskLocation(Location):
         pass
 
     def exists(self) -> bool:
+        """NFS remembers for up to a minute that a name was absent, unless its folder is opened again."""
+        if self.path.exists():
+            return True
+        for folder in reversed(self.path.parents):
+            with suppress(OSError):
+                os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
         return self.path.exists()
 
     def is_folder(self) -> bool:
-        return self.path.is_dir()
+        return self.exists() and self.path.is_dir()
 
     def children(self) -> list[Location]:
         paths = sorted(self.path.iterdir()) if self.is_folder() else []
@@ -67,10 +73,12 @@ class DiskLocation(Location):
         return stamp
 
     def open(self) -> BinaryIO:
+        self.exists()  # another machine may just have written it
         return self.path.open("rb")
 
     def read_bytes(self) -> bytes:
-        return self.path.read_bytes()
+        with self.open() as stream:
+            return stream.read()
 
     def write_bytes(self, data: bytes) -> None:
         self._write(data, Path.replace)

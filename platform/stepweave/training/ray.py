@@ -16,6 +16,7 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
+import psutil
 import pyarrow as pa
 import ray
 import ray.data
@@ -226,6 +227,14 @@ def _join(place: str | tuple[str, int], rank: int, workers: int) -> None:
     from torch.distributed import FileStore, TCPStore, init_process_group  # type: ignore[attr-defined]
 
     os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")  # a lost peer raises instead of hanging
+    if interface := _interface_of(ray.util.get_node_ip_address()):
+        # Gloo would go by the host's name, which Debian and Ubuntu resolve to a loopback address.
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
     backend = "nccl" if ray.get_gpu_ids() and torch.cuda.is_available() else "gloo"
     store = FileStore(place, workers) if isinstance(place, str) else TCPStore(*place, workers)
     init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=_PATIENCE)
+
+
+def _interface_of(address: str) -> str | None:
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, held in interfaces if any(each.address == address for each in held)), None)
