@@ -13,6 +13,7 @@ from stepweave.corpus.annotations import (
     Draft,
     annotated,
     annotations_of,
+    carried_over,
     faults,
     key_of,
     text_digest,
@@ -102,7 +103,7 @@ def test_a_damaged_or_newer_save_is_refused_and_other_files_are_ignored(corpus):
     for text, message in [
         (json.dumps(stored)[:50], "is damaged"),
         (json.dumps(stored | {"draft": []}), "is damaged"),
-        (json.dumps(stored | {"version": 2}), "newer Stepweave"),
+        (json.dumps(stored | {"version": 3}), "newer Stepweave"),
     ]:
         file.write_bytes(text.encode())
         with pytest.raises(InputError, match=f"{file.name} .*{message}"):
@@ -144,3 +145,24 @@ def test_import_takes_the_drawn_trees_along_and_never_rewrites_their_corpus(tmp_
     with pytest.raises(InputError, match="original text would be lost"):
         import_corpus(corpus.path, corpus.path, overwrite=True)
     assert (corpus / "procedures.jsonl").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("listed", "now", "names", "links"),
+    [
+        ("a b c", "a b c", "A B C added", (0, 1, 2, 2)),
+        ("a b c", "c a b", "C A B added", (2, 0, 1, 2)),
+        ("a b c", "a x c", "A x C added", (0, 1, 2, 2)),
+        ("a b c", "x a c added", "x A C added", (None, 0, 2, None)),
+        ("a a c", "a a", "A B added", (0, 1, 2)),
+        (None, "a b c d", "A B C added", (0, 1, 2, 2)),
+    ],
+)
+def test_names_and_links_follow_their_materials_through_an_edit_of_the_corpus(listed, now, names, links):
+    draft = Draft(("A", "B", "C", "added"), (0, 1, 2, 2), (2, 2, None))
+    procedure = from_record(kinpira(materials=now.split(), tree=None), 1)
+    expected = Draft(tuple(names.split()), links, draft.step_links)
+    assert carried_over(draft, listed and listed.split(), procedure) == expected
+    shorter = replace(procedure, steps=procedure.steps[:2])
+    unlinked = Draft(expected.materials, (None,) * len(links), (None, None))
+    assert carried_over(draft, listed and listed.split(), shorter) == unlinked

@@ -22,9 +22,15 @@ def corpus(tmp_path):
 def annotating(corpus):
     """Starts a server on the corpus, and gives a client of it."""
     with ExitStack() as servers:
-        yield lambda suggest=None: servers.enter_context(
-            in_thread(lambda server: annotate(str(corpus), server, print, suggest=suggest, workspace=None))
-        )
+
+        def start(suggest=None, port=0):
+            def serve(server):
+                annotate(str(corpus), server, print, suggest=suggest, workspace=None)
+
+            return servers.enter_context(in_thread(serve, port))
+
+        start.stop_all = servers.close
+        yield start
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +49,7 @@ def visit(browser):
 
     def open_page(client, person="tester"):
         page = contexts.enter_context(browser.new_context(viewport={"width": 1366, "height": 768})).new_page()
+        page.on("dialog", lambda asking: asking.accept())  # whether to leave unsaved work
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))

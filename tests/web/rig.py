@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import requests
 from pydantic import TypeAdapter
@@ -48,6 +49,7 @@ def small_corpus(folder):
 class Client:
     def __init__(self, url):
         self.url, self.session = url, requests.Session()
+        self.port = urlsplit(url).port
         self.session.trust_env = False  # a proxy has no part in this
 
     def request(self, method, path, **options):
@@ -70,9 +72,9 @@ class Client:
 
 
 @contextmanager
-def in_thread(work):
+def in_thread(work, port=0):
     """`work` gets a server to run."""
-    with Server("127.0.0.1", 0) as server:
+    with Server("127.0.0.1", port) as server:
         thread = threading.Thread(target=work, args=[server], daemon=True)
         thread.start()
         try:

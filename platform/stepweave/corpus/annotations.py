@@ -1,7 +1,7 @@
 """What people make of a procedure in `annotate`. It is kept beside the corpus's file, which never changes."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from stepweave.corpus import limits
@@ -12,12 +12,14 @@ from stepweave.digests import digest
 from stepweave.storage import Location
 from stepweave.storage.revisions import Revision, Revisions
 
+_FORMAT = 2  # which adds withdrawals and added materials
+
 
 @dataclass(frozen=True)
 class Draft:
     """A tree that may be unfinished. Indices are those of the original procedure, removed steps included."""
 
-    materials: tuple[str, ...]  # their names
+    materials: tuple[str, ...]  # their names. Those that the person added come last.
     material_links: tuple[int | None, ...]
     step_links: tuple[int | None, ...]
     removed: tuple[int, ...] = ()
@@ -32,7 +34,7 @@ class Draft:
     def fits(self, procedure: Procedure) -> bool:
         steps = range(len(procedure.steps))
         return (
-            len(self.materials) == len(self.material_links) == len(procedure.materials)
+            len(procedure.materials) <= len(self.materials) == len(self.material_links) <= limits.MATERIALS
             and len(self.step_links) == len(steps)
             and all(link is None or link in steps for link in (*self.material_links, *self.removed))
             and all(link is None or link in steps[step + 1 :] for step, link in enumerate(self.step_links))
@@ -50,10 +52,24 @@ class Annotation:
     draft: Draft
     started_from: str  # nothing, corpus, rules, or "run ID"
     changed: bool  # whether the links differ from those that it started from
+    listed: tuple[str, ...] | None = (
+        None  # the corpus's names of the materials, then. 0.1 did not store them.
+    )
+    withdrawn: bool = False  # the procedure is as if nobody had drawn its tree
+
+    @property
+    def format(self) -> int:
+        """The oldest that holds it, so that a colleague's older release reads all that it can."""
+        has_added = self.listed is not None and len(self.draft.materials) > len(self.listed)
+        return _FORMAT if self.withdrawn or has_added else 1
 
 
 def annotations_of(corpus: Location) -> Revisions[Annotation]:
-    return Revisions(corpus / "annotations", Annotation)
+    return Revisions(corpus / "annotations", Annotation, _FORMAT)
+
+
+def standing(saves: Mapping[str, Revision[Annotation]]) -> dict[str, Revision[Annotation]]:
+    return {key: save for key, save in saves.items() if not save.content.withdrawn}
 
 
 def key_of(procedure: Procedure) -> str:
@@ -69,6 +85,27 @@ def text_digest(procedure: Procedure) -> str:
 
 def is_current(annotation: Annotation, procedure: Procedure) -> bool:
     return annotation.text == text_digest(procedure) and not any(faults(annotation.draft, procedure))
+
+
+def carried_over(draft: Draft, listed: Sequence[str] | None, procedure: Procedure) -> Draft:
+    """As much of a draft as holds for the procedure's edited text. `listed` were its materials then."""
+    now, drawn = procedure.materials, list(zip(draft.materials, draft.material_links, strict=False))
+    if listed is None:
+        listed = now if len(now) == len(drawn) else draft.materials
+    unclaimed, inputs = dict(enumerate(listed[: len(drawn)])), []
+    for index, name in enumerate(now):
+        if (old := next((each for each, known in unclaimed.items() if known == name), None)) is not None:
+            inputs.append(drawn[old])
+            del unclaimed[old]
+        elif len(now) == len(listed) and index in unclaimed and listed[index] not in now:  # it was reworded
+            inputs.append((name, drawn[index][1]))
+        else:
+            inputs.append((name, None))
+    inputs += [added for added in drawn[len(listed) :] if added[0] not in now]
+    names, links = tuple(name for name, _ in inputs), tuple(link for _, link in inputs)
+    if (carried := replace(draft, materials=names, material_links=links)).fits(procedure):
+        return carried
+    return Draft(names, (None,) * len(names), (None,) * len(procedure.steps))  # it has other steps now
 
 
 def faults(draft: Draft, procedure: Procedure) -> Iterator[str]:

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FORMAT = 1
 _NAME = re.compile(r"([0-9a-f]{24})-([0-9]{4,9})\.json")  # a digest, and the revision's number from 1
 
 
@@ -35,8 +34,8 @@ class Outdated(Exception):
 class Revisions(Generic[T]):
     """Safe for any number of threads, processes and machines: the storage decides who gets each number."""
 
-    def __init__(self, folder: Location, kind: type[T]) -> None:
-        self.folder, self._kind = folder, kind
+    def __init__(self, folder: Location, kind: type[T], newest_format: int = 1) -> None:
+        self.folder, self._kind, self._newest_format = folder, kind, newest_format
         self._known: dict[str, Revision[T]] = {}  # by file name, as a file never changes
 
     def newest(self) -> dict[str, Revision[T]]:
@@ -49,12 +48,12 @@ class Revisions(Generic[T]):
         self._known = {name: read[name] for name in names.values()}  # a deleted file's name may come again
         return {key: read[name] for key, name in names.items()}
 
-    def add(self, key: str, content: T, *, by: str, after: int) -> None:
+    def add(self, key: str, content: T, *, by: str, after: int, version: int = 1) -> None:
         """`after` is the number of the revision that the person saw, or 0 if there was none."""
         if after != (newest.number if (newest := self.newest().get(key)) else 0):
             raise Outdated
         at = datetime.now(UTC).isoformat(timespec="milliseconds")
-        document = {"version": _FORMAT, "by": by, "at": at, **self._adapter.dump_python(content, mode="json")}
+        document = {"version": version, "by": by, "at": at, **self._adapter.dump_python(content, mode="json")}
         file = self.folder / f"{key}-{after + 1:04}.json"
         try:
             file.create(f"{json.dumps(document, ensure_ascii=False)}\n".encode())
@@ -64,7 +63,7 @@ class Revisions(Generic[T]):
     def _read(self, name: str) -> Revision[T]:
         file, number = self.folder / name, int(name.removesuffix(".json").rpartition("-")[2])
         try:
-            stored = readable(file.read_json(), _FORMAT, file)
+            stored = readable(file.read_json(), self._newest_format, file)
             content = self._adapter.validate_python(stored)
             return Revision(number, str(stored["by"]), str(stored["at"]), content)
         except (ValueError, KeyError, TypeError, RecursionError):

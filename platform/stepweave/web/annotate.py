@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Query, Response
+from pydantic import Field
 
 from stepweave.corpus import annotations
-from stepweave.corpus.annotations import Annotation, Draft, is_current, key_of, text_digest
+from stepweave.corpus.annotations import Annotation, Draft, carried_over, is_current, key_of, text_digest
 from stepweave.corpus.photos import read_file
 from stepweave.corpus.records import Procedure, Tree
-from stepweave.digests import digest
 from stepweave.reports.tree_drawing import draw_tree
 from stepweave.storage import Location
 from stepweave.storage.revisions import Outdated, Revision
@@ -27,6 +27,23 @@ class Suggestion:
     tree: Tree | None
     source: str  # as Annotation.started_from
     confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a page first showed. It comes back with a save, as the server may since suggest another."""
+
+    source: Annotated[str, Field(pattern=r"^(nothing|corpus|rules|run .{1,4096})$")]
+    draft: Draft
+
+
+@dataclass(frozen=True)
+class Save:
+    person: Person
+    basis: str  # this, the revision and the start are as the page was given them
+    revision: int
+    draft: Draft
+    start: Start | None = None
 
 
 Suggest = Callable[[Procedure], Suggestion]
@@ -66,7 +83,7 @@ class AnnotationQueue:
         waiting = (key for key in ahead if self._state(key, saves) != "done")
         return min(islice(waiting, len(taken) + 1), key=taken.__contains__, default=None)
 
-    def find(self, words: str) -> list[dict[str, Any]]:
+    def find(self, words: str, most: int) -> list[dict[str, Any]]:
         saves, wanted = self._store.newest(), words.casefold().split()
         named = ((key, self._procedures[key]) for key in self._order)
         matches = (
@@ -74,48 +91,60 @@ class AnnotationQueue:
             for key, each in named
             if all(word in f"{each.id} {each.title or ''}".casefold() for word in wanted)
         )
-        return list(islice(matches, _MATCHES))
+        return list(islice(matches, most))
 
     def show(self, key: str, person: str) -> dict[str, Any]:
         procedure, saves = self.procedure(key), self._store.newest()
         self._open[person] = key
         save, start = saves.get(key), self._start(procedure)
         done = {each for each in self._came_done | saves.keys() if each in self._procedures}
-        draft = Draft.of(procedure, start.tree)
-        if save and save.content.draft.fits(procedure):
-            draft = save.content.draft
-            if not is_current(save.content, procedure):  # the old names would hide a change of materials
-                draft = replace(draft, materials=procedure.materials)
+        draft = suggested = Draft.of(procedure, start.tree)
+        if drawn := None if save is None or save.content.withdrawn else save:
+            draft = drawn.content.draft
+            if not is_current(drawn.content, procedure):
+                draft = carried_over(draft, drawn.content.listed, procedure)
         return {
             "key": key,
             **{name: getattr(procedure, name) for name in ("id", "title", "language", "split", "synthetic")},
             "materials": procedure.materials,
             "steps": [{"text": step.text, "photo": bool(step.image)} for step in procedure.steps],
-            "basis": digest(text_digest(procedure), start.source),
+            "basis": text_digest(procedure),
+            "start": Start(start.source, suggested),
             "state": self._state(key, saves),
             "draft": draft,
             "source": start.source,
             "confidence": start.confidence,
             "revision": save.number if save else 0,
-            "saved": save and {"by": save.by, "at": save.at},
+            "saved": drawn and {"by": drawn.by, "at": drawn.at},
             "done": sum(self._state(each, saves) == "done" for each in done),
             "total": len(self._order),
         }
 
-    def save(self, key: str, draft: Draft, *, person: str, basis: str, revision: int) -> None:
-        procedure = self.procedure(key)
-        text, start = text_digest(procedure), self._start(procedure)
-        if basis != digest(text, start.source):
-            raise Refused(412, "The server now has another text or suggestion for this. Reload the page.")
+    def save(self, key: str, save: Save) -> None:
+        procedure, draft = self.procedure(key), save.draft
+        if save.basis != (text := text_digest(procedure)):
+            raise Refused(412, "The text has changed since you began this tree. Check it, and save again.")
         if faults := list(annotations.faults(draft, procedure)):
             raise Refused(422, *faults)
-        first = Annotation(procedure.id, text, Draft.of(procedure, start.tree), start.source, changed=False)
-        if (earlier := self._store.newest().get(key)) and earlier.content.draft.fits(procedure):
+        if not (start := save.start):
+            suggestion = self._start(procedure)
+            start = Start(suggestion.source, Draft.of(procedure, suggestion.tree))
+        first = Annotation(procedure.id, text, start.draft, start.source, changed=False)
+        earlier = annotations.standing(self._store.newest()).get(key)
+        if earlier and earlier.content.draft.fits(procedure):
             first = earlier.content
         changed = first.changed or replace(first.draft, materials=draft.materials) != draft
-        annotation = Annotation(procedure.id, text, draft, first.started_from, changed)
+        annotation = Annotation(procedure.id, text, draft, first.started_from, changed, procedure.materials)
+        self._add(key, annotation, save.person, save.revision)
+
+    def withdraw(self, key: str, person: str, revision: int) -> None:
+        if not (save := annotations.standing(self._store.newest()).get(key)):
+            raise Refused(409, "This procedure has no saved tree now. Reload the page.")
+        self._add(key, replace(save.content, withdrawn=True), person, revision)
+
+    def _add(self, key: str, annotation: Annotation, person: str, revision: int) -> None:
         try:
-            self._store.add(key, annotation, by=person, after=revision)
+            self._store.add(key, annotation, by=person, after=revision, version=annotation.format)
         except Outdated:
             newest = self._store.newest().get(key)
             news = f"{newest.by} saved this procedure" if newest else "This procedure's saves were deleted"
@@ -127,7 +156,7 @@ class AnnotationQueue:
         return Suggestion(procedure.tree, "corpus" if procedure.tree else "nothing")
 
     def _state(self, key: str, saves: Saves) -> str:
-        if not (save := saves.get(key)):
+        if not (save := saves.get(key)) or save.content.withdrawn:
             return "done" if key in self._came_done else "new"
         if (key, save.at) not in self._verdicts:
             self._verdicts[key, save.at] = is_current(save.content, self._procedures[key])
@@ -135,11 +164,15 @@ class AnnotationQueue:
 
 
 @dataclass(frozen=True)
-class Save:
+class Withdrawal:
     person: Person
-    basis: str  # this and the revision are as the page was given them
     revision: int
+
+
+@dataclass(frozen=True)
+class Unsaved:
     draft: Draft
+    listed: tuple[str, ...]
 
 
 def annotate_app(queue: AnnotationQueue) -> FastAPI:
@@ -150,8 +183,8 @@ def annotate_app(queue: AnnotationQueue) -> FastAPI:
         return {"key": queue.next_key(person, after)}
 
     @app.get("/api/procedures")
-    def find(words: str = "") -> list[dict[str, Any]]:
-        return queue.find(words)
+    def find(words: str = "", most: Annotated[int, Query(ge=1, le=1000)] = _MATCHES) -> list[dict[str, Any]]:
+        return queue.find(words, most)
 
     @app.get("/api/procedures/{key}")
     def show(key: str, person: Person) -> dict[str, Any]:
@@ -159,8 +192,17 @@ def annotate_app(queue: AnnotationQueue) -> FastAPI:
 
     @app.post("/api/procedures/{key}")
     def save(key: str, body: Save) -> dict[str, int]:
-        queue.save(key, body.draft, person=body.person, basis=body.basis, revision=body.revision)
+        queue.save(key, body)
         return {"revision": body.revision + 1}
+
+    @app.post("/api/procedures/{key}/withdrawal")
+    def withdraw(key: str, body: Withdrawal) -> dict[str, int]:
+        queue.withdraw(key, body.person, body.revision)
+        return {"revision": body.revision + 1}
+
+    @app.post("/api/procedures/{key}/carried")
+    def carried(key: str, body: Unsaved) -> Draft:
+        return carried_over(body.draft, body.listed, queue.procedure(key))
 
     @app.post("/api/procedures/{key}/drawing")
     def drawing(key: str, draft: Draft) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stepweave.corpus import limits
-from stepweave.corpus.annotations import annotations_of
+from stepweave.corpus.annotations import annotations_of, standing
 from stepweave.corpus.check import check
 from stepweave.corpus.importers import archives, formats
 from stepweave.corpus.importers.admission import Admission
@@ -115,7 +115,7 @@ def _refuse_unknown(format: str | None, language: str | None, encoding: str | No
 def _refuse_to_rewrite_annotated(origin: Path, dest: Location) -> None:
     """The steps that people removed, and the names that they changed, are only in the corpus's own file."""
     is_own = isinstance(dest, DiskLocation) and origin in (dest.path, dest.path / PROCEDURES_FILE)
-    if is_own and annotations_of(dest).newest():
+    if is_own and standing(annotations_of(dest).newest()):
         raise InputError(f"{dest} has drawn trees, and its original text would be lost. Give a new DEST.")
 
 

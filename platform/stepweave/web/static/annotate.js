@@ -1,91 +1,159 @@
 // Moves between procedures, and saves them.
 
-import { Editor } from "./editor.js";
+import { treeOf } from "./draft.js";
+import { Editor, drawing } from "./editor.js";
 import { $, element, exclusively, get, isShortcut, onKey, person, post, showDialog, showProgress, signIn, tell } from "./page.js";
+import { Conflict, Work, discard, isRepeatedPress, markMovedOn, markSeen, showUnsaved, unsavedIds } from "./work.js";
 
 const STATES = { new: "", done: "done", stale: "text changed" };
+const MATCHES = 50;
 
-const unsaved = new Map(); // editors by key, so that a skip loses no work
 const visited = [];
-let editor = null;
+let editor, work;
+
+const fetchProcedure = (key) => get(`/api/procedures/${key}`);
+const when = (saved) => new Date(saved.at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
+function freshOf({ revision, draft, basis, start, confidence, materials, saved }) {
+  return { revision, value: draft, basis, start, confidence, listed: materials, saved };
+}
 
 async function open(key) {
-  const procedure = await get(`/api/procedures/${key}`);
-  if (editor?.draft.isChanged) unsaved.set(editor.procedure.key, editor);
-  editor = unsaved.get(key) ?? new Editor(procedure);
-  unsaved.delete(key);
+  const procedure = await fetchProcedure(key).catch((error) => {
+    if (error.status === 404) discard(key);
+    throw error;
+  });
+  work = new Work(key, freshOf(procedure), treeOf);
+  const news = work.basis === procedure.basis ? [] : [await carryOver(procedure)];
+  editor = new Editor(procedure, work, () => (markSeen(), showState()));
   if (visited.at(-1) !== key) visited.push(key);
   history.replaceState(null, "", `#${key}`);
   $("title").textContent = $("title").title = procedure.title ?? procedure.id;
   $("about").textContent = [procedure.id, procedure.split, procedure.synthetic && "synthetic"].filter(Boolean).join(" · ");
-  $("origin").textContent = origin(editor.procedure);
-  $("origin").className = procedure.state;
-  $("save").firstChild.textContent = procedure.state === "done" || procedure.source === "nothing" ? "Save" : "Confirm";
   showProgress(procedure.done, procedure.total, "done");
-  tell("");
+  showUnsaved(unsavedIds().filter((each) => each !== key), open);
+  showState();
+  markSeen();
+  tell("bad", ...news);
   editor.mount();
 }
 
-function origin({ state, saved, source, confidence }) {
-  if (state === "stale") return `The text has changed since ${saved.by} drew its tree. Check it, and save.`;
-  if (saved) return `Saved by ${saved.by}, ${new Date(saved.at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}.`;
+// Unsaved work meets a server that was started again, on an edited corpus.
+async function carryOver(procedure) {
+  const draft = await post(`/api/procedures/${procedure.key}/carried`, { draft: treeOf(work.value), listed: work.listed });
+  Object.assign(work, { basis: procedure.basis, listed: procedure.materials }).edit(draft);
+  return "The text has changed since you began this tree. Check it, and save.";
+}
+
+function showState() {
+  const { state, saved } = editor.procedure;
+  const withdrawing = saved && !work.isUnsaved && element("button", { className: "quiet", onclick: () => exclusively(withdraw) }, "Unconfirm");
+  $("origin").replaceChildren(...[origin(editor.procedure), withdrawing].filter(Boolean));
+  $("origin").className = work.isUnsaved ? "unsaved" : state;
+  $("save").firstChild.textContent = state === "done" || work.start.source === "nothing" ? "Save" : "Confirm";
+}
+
+function origin({ state, saved, materials }) {
+  if (state === "stale") {
+    const names = work.value.materials;
+    const renamed = materials.flatMap((name, index) => (names[index] === name ? [] : [`“${name}” is “${names[index]}”`]));
+    return `The text has changed since ${saved.by} drew its tree. Check it, and save.${renamed.length ? ` In the tree, ${renamed.join(", ")}.` : ""}`;
+  }
+  if (work.isUnsaved) return "You have unsaved changes.";
+  if (saved) return `Saved by ${saved.by}, ${when(saved)}.`;
   if (state === "done") return "A person's tree, from the corpus's file.";
-  if (source === "nothing") return "";
-  const from = { corpus: "the corpus's file", rules: "rules" }[source] ?? `a model, ${Math.round(100 * confidence)}% sure`;
+  if (work.start.source === "nothing") return "";
+  const from = { corpus: "the corpus's file", rules: "rules" }[work.start.source] ?? `a model, ${Math.round(100 * work.confidence)}% sure`;
   return `Suggested by ${from}. It counts as yours once you confirm it.`;
 }
 
 async function advance(...news) {
-  const after = editor?.procedure.key ?? visited.at(-1) ?? "";
+  const after = editor?.procedure.key ?? "";
   const { key } = await get("/api/next", { after });
   await open(key ?? (after || (await get("/api/procedures"))[0].key));
-  if (!key) news.push("Every procedure has a person's tree.");
+  if (!key) news.push(unsavedIds().length ? "Every procedure has a person's tree, but some of your changes are unsaved." : "Every procedure has a person's tree.");
   else if (key === after) news.push("This is the last one left.");
-  tell("good", ...news);
+  if (news.length) tell("good", ...news);
 }
 
-async function save(revision = editor.procedure.revision) {
-  const { key, id, title, basis } = editor.procedure;
+async function save(revision) {
+  const { key, id, title } = editor.procedure;
+  const send = (draft, revision) => post(`/api/procedures/${key}`, { person, basis: work.basis, start: work.start, revision, draft });
   try {
-    const answer = await post(`/api/procedures/${key}`, { person, basis, revision, draft: editor.draft.value });
-    editor.procedure.revision = answer.revision;
+    await work.save(send, () => fetchProcedure(key).then(freshOf), revision);
   } catch (error) {
-    if (error.status === 409) return settle(error.message);
-    error.reasons?.unshift("Not saved.");
-    throw error;
+    if (error.status === 412) return open(key).then(() => tell("bad", "Not saved.", error.message));
+    if (error instanceof Conflict) return settle(error);
+    throw (showState(), error);
   }
-  editor.draft.first = editor.draft.value;
-  await advance(`Saved ${title ?? id}.`);
+  Object.assign(editor.procedure, { state: "done", saved: { by: person, at: new Date() } });
+  showState();
+  const saved = `Saved ${title ?? id}.`;
+  await advance(saved).catch((error) => Promise.reject((error.reasons?.unshift(saved), error)));
+  markMovedOn();
 }
 
-async function settle(conflict) {
+async function withdraw() {
   const { key } = editor.procedure;
-  const { revision } = await get(`/api/procedures/${key}`);
-  const option = (label, work) => element("button", { onclick: () => (dialog.close(), exclusively(work)) }, label);
-  const showTheirs = () => ((editor = null), open(key));
+  const drawn = work.value;
+  await post(`/api/procedures/${key}/withdrawal`, { person, revision: work.revision });
+  await open(key);
+  work.edit(drawn);
+  showState();
+  editor.mount();
+  tell("good", "This tree no longer counts. Save it to confirm it again.");
+}
+
+async function settle({ message, theirs }) {
+  const { key } = editor.procedure;
+  const option = (label, action) => element("button", { onclick: () => (dialog.close(), exclusively(action)) }, label);
+  const version = async (caption, tree) => element("figure", {}, element("figcaption", {}, caption), await drawing(key, tree));
+  const versions = [
+    await version(theirs.saved ? `Theirs, by ${theirs.saved.by}, ${when(theirs.saved)}` : "As it now stands", theirs.value),
+    await version("Yours", treeOf(work.value)),
+  ];
   const dialog = showDialog(
     element("h2", {}, "Not saved"),
-    element("p", {}, `${conflict} If you save yours, theirs stays in the history.`),
+    element("p", {}, `${message} If you save yours, theirs stays in the history.`),
     // The first button has the focus, so a second Enter must lose nothing.
-    element("div", { className: "actions" }, option("Not yet", () => {}), option("Drop mine, show theirs", showTheirs), option("Save mine", () => save(revision))),
+    element(
+      "div",
+      { className: "actions" },
+      option("Not yet", () => {}),
+      option("Drop mine, show theirs", () => (discard(key), open(key))),
+      option("Save mine", () => save(theirs.revision)),
+    ),
+    element("div", { className: "versions" }, ...versions),
   );
+  dialog.className = "wide";
+  showState();
 }
 
 function find() {
   const input = element("input", { type: "search", placeholder: "Title or id", ariaLabel: "Title or id" });
-  const list = element("div", { className: "matches" });
-  const dialog = showDialog(element("h2", {}, "Find a procedure"), input, list);
-  const match = ({ key, id, title, state }) =>
-    element(
+  const [list, note] = [element("div", { className: "matches" }), element("p", { className: "soft", role: "status" })];
+  const dialog = showDialog(element("h2", {}, "Find a procedure"), input, note, list);
+  const match = ({ key, id, title, state }) => {
+    const badge = unsavedIds().includes(key) ? "unsaved" : STATES[state];
+    return element(
       "button",
       { onclick: () => (dialog.close(), exclusively(() => open(key))) },
       element("span", { dir: "auto" }, title ?? id),
-      STATES[state] && element("small", { className: state === "done" ? "badge good" : "badge" }, STATES[state]),
+      badge && element("small", { className: badge === "done" ? "badge good" : "badge" }, badge),
     );
+  };
   let listed;
   const search = async (words) => {
-    const matches = await get("/api/procedures", { words }).catch(() => []);
-    if (words === input.value) list.replaceChildren(...(matches.length ? matches.map(match) : ["Nothing found."]));
+    let [matches, said] = [[], ""];
+    try {
+      matches = await get("/api/procedures", { words, most: MATCHES + 1 });
+      said = matches.length > MATCHES ? `These are the first ${MATCHES} matches. Type more to find the others.` : matches.length ? "" : "Nothing found.";
+    } catch (error) {
+      said = error.message;
+    }
+    if (words !== input.value) return;
+    list.replaceChildren(...matches.slice(0, MATCHES).map(match));
+    note.textContent = said;
   };
   input.oninput = () => (listed = search(input.value));
   input.oninput();
@@ -106,7 +174,7 @@ async function back() {
   visited.splice(-2);
 }
 
-$("save").onclick = () => exclusively(save);
+$("save").onclick = () => isRepeatedPress() || exclusively(() => save());
 $("skip").onclick = () => exclusively(advance);
 $("back").onclick = () => exclusively(back);
 $("find").onclick = find;
@@ -114,5 +182,6 @@ onKey((event) => {
   const button = !isShortcut(event) && { Enter: "save", "]": "skip", "[": "back", "/": "find" }[event.key];
   return editor && (button ? $(button).onclick : editor.actionFor(event));
 });
-addEventListener("beforeunload", (event) => (unsaved.size || editor?.draft.isChanged) && event.preventDefault());
-signIn("It is recorded with each tree that you save.", () => (location.hash ? open(location.hash.slice(1)).catch(() => advance()) : advance()));
+signIn("It is recorded with each tree that you save.", () =>
+  location.hash ? open(location.hash.slice(1)).catch((error) => (error.status === 404 ? advance() : Promise.reject(error))) : advance(),
+);

@@ -1,24 +1,36 @@
 // A tree in the making. Every change can be undone, and none can make a cycle: products only go forward.
+// Removing a step changes no link, so restoring it brings all of them back. `treeOf` reads past removed steps.
+
+export function treeOf({ materials, material_links, step_links, removed }) {
+  const taker = (step) => (removed.includes(step) ? taker(step_links[step]) : step);
+  return {
+    materials,
+    material_links: material_links.map(taker),
+    step_links: step_links.map((link, step) => (removed.includes(step) ? null : taker(link))),
+    removed,
+  };
+}
 
 export class Draft {
   #past = [];
   #future = [];
 
-  constructor(value) {
-    this.value = this.first = value;
+  constructor(work) {
+    this.work = work;
   }
 
-  get isChanged() {
-    return JSON.stringify(this.value) !== JSON.stringify(this.first);
+  get tree() {
+    return treeOf(this.work.value);
   }
 
   get kept() {
-    return [...this.value.step_links.keys()].filter((step) => !this.value.removed.includes(step));
+    const { step_links, removed } = this.work.value;
+    return [...step_links.keys()].filter((step) => !removed.includes(step));
   }
 
   // Each material, and the product of each kept step but the last, with the step that takes it.
   get inputs() {
-    const { materials, material_links, step_links } = this.value;
+    const { materials, material_links, step_links } = this.tree;
     const products = this.kept.slice(0, -1).map((index) => ({ links: "step_links", index, name: `Step ${index + 1}` }));
     return [
       ...products.map((each) => ({ ...each, taker: step_links[each.index] })),
@@ -27,7 +39,7 @@ export class Draft {
   }
 
   canTake(step, input) {
-    return !this.value.removed.includes(step) && (input.links === "material_links" || input.index < step);
+    return this.kept.includes(step) && (input.links === "material_links" || input.index < step);
   }
 
   toggle(step, input) {
@@ -39,26 +51,24 @@ export class Draft {
     this.#change((next) => (next.materials[index] = name));
   }
 
+  add(name, step) {
+    this.#change((next) => (next.materials.push(name), next.material_links.push(this.kept.includes(step) ? step : null)));
+  }
+
+  drop(index) {
+    this.#change((next) => [next.materials, next.material_links].forEach((list) => list.splice(index, 1)));
+  }
+
   toggleRemoved(step) {
-    if (this.value.removed.includes(step)) {
-      this.#change((next) => (next.removed = next.removed.filter((each) => each !== step)));
-    } else if (this.kept.length > 1) {
-      this.#change((next) => {
-        // What the step took goes on to where its product went.
-        const heir = next.step_links[step];
-        next.step_links[step] = null;
-        for (const links of ["material_links", "step_links"]) {
-          next[links] = next[links].map((taker) => (taker === step ? heir : taker));
-        }
-        next.removed = [...next.removed, step].sort((a, b) => a - b);
-      });
-    }
+    if (!this.kept.includes(step)) this.#change((next) => (next.removed = next.removed.filter((each) => each !== step)));
+    else if (this.kept.length > 1) this.#change((next) => (next.removed = [...next.removed, step].sort((a, b) => a - b)));
   }
 
   // Gives each unused product to the step after it.
   chain() {
-    const kept = this.kept;
-    this.#change((next) => kept.slice(1).forEach((step, place) => (next.step_links[kept[place]] ??= step)));
+    const [kept, { step_links }] = [this.kept, this.tree];
+    const unused = kept.slice(0, -1).filter((step) => step_links[step] === null);
+    this.#change((next) => unused.forEach((step) => (next.step_links[step] = kept[kept.indexOf(step) + 1])));
   }
 
   clear() {
@@ -75,14 +85,14 @@ export class Draft {
 
   #travel(from, to) {
     if (!from.length) return;
-    to.push(this.value);
-    this.value = from.pop();
+    to.push(this.work.value);
+    this.work.edit(from.pop());
   }
 
   #change(edit) {
-    const next = structuredClone(this.value);
+    const next = structuredClone(this.work.value);
     edit(next);
-    if (JSON.stringify(next) === JSON.stringify(this.value)) return;
+    if (JSON.stringify(next) === JSON.stringify(this.work.value)) return;
     this.#future = [next];
     this.redo();
   }

@@ -5,17 +5,25 @@ import { $, ask, element, enlarge, isShortcut, photo, post, tell } from "./page.
 
 const LETTERS = "abcdefghijklmnopqrstuvwxyz";
 const DIGITS = "1234567890";
+const REDRAW = 1500; // ms, while the server is away
 
 const isMaterial = (input) => input.links === "material_links";
 const keyOf = (input) => (isMaterial(input) ? LETTERS : DIGITS)[input.index];
 
+export async function drawing(key, tree) {
+  const { svg } = await post(`/api/procedures/${key}/drawing`, tree);
+  return new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
+}
+
 export class Editor {
   #step = 0;
   #drawn = null;
+  #onUse;
 
-  constructor(procedure) {
+  constructor(procedure, work, onUse) {
     this.procedure = procedure;
-    this.draft = new Draft(procedure.draft);
+    this.draft = new Draft(work);
+    this.#onUse = onUse;
   }
 
   mount() {
@@ -33,6 +41,7 @@ export class Editor {
     $("tree").replaceChildren();
     $("tree").onclick = (event) => this.#select(Number(event.target.closest(".step")?.dataset.step ?? this.#step));
     for (const action of ["undo", "chain", "clear"]) $(action).onclick = () => this.#edit(action);
+    $("add").onclick = () => this.#add();
     this.#drawn = null;
     this.#render();
     scrollTo(0, 0);
@@ -51,6 +60,7 @@ export class Editor {
       Delete: remove,
       Backspace: remove,
       ">": () => this.#edit("chain"),
+      "=": () => this.#add(),
       "-": () => this.#edit("clear"),
       "+": () => enlarge($("steps").children[this.#step].querySelector("img")),
     }[key];
@@ -59,26 +69,34 @@ export class Editor {
   #edit(action, ...details) {
     this.draft[action](...details);
     tell("");
+    this.#onUse();
     this.#render();
   }
 
   #select(step) {
     this.#step = Math.max(0, Math.min(step, this.procedure.steps.length - 1));
+    this.#onUse();
     this.#render();
     $("steps").children[this.#step].scrollIntoView({ block: "nearest" });
   }
 
   async #rename({ index, name }) {
     const { materials, language } = this.procedure;
-    const typed = await ask("Rename the material", `In the corpus: ${materials[index]}`, name, { lang: language ?? "" });
+    const hint = index < materials.length ? `In the corpus: ${materials[index]}` : "It was added on this page.";
+    const typed = await ask("Rename the material", hint, name, { lang: language ?? "" });
     if (typed) this.#edit("rename", index, typed);
+  }
+
+  async #add() {
+    const typed = await ask("Add a material", "One that the steps use, and the list lacks.", "", { lang: this.procedure.language ?? "" });
+    if (typed) this.#edit("add", typed, this.#step);
   }
 
   #render() {
     const inputs = this.draft.inputs;
     const focused = document.activeElement.id;
     [...$("steps").children].forEach((card, step) => {
-      const isRemoved = this.draft.value.removed.includes(step);
+      const isRemoved = !this.draft.kept.includes(step);
       card.classList.toggle("removed", isRemoved);
       card.ariaCurrent = step === this.#step ? "step" : null;
       card.querySelector(".remove").textContent = isRemoved ? "Restore" : "Remove";
@@ -117,17 +135,23 @@ export class Editor {
     );
     const rename = { id: `rename-${input.index}`, className: "rename", title: `Rename ${input.name}` };
     const pencil = isMaterial(input) && element("button", { ...rename, onclick: () => this.#rename(input) }, "✎");
-    return element("span", { className: input.taker === null ? "choice unused" : "choice" }, button, pencil);
+    const isAdded = isMaterial(input) && input.index >= this.procedure.materials.length;
+    const drop = { className: "rename", title: `Delete ${input.name}`, onclick: () => this.#edit("drop", input.index) };
+    return element("span", { className: input.taker === null ? "choice unused" : "choice" }, button, pencil, isAdded && element("button", drop, "×"));
   }
 
   async #draw() {
-    const value = this.draft.value;
+    const value = this.draft.work.value;
     if (value !== this.#drawn) {
       this.#drawn = value;
       const card = $("steps").firstChild;
-      const answer = await post(`/api/procedures/${this.procedure.key}/drawing`, value).catch((error) => tell("bad", error.message));
-      if (!answer || value !== this.#drawn || !card.isConnected) return;
-      $("tree").replaceChildren(new DOMParser().parseFromString(answer.svg, "image/svg+xml").documentElement);
+      const picture = await drawing(this.procedure.key, this.draft.tree).catch((error) => {
+        const again = () => card.isConnected && value === this.#drawn && ((this.#drawn = null), this.#draw());
+        if (!error.status) setTimeout(again, REDRAW);
+        return element("p", { className: "bad" }, `The tree cannot be drawn. ${error.message}`);
+      });
+      if (value !== this.#drawn || !card.isConnected) return;
+      $("tree").replaceChildren(picture);
     }
     for (const node of $("tree").querySelectorAll(".step")) {
       node.classList.toggle("current", Number(node.dataset.step) === this.#step);
