@@ -1,8 +1,9 @@
 """Train, tune and compare models that write one paragraph per photo of a procedure.
 
 A function does what the command of its name does, and returns what that prints with `--json`.
-`report` returns the path of its page, `import_corpus` is `import`, `load` gives a trained model, and
-`generator` and `metric` mark plugins. Everything else in this package is private.
+`report` returns the path of its page, `import_corpus` is `import`, `load` gives a trained model,
+`results` a pandas table of trials, and `generator` and `metric` mark plugins.
+Everything else in this package is private.
 """
 
 from importlib import import_module
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from stepweave.jobs.comparing import compare
     from stepweave.jobs.loading import load
     from stepweave.jobs.reporting import report
+    from stepweave.jobs.reviewing import results
     from stepweave.jobs.running import run
     from stepweave.jobs.scoring import score
     from stepweave.plugins import generator, metric
@@ -30,6 +32,7 @@ __all__ = [
     "load",
     "metric",
     "report",
+    "results",
     "run",
     "score",
 ]
@@ -43,6 +46,7 @@ _HOMES = {
     "metric": "plugins",
     "load": "jobs.loading",
     "report": "jobs.reporting",
+    "results": "jobs.reviewing",
     "run": "jobs.running",
     "score": "jobs.scoring",
 }

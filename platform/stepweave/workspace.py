@@ -126,6 +126,10 @@ class Workspace:
     def artifacts(self) -> Location:
         return self.root / "artifacts"
 
+    @property
+    def running(self) -> Location:
+        return self.root / "running"
+
     def logs(self, job_id: str) -> Location:
         return self.root / "logs" / job_id
 

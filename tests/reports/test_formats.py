@@ -76,7 +76,7 @@ def test_text_stays_text_in_markdown(report):
     source = (report("awkward") / "report.md").read_text()
     page = Page(MarkdownIt().enable("table").render(source))
     assert not {"script", "a", "ol", "hr", "code"} & set(page.tags)
-    assert (page.tags.count("h1"), page.tags.count("table"), page.tags.count("img")) == (1, 5, 2)
+    assert (page.tags.count("h1"), page.tags.count("table"), page.tags.count("img")) == (1, 6, 2)
     assert {AWKWARD, f"tagger = {AWKWARD}", "1. a"} <= set(page.texts)
 
 

@@ -9,6 +9,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.significance import compare, estimate, holm
 from stepweave.reports.contents import compose
 from stepweave.reports.document import DASH, HIGHER, LOWER, UNDER_FLOOR, Remark
+from stepweave.reports.exhibits.answer import answer
 from stepweave.reports.exhibits.hidden import hidden_results
 from stepweave.reports.exhibits.scores import main_results, score_tables
 from stepweave.reports.results import Column
@@ -140,8 +141,31 @@ def test_a_score_that_one_seed_lacks_is_a_dash_with_the_reason(studies):
     values = {metric: value for metric, value in whole.values.items() if metric != "cider"}
     trials[1] = with_test_scores(trials[1], replace(whole, values=values, absent={"cider": "no luck"}))
     text = tables_of(studies.record("lr", {"lr": [0.1]}, trials))[0]
+    assert ("CIDEr" in text.header, "CIDEr: absent: no luck." in text.notes) == (False, True)
+    trials += [studies.trial({"lr": 0.2}, seed, 0.5) for seed in (0, 1)]
+    text = tables_of(studies.record("lr", {"lr": [0.1, 0.2]}, trials))[0]
     assert cell(text, "lr = 0.1", "CIDEr").text == DASH
     assert f"CIDEr: absent ({DASH}): no luck." in text.notes
+
+
+def test_the_answer_holds_the_best_against_the_next_by_validation_and_not_by_test(studies):
+    designs = {0.1: (0.7, 1.0), 0.2: (0.3, 1.1), 0.3: (0.6, 1.2)}  # skill, and the validation loss
+    trials = [
+        studies.trial({"lr": lr}, seed, skill, objective=loss)
+        for lr, (skill, loss) in designs.items()
+        for seed in (0, 1)
+    ]
+    record = studies.record("lr", {"lr": list(designs)}, trials)
+    table, tests = answer(Study(record)), [trial.scores["test"] for trial in trials]
+    for label, theirs in (
+        ("minus lr = 0.2, the next best", tests[2:4]),
+        ("minus floor nearest_photo", [record.floors["nearest_photo"]["test"]]),
+    ):
+        lead, shown = compare(theirs, tests[:2])["rouge_l"], cell(table, label, "ROUGE-L")
+        assert (shown.text, shown.interval) == (
+            f"{lead.delta:+.1f}",
+            "({:.1f} to {:.1f})".format(*lead.interval),
+        )
 
 
 def test_a_table_with_no_score_gives_way_to_the_reason(studies):

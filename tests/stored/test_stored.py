@@ -1,6 +1,7 @@
 """What earlier releases stored still opens, in another folder too. `make.py` made the samples."""
 
 import json
+import shlex
 import shutil
 import tarfile
 from pathlib import Path
@@ -13,6 +14,7 @@ from stepweave.cluster.connection import Cluster
 from stepweave.evaluation import scoring
 from stepweave.evaluation.entities.model import load_tagger
 from stepweave.evaluation.texts import OPTIONAL
+from stepweave.jobs.running import load
 from stepweave.storage import DiskLocation
 from stepweave.training.checkpoint import newest_epoch
 from tests.commands import Project
@@ -71,6 +73,31 @@ def test_the_study_is_reported_and_compared_with_its_scores(read_then):
     found = stepweave.compare(*(trial["run_id"] for trial in trials))
     deltas = {name: each["delta"] for name, each in read_then["compare"].items()}
     assert {name: found[name]["delta"] for name in deltas} == pytest.approx(deltas)
+
+
+def test_its_runs_are_listed_and_cleaning_loses_nothing(project, read_then, capsys):
+    then = read_then["study"]
+    assert main(["runs", "--json"]) == 0
+    study, tagger = json.loads(capsys.readouterr().out)
+    assert (study["run_id"], study["state"], study["trials_done"], tagger["job"]) == (
+        then["run_id"],
+        "finished",
+        2,
+        "tagger",
+    )
+    assert study["objective"] == min(trial["val"]["loss"] for trial in then["trials"])
+    assert load("study.yaml", shlex.split(study["command"])[3:], {}).space == {
+        "variant": ["original", "half"]
+    }
+
+    assert main(["clean"]) == 0
+    copies = list(project.workspace.glob("artifacts/*/artifacts/checkpoint/*"))
+    assert [file.stat().st_nlink for file in copies] == [2, 2]
+    assert list(project.workspace.glob("trials/*/epochs/*"))
+    assert list(stepweave.results(study["name"])["test/bleu4"]) == [
+        t["test"]["bleu4"] for t in then["trials"]
+    ]
+    assert_writes_its_predictions(project, stepweave.load(then["trials"][0]["run_id"]), then["trials"][0])
 
 
 def test_a_report_of_chosen_columns_leaves_the_studys_own_alone(read_then, capsys):

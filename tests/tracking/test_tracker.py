@@ -6,7 +6,8 @@ import pytest
 from mlflow import MlflowClient
 
 from stepweave.errors import InputError
-from stepweave.tracking.tracker import KIND, Tracker
+from stepweave.tracking.runs import KIND
+from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
 
 
@@ -81,6 +82,28 @@ def test_a_run_is_found_by_the_start_of_its_id_and_a_miss_lists_the_latest(works
             tracker.get(run.id, "trial")
         with pytest.raises(InputError, match=f"{run.id}  temperature"):
             tracker.get("%' OR '1", "study")
+
+
+def test_the_quick_reader_finds_what_mlflows_client_does(workspace, monkeypatch):
+    with Tracker(workspace) as tracker:
+        for key in ("a", "b", "c"):
+            run = tracker.open(key, f"ご {key}", {"lr": 0.1}, {KIND: "study"})
+            tracker.log_curves(run.id, {1: {"loss": 3}, 2: {"loss": 2.5}})
+        tracker.delete(run.id)
+        quick = tracker.all_runs()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", tracker.uri)
+        assert (quick, len(quick)) == (tracker.all_runs(), 2)
+
+
+def test_a_description_that_a_person_has_edited_stays(workspace):
+    with Tracker(workspace) as tracker:
+        run = tracker.open("a", "name", {}, {})
+        for text in ("first", "second"):
+            tracker.describe(run.id, text)
+            assert tracker.reread(run.id).tags["mlflow.note.content"] == text
+        MlflowClient(tracker.uri).set_tag(run.id, "mlflow.note.content", "Figure 3 of the draft")
+        tracker.describe(run.id, "third")
+        assert tracker.reread(run.id).tags["mlflow.note.content"] == "Figure 3 of the draft"
 
 
 def test_a_damaged_database_is_named_with_the_way_out(workspace):

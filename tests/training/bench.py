@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import torch
 
+from stepweave.settings.job import Job
+from stepweave.settings.schema import Options
 from stepweave.studies.record import Recorder
 from stepweave.studies.results import TrialResult
 from stepweave.studies.scoring import Output, score
@@ -42,7 +44,7 @@ def score_trial(trial, view):
 
 def train_and_record(trial, tracker):
     """With its run in MLflow, as a job leaves it."""
-    recorder = Recorder(tracker)
+    recorder = Recorder(tracker, Job("train", "train", Options(), {}, {}))
     recorder.open(trial)
     train(trial)
     recorder.record(result := TrialResult.of_predicted(trial, reused=False))

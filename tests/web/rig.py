@@ -12,7 +12,8 @@ from pydantic import TypeAdapter
 
 from stepweave.evaluation.predictions import Prediction, write_predictions
 from stepweave.studies.record import provenance
-from stepweave.tracking.tracker import KIND, Tracker
+from stepweave.tracking.runs import KIND
+from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST, Trial
 from stepweave.web.server import Server
 from tests.corpus.samples import jsonl, kinpira, noise, record, saved, write_corpus

@@ -2,7 +2,7 @@
 
 import argparse
 
-from stepweave.cli.options import add_json, add_workspace
+from stepweave.cli.options import RUN, add_json, add_workspace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "runs",
         metavar="RUN",
         nargs=2,
-        help="the id of a trial or a system, STUDY:key=value for all seeds of a setting, or STUDY:floor=NAME",
+        help=f"{RUN}; STUDY:key=value for all seeds of a setting, or STUDY:floor=NAME",
     )
     parser.add_argument("--hide-step", metavar="N", type=int, help="with the photo at this position hidden")
     add_json(parser)

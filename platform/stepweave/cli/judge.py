@@ -2,12 +2,12 @@
 
 import argparse
 
-from stepweave.cli.options import add_listening, add_workspace
+from stepweave.cli.options import RUN, add_listening, add_workspace
 from stepweave.cli.output import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", metavar="RUN", nargs=2, help="a trial's id, a study's, or STUDY:key=value")
+    parser.add_argument("runs", metavar="RUN", nargs=2, help=f"{RUN}; or STUDY:key=value")
     parser.add_argument("--overall", action="store_true", help="ask for one preference, not three criteria")
     parser.add_argument("--pairs", metavar="N", type=int, default=120, help="for each judge; by default 120")
     parser.add_argument("--report", action="store_true", help="report the judgments so far; serve nothing")

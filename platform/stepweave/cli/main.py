@@ -17,7 +17,7 @@ from stepweave.errors import InputError, JobError
 COMMANDS = (
     *("import", "check", "annotate"),
     *("run", "submit", "jobs", "cluster"),
-    *("ui", "report", "compare", "score", "generate", "export", "judge"),
+    *("runs", "ui", "report", "compare", "score", "generate", "export", "judge", "clean"),
 )
 
 
@@ -63,8 +63,10 @@ def guarded(command: Callable[[], int]) -> int:
     except (InputError, JobError, OSError) as error:
         print(f"error: {plain(error)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
         print("Interrupted. The same command goes on from where this one stopped.", file=sys.stderr)
+        for resuming in interruption.args:
+            print(f"  {plain(resuming)}", file=sys.stderr)
         return 1
     finally:
         for each, handler in before.items():

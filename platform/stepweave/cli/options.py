@@ -4,6 +4,8 @@ import argparse
 
 from stepweave.services import LOOPBACK
 
+RUN = "a name, the start of an id, or `last`"
+
 
 def add_workspace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -40,7 +42,9 @@ def _page_name(name: str) -> str:
 
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "run", metavar="RUN", help="a trial's id, a study's for its best, STUDY:key=value, or an export"
+        "run",
+        metavar="RUN",
+        help=f"{RUN}; a study stands for its best trial. Or STUDY:key=value, or an export",
     )
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from stepweave.cli.options import add_workspace
+from stepweave.cli.options import RUN, add_workspace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "runs",
         metavar="RUN",
         nargs="+",
-        help="the id of a study, a trial or another system, or STUDY:key=value",
+        help=f"{RUN}; or STUDY:key=value for one setting",
     )
     parser.add_argument("--out", metavar="DIR", help="by default a folder in the workspace")
     parser.add_argument("--metrics", metavar="a,b", help="the tables' columns, such as bleu4,rouge_l")

@@ -3,8 +3,8 @@
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from stepweave.addresses import without_secrets
 from stepweave.cli.output import duration, plain, print_table
 from stepweave.errors import InputError, JobError
 from stepweave.jobs.result import Result
+from stepweave.reports.record import StudyRecord
 from stepweave.reports.study import Study
 from stepweave.reports.summary import short_verdict, summary
 from stepweave.settings.job import Job
@@ -29,16 +30,8 @@ def print_result(job: Job, dry_run: bool, result: Result) -> None:
         _dry_run(job, document)
         return
     if result.record and result.record.kind == "study":
-        print_table(*summary(result.record))
         trials = document["trials"]
-        reused, pruned = sum(t["reused"] for t in trials), sum(t["status"] == "pruned" for t in trials)
-        fates = f"{reused} reused, {pruned} pruned" if pruned else f"{reused} reused"
-        how = "± half of a 95% interval" if len(result.record.seeds) > 1 else "of one seed"
-        pooled = f", pooled over {len(result.record.folds)} folds" if result.record.folds else ""
-        print(f"\nTest scores {how}{pooled}. Trials: {len(trials)} ({fates}).")
-        if len(Study(result.record).tied_with_best) > 1:
-            why = "With one seed, validation" if len(result.record.seeds) == 1 else "Validation"
-            print(f"{why} cannot tell the tied settings from the best.")
+        _print_study(result.record, [(each["reused"], each["status"]) for each in trials])
     elif result.record and result.record.kind == "system":
         _evaluate(document, result.record.name)
         print()
@@ -57,6 +50,39 @@ def print_result(job: Job, dry_run: bool, result: Result) -> None:
         lines["to read it"] = _command(job, "report", document["run_id"], "--out", "report")
     for name, value in (lines | {"MLflow": _runs_page(job)}).items():
         print(f"{name + ':':<13}{plain(value)}")
+
+
+def print_record(record: StudyRecord, is_over: bool) -> None:
+    """A run's table again. Until a study is over, it is of the trials so far, and has no verdict."""
+    _print_study(record, [(trial.reused, trial.status) for trial in record.trials] if is_over else None)
+    for sentence in short_verdict(record) if is_over else ["The best setting may yet change."]:
+        print(plain(sentence))
+
+
+@contextmanager
+def resumable(job: Job) -> Iterator[None]:
+    """An interruption carries the command that goes on from it."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        workspace = [shlex.quote(f"workspace={job.options.workspace}")] if job.options.workspace else []
+        raise KeyboardInterrupt(" ".join([job.again, *workspace])) from None
+
+
+def _print_study(record: StudyRecord, trials: Sequence[tuple[bool, str]] | None) -> None:
+    """`trials` has whether each was reused, and its status."""
+    print_table(*summary(record))
+    how = "± half of a 95% interval" if len(record.seeds) > 1 else "of one seed"
+    pooled = f", pooled over {len(record.folds)} folds" if record.folds else ""
+    counts = ""
+    if trials:
+        reused, pruned = sum(each for each, _ in trials), sum(status == "pruned" for _, status in trials)
+        counts = f" Trials: {len(trials)} ({reused} reused{f', {pruned} pruned' if pruned else ''})."
+    has_scores = any(trial.scores for trial in record.trials + record.pooled)
+    print(f"\nTest scores {how}{pooled}.{counts}" if has_scores or counts else "")
+    if len(Study(record).tied_with_best) > 1:
+        why = "With one seed, validation" if len(record.seeds) == 1 else "Validation"
+        print(f"{why} cannot tell the tied settings from the best.")
 
 
 def _prepare(document: Document) -> None:

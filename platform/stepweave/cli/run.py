@@ -27,11 +27,11 @@ def execute(arguments: argparse.Namespace) -> int:
         raise InputError("Name a job, as in `stepweave run demo` or `stepweave run train corpus=DIR`.")
 
     from stepweave.cli.display import progress_display
-    from stepweave.cli.results import print_result
+    from stepweave.cli.results import print_result, resumable
     from stepweave.jobs import running
 
     job = running.load(arguments.job, arguments.keys, {})
-    with progress_display() as progress:
+    with resumable(job), progress_display() as progress:
         result = running.execute(job, arguments.dry_run, progress)
     if arguments.json:
         print_json(result.document)

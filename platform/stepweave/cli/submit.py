@@ -3,7 +3,9 @@
 import argparse
 import shlex
 import sys
+from dataclasses import replace
 
+from stepweave.addresses import without_secrets
 from stepweave.cli.options import add_address, add_keys
 from stepweave.errors import InputError, JobError
 
@@ -26,6 +28,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from stepweave.workspace import Workspace
 
     job, api = running.load(arguments.job, arguments.keys, {}), JobsApi(arguments.address)
+    again = job.again.replace("stepweave run", "stepweave submit", 1)
+    job = replace(job, again=f"{again} --address {shlex.quote(without_secrets(api.address))}")
     with progress_display() as progress:
         receipt = submitting.submit(job, api, shlex.join([arguments.job, *arguments.keys]), progress)
 

@@ -4,7 +4,7 @@ import sys
 
 from stepweave.cli.display import progress_display
 from stepweave.cli.main import guarded
-from stepweave.cli.results import print_result
+from stepweave.cli.results import print_result, resumable
 from stepweave.errors import JobError
 from stepweave.jobs import running, submitting
 
@@ -13,7 +13,7 @@ _FORMAT = 1
 
 def execute() -> int:
     job, result_file = submitting.received()
-    with progress_display() as progress:
+    with resumable(job), progress_display() as progress:
         result = running.execute(job, False, progress)
     result_file.write_json({"version": _FORMAT, "result": result.document})
     print_result(job, False, result)

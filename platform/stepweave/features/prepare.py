@@ -21,7 +21,14 @@ from stepweave.features.encoders import Encoder, PhotoEncoder, build_encoder
 from stepweave.features.floor_texts import write_floor_texts
 from stepweave.features.language_models import piece_tokenizer
 from stepweave.features.photo_cache import PackEncoder, PhotoCache, image_files
-from stepweave.features.shards import CHAT_FORMAT, KNOWN_MATERIALS, MANIFEST_FORMAT, Prepared, write_shard
+from stepweave.features.shards import (
+    CHAT_FORMAT,
+    CLEANED,
+    KNOWN_MATERIALS,
+    MANIFEST_FORMAT,
+    Prepared,
+    write_shard,
+)
 from stepweave.features.snapshot import read_part
 from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.features.vocabulary import Vocabulary
@@ -108,6 +115,7 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
             KNOWN_MATERIALS: commonest_materials[:_KNOWN_MATERIALS],
         }
     )
+    (prepared.folder / CLEANED).remove()
     return encoded
 
 

@@ -27,6 +27,7 @@ from stepweave.storage.integrity import is_whole, readable
 from stepweave.workspace import Workspace
 
 MANIFEST_FORMAT = CHAT_FORMAT = 1
+CLEANED = "cleaned"  # an empty file, where `clean` has removed the shards
 KNOWN_MATERIALS = "pantry"  # their key in a manifest
 # The file of fitted tensors that meets each need of a model, in the order in which they must be made.
 FITTED_FILES = {
@@ -165,7 +166,16 @@ class Prepared:
                 files[shard] = min(PART_SIZE, self.snapshot.splits[split].size - number * PART_SIZE)
                 if split != "train":
                     files[self.floor_texts(split, number)] = None
-        return all(self.folder.map(lambda file: is_whole(file, rows=files[file], expected=True), files))
+        expected = not (self.folder / CLEANED).exists()
+        return all(self.folder.map(lambda file: is_whole(file, rows=files[file], expected=expected), files))
+
+    def has_floors(self) -> bool:
+        """All that scores and reports read here."""
+        splits = ("val", "test")
+        files = [
+            self.floor_texts(split, number) for split in splits for number in range(len(self.shards(split)))
+        ]
+        return all(map(is_whole, [self.manifest_file, *files]))
 
     def manifest(self) -> dict[str, Any]:
         return readable(self.manifest_file.read_json(), MANIFEST_FORMAT, self.manifest_file)

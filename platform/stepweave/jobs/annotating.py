@@ -1,6 +1,7 @@
 """`annotate`: serves a corpus to the people who draw its trees."""
 
 import os
+import re
 from collections.abc import Callable
 
 from stepweave.corpus.annotations import annotations_of
@@ -38,6 +39,7 @@ def _least_sure_first(
 ) -> AnnotationQueue:
     from stepweave.jobs.suggesting import suggest_trees  # loads torch
 
+    run = _lasting(run, workspace)
     waiting = [each for each in procedures if not has_persons_tree(each)]
     trees = suggest_trees(run, workspace, corpus, waiting)
     suggestions = {
@@ -48,6 +50,15 @@ def _least_sure_first(
     return AnnotationQueue(
         corpus, [*waiting, *filter(has_persons_tree, procedures)], lambda each: suggestions[each.id]
     )
+
+
+def _lasting(run: str, workspace: str | None) -> str:
+    """Each save records where its suggestion came from, and a name or `last` may later mean another run."""
+    if re.fullmatch("[0-9a-f]+(:.*)?", run) or Location.parse(run).is_folder():
+        return run
+    from stepweave.jobs.loading import find_origin
+
+    return find_origin(run, workspace).description.run_id
 
 
 def _require_writable(folder: Location) -> None:

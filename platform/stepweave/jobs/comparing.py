@@ -11,7 +11,6 @@ from stepweave.evaluation.scores import Scores
 from stepweave.jobs.result import announce
 from stepweave.reports.record import StudyRecord
 from stepweave.studies.lookup import (
-    PUBLISHED,
     finished_run,
     logged_views,
     read_notes,
@@ -19,6 +18,7 @@ from stepweave.studies.lookup import (
     read_study,
     seeds_named,
 )
+from stepweave.tracking.runs import PUBLISHED
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import View
 from stepweave.workspace import Workspace
@@ -72,9 +72,9 @@ def compare(
 
 
 def _side(tracker: Tracker, given: str, view: View) -> _Side:
-    run_id, colon, setting = given.partition(":")
-    run = tracker.get(run_id, "study", "system", "trial")
-    if run.kind == "trial" and not colon:
+    run_id, after_colon = tracker.split(given)
+    run, setting = tracker.get(run_id, "study", "system", "trial"), after_colon or ""
+    if run.kind == "trial" and after_colon is None:
         _require(view, logged_views(finished_run(tracker, run.id)), given)
         return _Side([read_scores(tracker, run.id, view.name)], read_notes(run))
     if run.kind == "trial" and PUBLISHED not in run.tags:

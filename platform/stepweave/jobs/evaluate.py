@@ -7,6 +7,7 @@ from typing import Any
 from stepweave.cluster.connection import Cluster
 from stepweave.errors import InputError
 from stepweave.features.encoders import find_encoder
+from stepweave.features.remaking import has_todays_key
 from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Entry, Snapshot
 from stepweave.features.sources import read_corpus
@@ -162,15 +163,8 @@ def _check(trial: Trial, job: Job) -> None:
         raise InputError(
             f"run={job.options.run}: its files in {trial.folder} are lost or damaged. Run its job again."
         )
-    if not prepared.has_shards() and prepared.key != _key_today(prepared):
+    if not prepared.has_shards() and not has_todays_key(prepared):
         raise InputError(
             f"run={job.options.run}: its shards in {prepared.folder} are lost, and this release would make "
             "others. Restore them, or train it again."
         )
-
-
-def _key_today(old: Prepared) -> str:
-    encoder = old.encoder and old.encoder.scaling(old.encoder.as_timm)
-    return Prepared.plan(
-        old.workspace, old.snapshot, encoder, old.tokenizer, old.min_count, old.language_model, old.tower
-    ).key

@@ -17,10 +17,13 @@ from stepweave.jobs.loading import find_origin
 from stepweave.jobs.result import Result, announce
 from stepweave.keys import generation_key
 from stepweave.progress import Progress
+from stepweave.reports.descriptions import describe_figures
 from stepweave.settings.defaults import has_tower, require_quotable
 from stepweave.settings.job import Job
 from stepweave.storage.integrity import is_whole
-from stepweave.tracking.tracker import KIND, Tracker
+from stepweave.studies.record import label_job
+from stepweave.tracking.runs import KIND
+from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
 
 
@@ -44,6 +47,7 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
     with Tracker(workspace) as tracker, cluster:
         params = {"run": origin.description.run_id, "corpus": snapshot.corpus.name, **job.given}
         run = tracker.open(digest(method, parts), "generate", params, {KIND: "generation"})
+        label_job(tracker, run.id, job)
         sizes = {part: len(read_part(workspace, part)) for part in parts}
         if calls := [(part, file) for part, file in files.items() if not is_whole(file, rows=sizes[part])]:
             nodes = cluster.connect()
@@ -59,5 +63,6 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
         predictions = chain(*map(read_predictions, files.values()))
         write_predictions(whole, sorted(predictions, key=lambda each: lines[each.id]))
         tracker.attach(run.id, whole, "predictions")
+        tracker.describe(run.id, describe_figures({"procedures": len(lines)}))
         tracker.close(run.id, "finished")
     return Result({"run_id": run.id, "procedures": len(lines), "predictions": str(whole), "notes": notes})

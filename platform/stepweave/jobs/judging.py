@@ -1,21 +1,26 @@
 """`judge`: serves two runs' texts to judges, and publishes what they chose."""
 
 import logging
+import shlex
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from stepweave.digests import digest
 from stepweave.errors import InputError, JobError
 from stepweave.jobs.pairing import Pairing
+from stepweave.reports.descriptions import describe_table
 from stepweave.reports.document import Table
+from stepweave.reports.escaping import markdown
 from stepweave.reports.judgments import CRITERIA, JudgedRound, Verdict
 from stepweave.reports.judgments_report import preference_table, write_judgments_report
 from stepweave.reports.labels import count
 from stepweave.storage import Location
 from stepweave.studies.lookup import find_texts
 from stepweave.studies.record import provenance
-from stepweave.tracking.tracker import KIND, Tracker
+from stepweave.tracking.runs import KIND, LAST
+from stepweave.tracking.tracker import Tracker
 from stepweave.web.judge import judge_app
 from stepweave.web.rounds import Round
 from stepweave.web.server import Server
@@ -38,6 +43,15 @@ class Judging:
         self._size, self._workspace, self._publishing = pairs, Workspace.locate(workspace), threading.Lock()
         with Tracker(self._workspace) as tracker:
             first, second = (find_texts(tracker, self._workspace, run) for run in runs)
+            named = [tracker.split(run) for run in runs]
+        # `last` would soon mean another run.
+        typed = [
+            run if name != LAST else texts.run_id
+            for run, (name, _), texts in zip(runs, named, (first, second), strict=True)
+        ]
+        self._command = shlex.join(
+            ["stepweave", "judge", *typed, *["--overall"] * overall, f"--pairs={pairs}"]
+        )
         if first == second:
             raise InputError(f"{' and '.join(runs)} are the same run. Give two different ones.")
         self._pairing, self._tags = Pairing(first, second, self._workspace), provenance(first.snapshot)
@@ -95,7 +109,12 @@ class Judging:
         key = digest("judging", self._key, params)
         state = digest([vars(verdict) for verdict in judged.verdicts])
         with Tracker(self._workspace) as tracker:
-            run = tracker.open(key, " vs ".join(judged.names), params, {KIND: "judging", **self._tags})
+            run = tracker.open(
+                key, f"judging: {' vs '.join(judged.names)}", params, {KIND: "judging", **self._tags}
+            )
+            tracker.label(run.id, "judge", self._command, str(Path.cwd()))
+            names = "First is {}, and second is {}.".format(*map(markdown, judged.names))
+            tracker.describe(run.id, f"{names}\n\n{describe_table(preference_table(judged, 'all'))}")
             if run.tags.get(_PUBLISHED) != state:
                 # MLflow shows a metric's value at its highest step, so each state gets the next.
                 step = int(run.metrics.get("reports", 0)) + 1

@@ -8,13 +8,13 @@ from stepweave.inference.exporting import read_export
 from stepweave.inference.origin import Origin
 from stepweave.inference.trained import TrainedModel
 from stepweave.storage import Location
-from stepweave.workspace import Workspace
+from stepweave.workspace import Workspace, tracking_server
 
 
 def load(
     run: str | os.PathLike[str], *, workspace: str | os.PathLike[str] | None = None, trust_code: bool = False
 ) -> TrainedModel:
-    """`run` is the id of a trial, that of a study for its best trial, `STUDY:key=value`, or an export.
+    """`run` is a trial's name or id, a study's for its best trial, `STUDY:key=value`, or an export.
 
     An export of a plugin's generator holds that plugin, which runs only with `trust_code`.
     """
@@ -27,15 +27,16 @@ def find_origin(
     folder = Location.parse(run)
     if folder.is_folder():
         return read_export(folder, trust_code)
-    if not re.fullmatch("[0-9a-f]+(:.*)?", str(run)):
+    located = Workspace.locate(workspace)
+    if not (located.exists() or tracking_server() or re.fullmatch("[0-9a-f]+(:.*)?", str(run))):
         raise InputError(
-            f"{str(run)!r} is neither a run's id nor a folder. Give first the id that a job printed, or "
-            "the folder that `stepweave export` wrote."
+            f"{str(run)!r} is neither a run's id nor a folder, and there is no workspace at {located.root} "
+            "to hold a run of that name. Give the folder that `stepweave export` wrote, or name the "
+            "workspace."
         )
     from stepweave.studies.lookup import find_trial  # MLflow takes seconds to import
     from stepweave.tracking.tracker import Tracker
 
-    located = Workspace.locate(workspace)
     with Tracker(located) as tracker:
         found, trial = find_trial(tracker, located, str(run))
     return Origin.of_trial(found.id, trial)

@@ -26,10 +26,12 @@ from stepweave.storage import Location
 from stepweave.studies.notes import about_corpus, absences, degenerate_texts
 from stepweave.studies.planner import Planner, require_whole_units
 from stepweave.studies.pooling import keep_predictions
-from stepweave.studies.record import log_pooled, provenance, publish_study
+from stepweave.studies.record import label_job, provenance, publish_study
 from stepweave.studies.scoring import Output, beside, score, store_ranks
+from stepweave.studies.standing import log_best
 from stepweave.studies.summary import describe_test, draw_samples
-from stepweave.tracking.tracker import KIND, Tracker
+from stepweave.tracking.runs import KIND
+from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST
 from stepweave.workspace import Workspace
 
@@ -91,6 +93,7 @@ def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress:
         run = tracker.open(
             key, name, params | job.given, {KIND: "system", **provenance(trials[0].prepared.snapshot)}
         )
+        label_job(tracker, run.id, replace(job, options=replace(job.options, name=name)))
         record = replace(
             describe_test(job, trials, run.id, notes + later),
             name=name,
@@ -100,8 +103,8 @@ def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress:
             samples=draw_samples(seeds[0]),
         )
         page = publish_study(tracker, record, workspace)
-        log_pooled(tracker, record)
-        tracker.close(run.id, "finished", {"mlflow.runName": name})
+        log_best(tracker, record)
+        tracker.close(run.id, "finished")
 
     each_seed = [
         {"test": row.scores["test"].values, "predictions": str(workspace.predictions(str(row.predictions)))}

@@ -15,19 +15,20 @@ from stepweave.settings.job import Job
 from stepweave.settings.schema import Options
 from stepweave.storage import Location
 from stepweave.studies.lookup import (
-    PUBLISHED,
     find_trial,
     logged_views,
     read_notes,
     read_scores,
     read_study,
     seeds_named,
+    with_other_texts,
 )
 from stepweave.studies.plan import Plan
 from stepweave.studies.record import report_folder
 from stepweave.studies.results import TrialResult
 from stepweave.studies.summary import summarise
-from stepweave.tracking.tracker import Run, Tracker
+from stepweave.tracking.runs import PUBLISHED, Run
+from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import SWAPPED
 from stepweave.workspace import Workspace
 
@@ -50,13 +51,16 @@ def report(
         raise InputError("--metrics needs --out DIR, so that the study's own report stays whole.")
     place, files = Workspace.locate(workspace), {}
     with Tracker(place) as tracker:
-        named = [given.partition(":") for given in (run, *others)]
+        named = [tracker.split(given) for given in (run, *others)]
         records = [
-            _record(tracker, place, tracker.get(name, "study", "trial", "system")) for name, *_ in named
+            with_other_texts(
+                tracker, record_of(tracker, place, tracker.get(name, "study", "trial", "system"))
+            )
+            for name, _ in named
         ]
         if not others and OPTUNA_FILE in tracker.artifact_sizes(records[0].run_id, "report"):
             files[OPTUNA_FILE] = tracker.read_bytes(records[0].run_id, f"report/{OPTUNA_FILE}")
-    if others or named[0][1]:
+    if others or named[0][1] is not None:
         chosen = [
             seeds_named(record, setting)[0].params if setting else None
             for record, (*_, setting) in zip(records, named, strict=True)
@@ -70,12 +74,12 @@ def report(
     return str(write_report(study, folder, columns, files, is_own=not out))
 
 
-def _record(tracker: Tracker, workspace: Workspace, run: Run) -> StudyRecord:
+def record_of(tracker: Tracker, workspace: Workspace, run: Run) -> StudyRecord:
     if run.kind != "trial" or PUBLISHED in run.tags:
         return read_study(tracker, run)
     # A study's trial has no record of its own, so its floors come from the workspace.
     _, trial = find_trial(tracker, workspace, run.id)
-    if not (trial.is_predicted and trial.prepared.has_shards()):
+    if not (trial.is_predicted and trial.prepared.has_floors()):
         raise InputError(f"Run {run.id}: some of its files in the workspace are lost. Run its job again.")
     options = Options(swap_photos=SWAPPED.name in logged_views(run))
     plan = Plan(Job("train", "train", options, {}, {}), lambda _: trial)

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
+from stepweave.activity import at_work
 from stepweave.cluster.connection import Cluster
 from stepweave.errors import InputError, JobError
 from stepweave.jobs.result import Result, each_note_once
@@ -16,6 +18,7 @@ from stepweave.settings.job import Job, load_job
 from stepweave.settings.space import covering_points
 from stepweave.storage import DiskLocation, Location
 from stepweave.tracking.database import check_tracking
+from stepweave.tracking.runs import LAST
 from stepweave.workspace import Workspace
 
 
@@ -34,9 +37,17 @@ def load(job: str | os.PathLike[str], arguments: Sequence[str], keys: Mapping[st
         raise InputError(
             f"space is {space!r}; give each searched key its values, as in space.lr=[0.001,0.01]."
         )
-    return load_job(
-        os.fspath(job), overrides | {f"space.{key}": each for key, each in flattened(space).items()}
-    )
+    overrides |= {f"space.{key}": each for key, each in flattened(space).items()}
+    loaded = load_job(os.fspath(job), overrides)
+    name, colon, setting = (loaded.options.run or "").partition(":")
+    if name != LAST or Location.of(name).is_folder():
+        return loaded
+    from stepweave.tracking.tracker import Tracker  # MLflow takes seconds to import
+
+    # This job will itself be the last, and its command must still mean the same run then.
+    with Tracker(Workspace.locate(loaded.options.workspace)) as tracker:
+        run = tracker.get(LAST, *(() if colon else ("trial",)), "study")
+    return load_job(os.fspath(job), overrides | {"run": f"{run.id}{colon}{setting}"})
 
 
 def execute(job: Job, dry_run: bool, progress: Progress) -> Result:
@@ -53,7 +64,7 @@ def execute(job: Job, dry_run: bool, progress: Progress) -> Result:
         check_tracking(workspace)
     kind = _function_of("dry_run" if dry_run else job.kind)
     try:
-        with each_note_once():
+        with each_note_once(), nullcontext() if dry_run else at_work(workspace):
             return kind(job, workspace, cluster, progress)
     except Exception:
         # SQLite, MLflow and Ray each fail on a full disk in their own words.

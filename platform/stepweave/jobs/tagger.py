@@ -8,9 +8,12 @@ from stepweave.digests import digest_bytes
 from stepweave.evaluation.tagger import train_tagger
 from stepweave.jobs.result import Result, announce
 from stepweave.progress import Progress
+from stepweave.reports.descriptions import describe_figures
 from stepweave.settings.job import Job
 from stepweave.storage import DiskLocation, Location
-from stepweave.tracking.tracker import KIND, Tracker
+from stepweave.studies.record import label_job
+from stepweave.tracking.runs import KIND
+from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
 
 
@@ -27,6 +30,7 @@ def tagger(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress)
     with Tracker(workspace) as tracker:
         params = {"data": data, "tokenizer": document["tokenizer"], **document["penalties"]}
         run = tracker.open(key, "tagger", params, {KIND: "tagger"})
+        label_job(tracker, run.id, job)
         figures = {
             f"{split}/{kind}_{name}": value
             for split in ("val", "test")
@@ -35,5 +39,6 @@ def tagger(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress)
         }
         tracker.log_results(run.id, figures)
         tracker.attach(run.id, file)
+        tracker.describe(run.id, describe_figures(figures))
         tracker.close(run.id, "finished")
     return Result({"run_id": run.id, **document, "tagger": str(file)})

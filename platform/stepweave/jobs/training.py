@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from stepweave.activity import declare_needs
 from stepweave.cluster.connection import Cluster
 from stepweave.errors import InputError, JobError
 from stepweave.evaluation.scores import Scores
@@ -18,15 +19,17 @@ from stepweave.settings.schema import describe
 from stepweave.storage import Location
 from stepweave.storage.integrity import is_whole
 from stepweave.studies.experiment import Experiment
-from stepweave.studies.lookup import PUBLISHED, read_study
+from stepweave.studies.lookup import read_study
 from stepweave.studies.notes import absences, notes_after, notes_before
 from stepweave.studies.plan import Plan
 from stepweave.studies.pooling import row_params
-from stepweave.studies.record import Recorder, log_pooled, open_study, publish_study
+from stepweave.studies.record import Recorder, open_study, publish_study
 from stepweave.studies.results import TrialResult
 from stepweave.studies.scoring import Output, items_to_embed, score_floors
 from stepweave.studies.search import optuna_database
+from stepweave.studies.standing import Standing, log_best, standing_tags
 from stepweave.studies.summary import best_result, summarise
+from stepweave.tracking.runs import BEST, PUBLISHED
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import SWAPPED, TEST, View
 from stepweave.workspace import Workspace
@@ -60,12 +63,19 @@ def study(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) 
     announce(notes := notes_before([trial for plan in plans for trial in plan.examples + plan.baselines]))
     with Tracker(workspace) as tracker:
         run_id = open_study(tracker, plans)
-        experiment = Experiment(plans, Recorder(tracker, run_id))
+        has_ended_before = PUBLISHED in tracker.reread(run_id).tags
+        standing = None if has_ended_before else Standing(tracker, plans, run_id)
+        experiment = Experiment(plans, Recorder(tracker, job, run_id), standing)
         searches = experiment.searches.values()
-        if job.is_sampled and PUBLISHED in tracker.reread(run_id).tags:
+        if job.is_sampled and has_ended_before:
             for search in searches:
                 is_whole(search.draws_file, expected=True)  # for its note: new draws may differ
-        results = _run(experiment, cluster, progress)
+        experiment.log_standing()
+        try:
+            results = _run(experiment, cluster, progress)
+        except KeyboardInterrupt:
+            experiment.log_standing(now=True)
+            raise
         progress.begin("Scoring the folds together" if plans[1:] else "Writing the report")
         announce(later := notes_after(results))
         record = summarise(plans, results, run_id, notes + later)
@@ -73,10 +83,10 @@ def study(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) 
         page = publish_study(tracker, record, workspace, lambda: optuna_database(searches))
         bests = [best_result(plan, results) for plan in plans]
         named = "; ".join(describe(best.trial.effective_params) if best else "none" for best in bests)
-        if record.folds:
-            log_pooled(tracker, record)
+        log_best(tracker, record)
         failed = [each for each in results if each.status == "failed"]
-        tracker.close(run_id, "failed" if failed else "finished", {"best": named})
+        tags = standing_tags(record, len(results) - len(failed), len(results)) | {BEST: named}
+        tracker.close(run_id, "failed" if failed else "finished", tags)
 
     tied = [setting.params for setting in Study(record).tied_with_best]
     settings = {repr(each.trial.params): each.trial for each in results if each.finished}.values()
@@ -109,7 +119,7 @@ def study(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) 
 
 
 def run_one(plan: Plan, tracker: Tracker, cluster: Cluster, progress: Progress) -> TrialResult:
-    [result] = _run(Experiment([plan], Recorder(tracker)), cluster, progress)
+    [result] = _run(Experiment([plan], Recorder(tracker, plan.job)), cluster, progress)
     if not result.finished:
         raise JobError(f"Run {result.run_id} failed: {result.cause}\nRay's log is {cluster.log_file}")
     return result
@@ -143,6 +153,7 @@ def _scores_in(record: StudyRecord) -> set[tuple[str, str]]:
 
 def _run(experiment: Experiment, cluster: Cluster, progress: Progress) -> list[TrialResult]:
     """Ray starts only if the workspace lacks something."""
+    declare_needs(experiment.keys())
     examples = [trial for plan in experiment.plans for trial in plan.examples + plan.baselines]
     set_ups = {(trial.prepared.key, trial.needs): trial for trial in examples}.values()
     # A stored model holds its own fitted tensors, so only training needs them.

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from stepweave.errors import InputError
-from stepweave.reports.document import Block, Table
+from stepweave.reports.document import Block, Figure, Table
+from stepweave.reports.exhibits.answer import answer
 from stepweave.reports.exhibits.curves import learning_curves
 from stepweave.reports.exhibits.domains import Domains, by_domain, domain_results
 from stepweave.reports.exhibits.hidden import hidden_photos, hidden_results
@@ -29,6 +30,8 @@ _TIES_NAMED = 30
 class Contents:
     byline: str
     findings: list[str]
+    answer: Table | None
+    figure: Figure | None  # the study's own, which the page shows beside the answer
     failures: list[str]
     sections: dict[str, list[Block]]
     trials: Table | None
@@ -38,10 +41,9 @@ class Contents:
 
     @property
     def blocks(self) -> list[Block]:
-        return [
-            *(block for blocks in self.sections.values() for block in blocks),
-            *filter(None, [self.trials]),
-        ]
+        return [block for blocks in self.sections.values() for block in blocks] + (
+            [self.trials] if self.trials else []
+        )
 
 
 def compose(study: Study, metrics: Collection[str] | None = None) -> Contents:
@@ -55,8 +57,9 @@ def compose(study: Study, metrics: Collection[str] | None = None) -> Contents:
         *search(study),
         *(hidden_photos(study, hidden) if hidden else ()),
     ]
+    own, lead = by_shape or list(overview(study, main)), answer(study, metrics)
     sections = {
-        "Results": by_shape or list(overview(study, main)),
+        "Results": [lead, *own] if lead else own,
         "Test scores": [
             *score_tables(study, shown),
             *(swapped_photos(study, swapped) if swapped else ()),
@@ -74,6 +77,8 @@ def compose(study: Study, metrics: Collection[str] | None = None) -> Contents:
     return Contents(
         _byline(study),
         list(_findings(study, main, swapped)),
+        lead,
+        next((block for block in own if isinstance(block, Figure)), None),
         failures,
         {title: blocks for title, blocks in sections.items() if blocks},
         None if study.record.kind == "system" else trial_table(study),
@@ -112,6 +117,15 @@ def _byline(study: Study) -> str:
 
 
 def _findings(study: Study, tables: list[Results], swapped: Results | None) -> Iterator[str]:
+    yield from choice(study)
+    yield from verdict(study, tables)
+    if swapped:
+        yield from gain_from_looking(swapped, study.headline)
+    if study.headline and len(study.headline.having("finished")) == 1:
+        yield ONE_SEED
+
+
+def choice(study: Study) -> Iterator[str]:
     record, best = study.record, study.best
     if best and best.objective is not None:
         seeds = count(len(best.having("finished")), "seed")
@@ -127,11 +141,6 @@ def _findings(study: Study, tables: list[Results], swapped: Results | None) -> I
         yield f"Best by each fold's validation {study.objective_name}: {named or 'none'}."
     elif record.kind == "study" and not study.headline:
         yield "No setting could be chosen as the best."
-    yield from verdict(study, tables)
-    if swapped:
-        yield from gain_from_looking(swapped, study.headline)
-    if study.headline and len(study.headline.having("finished")) == 1:
-        yield ONE_SEED
 
 
 def _ties(study: Study) -> Iterator[str]:

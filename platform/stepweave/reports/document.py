@@ -14,9 +14,10 @@ class Cell:
     text: str
     margin: str = ""  # half the width of the 95% interval
     marks: str = ""
-    style: str = ""  # under-floor, hole, absent or id
+    style: str = ""  # under-floor, hole, absent, id, ahead or behind
     detail: str = ""  # shown on hovering
     interval: str = ""  # in place of a margin, where the interval is not symmetric
+    difference: str = ""  # from the reference, which the page has room for
 
 
 @dataclass(frozen=True)

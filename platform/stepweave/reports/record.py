@@ -48,6 +48,7 @@ class Sample:
     reference: list[str]
     generated: list[str]
     tree: dict[str, Any] | None  # as predicted
+    beside: dict[str, list[str]] = field(default_factory=dict)  # what other settings wrote, by their names
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class StudyRecord:
         default_factory=list
     )  # by seed: each fold's texts by its own best
     snapshot: dict[str, Any] | None = None  # with all that `pooled` covers as its test split
+    title: str = ""  # the name that the user gave the job
 
     @property
     def minimises(self) -> bool:

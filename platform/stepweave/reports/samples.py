@@ -14,16 +14,23 @@ from stepweave.reports.tree_drawing import Links, draw_tree
 class SampleStep:
     photo: str | None
     reference: str | None
-    generated: str | None
+    generated: list[str | None]  # by each of `writers`
     takes: list[str]  # by the predicted tree
 
 
 def sample_steps(sample: Sample) -> list[SampleStep]:
-    rows = zip_longest(sample.photos, sample.reference, sample.generated)
+    rows = zip_longest(
+        sample.photos, sample.reference, *filter(None, [sample.generated]), *sample.beside.values()
+    )
     return [
         SampleStep(photo, reference, generated, step_inputs(index, sample.materials, *_links(sample)))
-        for index, (photo, reference, generated) in enumerate(rows)
+        for index, (photo, reference, *generated) in enumerate(rows)
     ]
+
+
+def writers(sample: Sample, headline: str) -> list[str]:
+    own = headline if sample.beside else "Generated"
+    return [own] * bool(sample.generated) + list(sample.beside)
 
 
 def sample_drawing(sample: Sample) -> Markup | None:

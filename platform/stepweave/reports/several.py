@@ -6,13 +6,14 @@ from dataclasses import replace
 from stepweave.errors import InputError
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.labels import THIS_MODEL, listing, params_name, value_name
-from stepweave.reports.record import StudyRecord
+from stepweave.reports.record import Sample, StudyRecord
 from stepweave.reports.study import Setting, Study
 from stepweave.settings.values import Value
 
 Part = tuple[Study, dict[str, Value] | None]  # a run, and the one setting that is wanted of it, if not all
 
 _DIFFERENCES_NAMED = 3
+_TEXTS_SIDE_BY_SIDE = 4
 
 
 class Several(Study):
@@ -45,7 +46,7 @@ class Several(Study):
                 best=None,
                 trials=[],
                 floors=dict(_floors(records, names)),
-                samples=[],
+                samples=_samples(parts, names),
                 notes=list(
                     dict.fromkeys(
                         note.replace(f" of {THIS_MODEL} are ", f" of {names[record.run_id]} are ", 1)
@@ -89,6 +90,19 @@ def _renamed(row: Setting, study: Study, name: str) -> Setting:
     return replace(row, group=name, label=name, params={})
 
 
+def _samples(parts: Sequence[Part], names: dict[str, str]) -> list[Sample]:
+    """Runs on one test split have the same samples. Each gives its best or its named setting's text."""
+    merged: dict[str, Sample] = {}
+    for study, wanted in parts[:_TEXTS_SIDE_BY_SIDE]:
+        row = next((each for each in study.table_rows if each.params == wanted), study.headline)
+        for sample in study.record.samples if row else ():
+            assert row
+            if steps := sample.generated if row is study.headline else sample.beside.get(row.name):
+                shown = merged.setdefault(sample.id, replace(sample, generated=[], tree=None, beside={}))
+                shown.beside[_renamed(row, study, names[study.record.run_id]).name] = steps
+    return list(merged.values())
+
+
 def _names(studies: Sequence[Study]) -> dict[str, str]:
     """A study goes by its job and generator, and a single model by what tells it from the others."""
     single = [
@@ -101,8 +115,8 @@ def _names(studies: Sequence[Study]) -> dict[str, str]:
     names = {}
     for record in (study.record for study in studies):
         model = value_name("model", record.settings.get("model", ""))
-        if record.kind == "system":
-            names[record.run_id] = record.name
+        if record.kind == "system" or record.title:
+            names[record.run_id] = record.name if record.kind == "system" else record.title
         elif record.space:
             names[record.run_id] = ", ".join(filter(None, (record.name, model)))
         else:

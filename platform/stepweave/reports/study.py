@@ -13,6 +13,7 @@ from stepweave.reports.record import StudyRecord, TrialRecord
 from stepweave.settings.values import Value
 
 _LEVEL = 0.05
+_COMPARED = 3
 _CHOSEN = "best of each fold"
 _INFILL_NAMES = {"0": "XE", "1": "V-Infill", "0-1-2-2": "V-InfillR"}
 
@@ -39,6 +40,11 @@ class Setting:
     @property
     def baseline(self) -> bool:
         return self.trials[0].baseline
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the model without the papers' idea that the study tries."""
+        return self.baseline or self.params.get("variant") == "original" or self.params.get("infill") == "0"
 
     @property
     def tree_only(self) -> bool:
@@ -89,6 +95,23 @@ class Study:
         """The row that a verdict is about."""
         candidates = [row for row in self.rows if not row.baseline and row.having("finished")]
         return self.chosen or self.best or (candidates[0] if len(candidates) == 1 else None)
+
+    @property
+    def by_validation(self) -> list[Setting]:
+        """The settings that could have been the best, in their order. One that lost a seed ranks behind."""
+        rows = [row for row in self.rows if row.objective is not None and not row.baseline]
+        if self.record.select == "loss" and not all(row.tree_only for row in rows):
+            rows = [row for row in rows if not row.tree_only]  # their loss is on another scale
+        return sorted(rows, key=lambda row: (-len(row.objectives), self.badness(fmean(row.objectives))))
+
+    @property
+    def compared(self) -> list[Setting]:
+        """Those whose texts stand beside the headline's: the plain model, if any, and the next best."""
+        rows = [row for row in self.rows if row is not self.headline and row.objectives and not row.tree_only]
+        plain = [row for row in rows if row.is_plain]
+        own = [row for row in plain if self.headline and row.group == self.headline.group]
+        ranked = [row for row in self.by_validation if row in rows]
+        return list(dict.fromkeys([*ranked[:1], *(own or plain)[:1], *ranked]))[:_COMPARED]
 
     @property
     def sources(self) -> list["Study"]:

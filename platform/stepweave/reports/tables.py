@@ -19,7 +19,8 @@ _MOST_FAILURES = 5
 
 def score_table(study: Study, results: Results, title: str, subject: str) -> Table:
     """A row for each setting and floor, and a column for each metric."""
-    columns = results.columns
+    filled = {column for _, column in results.cells} | results.refused.keys()
+    columns = [column for column in results.columns if column in filled] or list(results.columns)
     before = ["Seeds", f"Val. {study.objective_name}"] if study.has_validation else ["Seeds"]
     blanks = [Cell("")] * len(before)
     rows = [
@@ -174,7 +175,8 @@ def _reasons(results: Results, column: Column) -> Iterator[str]:
             if result.interval is None:
                 yield "no interval and no test, as the score rests on a single procedure"
         elif reasons := [run.absent[column.metric] for run in runs if column.metric in run.absent]:
-            yield f"absent ({DASH}): {reasons[0]}"
+            has_column = any(its == column for _, its in results.cells)
+            yield f"absent ({DASH}): {reasons[0]}" if has_column else f"absent: {reasons[0]}"
         elif row.having("finished"):
             yield f"absent ({DASH}) where a setting does not produce it"
 
@@ -199,7 +201,7 @@ def _digits(results: Results, metric: str) -> int:
 
 
 def _result_cell(result: Result, digits: int, reference: Setting | None) -> Cell:
-    marks = detail = ""
+    marks = detail = delta = ""
     if result.interval:
         detail = "95% interval {:.2f} to {:.2f}".format(*result.interval)
     if (difference := result.difference) and reference:
@@ -207,6 +209,7 @@ def _result_cell(result: Result, digits: int, reference: Setting | None) -> Cell
             f"; {difference.delta:+.2f} against {reference.name}, "
             f"p = {difference.p:.2g}, after Holm's correction {result.p_holm:.2g}"
         )
+        delta = f"{difference.delta:+z.{digits}f} ±{difference.interval[1] - difference.delta:.{digits}f}"
         if result.significant:
             marks = HIGHER if difference.delta > 0 else LOWER
     if (floor := result.floor) and floor.p is not None:
@@ -218,4 +221,5 @@ def _result_cell(result: Result, digits: int, reference: Setting | None) -> Cell
         marks + UNDER_FLOOR if under_floor else marks,
         "under-floor" if under_floor else "",
         detail,
+        difference=delta,
     )

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from stepweave.errors import InputError
 from stepweave.reports import escaping
 from stepweave.reports.contents import compose
-from stepweave.reports.document import Figure, Table
+from stepweave.reports.document import BEST, Figure, Table
 from stepweave.reports.record import PAGE
-from stepweave.reports.samples import sample_drawing, sample_steps
+from stepweave.reports.samples import sample_drawing, sample_steps, writers
 from stepweave.reports.spreadsheets import domains_csv, means_csv, trials_csv
 from stepweave.reports.study import Study
 from stepweave.reports.templating import html_templates, latex_table, latex_templates, templates
@@ -58,7 +58,8 @@ def _render(study: Study, metrics: Collection[str] | None, folder: str) -> dict[
         elif isinstance(block, Figure):
             files[f"figure-{block.name}.pdf"] = block.pdf
             files[f"figure-{block.name}.svg"] = block.svg.encode()
-    samples = [(sample, sample_steps(sample)) for sample in study.record.samples]
+    best = f"{study.headline.name} {BEST}" if study.headline else "Generated"
+    samples = [(sample, sample_steps(sample), writers(sample, best)) for sample in study.record.samples]
     for name, environment in {"report.tex": latex, "report.md": markdown, PAGE: html}.items():
         template = environment.get_template(f"{name}.j2")
         files[name] = template.render(

@@ -25,7 +25,7 @@ from stepweave.settings.space import MAX_GRID, Range, Space, grid_size, read_spa
 from stepweave.settings.values import nearest
 from stepweave.storage import Location
 
-_COMMON = {"workspace", "max_parallel", "ray_train", "plugins"}
+_COMMON = {"name", "workspace", "max_parallel", "ray_train", "plugins"}
 _SCORING = {"metrics", "meaning_model", "grounding_model", "score_by", "tagger"}
 _VIEWS = {"hide_step", "swap_photos"}
 _TRAINING = {*SETTINGS, *_COMMON, *_SCORING, *_VIEWS, "corpus", "folds"}
@@ -39,7 +39,7 @@ _KINDS: dict[str, tuple[set[str], str]] = {
         "run",
     ),
     "generate": (_COMMON - {"plugins", "ray_train"} | {"run", "corpus", *SEARCH_KEYS, "gpus"}, "run corpus"),
-    "tagger": ({"workspace", "data", "tokenizer"}, "data"),
+    "tagger": ({"name", "workspace", "data", "tokenizer"}, "data"),
 }
 # `evaluate` has a second form. The encoder is that of the floor `nearest_photo`.
 _OUTSIDE = "evaluate with predictions"
@@ -47,7 +47,7 @@ _FORMS = _KINDS | {
     _OUTSIDE: (
         _COMMON
         | _SCORING
-        | {"predictions", "name", "corpus", "folds", "tokenizer", "min_count", "encoder", "weights", "gpus"},
+        | {"predictions", "corpus", "folds", "tokenizer", "min_count", "encoder", "weights", "gpus"},
         "corpus",
     )
 }
@@ -60,7 +60,9 @@ class Job:
     options: Options
     given: dict[str, Any]  # the settings that were named; `defaults.resolve` fills in the rest for each trial
     space: Space
-    command: str = ""  # as the user would type it again
+    command: str = ""  # as the user would type it again, without the keys that say where it runs
+    again: str = ""  # the one that resumes it, but for its workspace
+    folder: str = ""  # in which it was typed
 
     @property
     def is_sampled(self) -> bool:
@@ -94,6 +96,8 @@ def load_job(job: str, overrides: Mapping[str, Any]) -> Job:
         given={key: value for key, value in read.items() if is_setting(key) and key not in space},
         space=read_space(space),
         command=command_line(job, {key: raw for key, raw in overrides.items() if key not in PLACEMENT_KEYS}),
+        again=command_line(job, {key: raw for key, raw in overrides.items() if key != "workspace"}),
+        folder=str(Path.cwd()),
     )
     if kind == "study":
         _check_study(loaded)

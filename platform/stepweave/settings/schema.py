@@ -282,7 +282,9 @@ class Options:
         values.paths,
         "For `evaluate`, in place of `run`: another system's predictions, a file for each seed",
     )
-    name: str | None = _key(None, values.text, "What tables call that system. By default its file's name")
+    name: str | None = _key(
+        None, values.job_name, "A name for the job, which then stands for its run. It changes no result"
+    )
     data: str | None = _key(None, values.text, "For `tagger`: a folder of brat or CoNLL files")
 
 

@@ -71,6 +71,12 @@ def text(raw: Any) -> str:
     return str(raw)
 
 
+def job_name(raw: Any) -> str:
+    if len(name := text(raw)) > 250 or name == "last":
+        raise ValueError("a name of up to 250 characters, other than `last`, which stands for the latest run")
+    return name
+
+
 def paths(raw: Any) -> tuple[str, ...]:
     try:
         return tuple(map(text, raw if isinstance(raw, list) else [raw]))

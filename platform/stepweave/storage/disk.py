@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from stepweave.errors import InputError
-from stepweave.storage.location import Location, StorageError
+from stepweave.storage.location import UNFINISHED, Location, StorageError, StoredFile
 
-_UNFINISHED = ".unfinished-"
 _NO_ROOM = 2**20  # bytes
 _NETWORK = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "glusterfs", "sshfs")
 _MOUNTS = Path("/proc/mounts")
@@ -60,7 +59,16 @@ class DiskLocation(Location):
 
     def children(self) -> list[Location]:
         paths = sorted(self.path.iterdir()) if self.is_folder() else []
-        return [DiskLocation(path) for path in paths if not path.name.startswith(_UNFINISHED)]
+        return [DiskLocation(path) for path in paths if not path.name.startswith(UNFINISHED)]
+
+    def walk(self) -> Iterator[StoredFile]:
+        for folder, _, names in os.walk(self.path):
+            above = Path(folder).relative_to(self.path).parts
+            for name in names:
+                with suppress(FileNotFoundError):  # a running job has moved it
+                    status = (path := Path(folder, name)).lstat()
+                    facts = status.st_size, status.st_mtime, (status.st_dev, status.st_ino), status.st_nlink
+                    yield StoredFile(DiskLocation(path), (*above, name), *facts)
 
     def stamps(self) -> Callable[[str], str | None]:
         def stamp(name: str) -> str | None:
@@ -83,6 +91,19 @@ class DiskLocation(Location):
     def write_bytes(self, data: bytes) -> None:
         self._write(data, Path.replace)
 
+    def write_copy_of(self, source: Location) -> None:
+        """A hard link where the disk has them, which takes no room. No stored file is changed in place."""
+        unfinished = self.path.with_name(f"{UNFINISHED}{uuid.uuid4().hex}")
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            unfinished.hardlink_to(str(source))
+            unfinished.replace(self.path)
+        except OSError:
+            super().write_copy_of(source)
+        finally:
+            with suppress(OSError):
+                unfinished.unlink()
+
     def create(self, data: bytes) -> None:
         new_folders = list(takewhile(lambda folder: not folder.exists(), self.path.parents))
         self._write(data, os.link)  # unlike a rename, a link fails if the name is taken
@@ -94,7 +115,7 @@ class DiskLocation(Location):
 
     def _write(self, data: bytes, put_in_place: Callable[[Path, Path], object]) -> None:
         """Write beside the target first: neither a reader nor a second writer sees half a file."""
-        unfinished = self.path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}")
+        unfinished = self.path.with_name(f"{UNFINISHED}{uuid.uuid4().hex}")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with unfinished.open("wb") as stream:
@@ -112,6 +133,11 @@ class DiskLocation(Location):
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
+
+    def remove_empty_folders(self) -> None:
+        for folder, _, _ in os.walk(self.path, topdown=False):
+            with suppress(OSError):
+                Path(folder).rmdir()
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
@@ -143,7 +169,7 @@ def new_folder(destination: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"{folder} exists already. Name a new folder, or remove that one.")
     try:
         folder.path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=folder.path.parent, prefix=".unfinished-")
+        scratch = tempfile.TemporaryDirectory(dir=folder.path.parent, prefix=UNFINISHED)
     except OSError as error:
         raise InputError(f"{folder}: cannot write there ({error.strerror}). Name another folder.") from None
     with scratch:

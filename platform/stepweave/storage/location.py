@@ -8,6 +8,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 A = TypeVar("A")
 B = TypeVar("B")
+UNFINISHED = ".unfinished-"  # starts the name of a file that is being written
 _PAGE_BYTES = 2**30  # half of what a page of Parquet can hold
 
 
@@ -30,6 +32,20 @@ class DamagedFile(InputError, ValueError):
 
     def __str__(self) -> str:
         return f"{self.args[0]} is damaged. Restore it, or run the job that made it again."
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    location: "Location"
+    parts: tuple[str, ...]  # its path, below the folder that was walked
+    size: int
+    modified: float
+    identity: object  # which the names of one file share
+    names: int = 1
+
+    @property
+    def is_unfinished(self) -> bool:
+        return any(part.startswith(UNFINISHED) for part in self.parts)
 
 
 class Location(ABC):
@@ -88,6 +104,10 @@ class Location(ABC):
         """What a folder holds, by name. A folder that does not exist holds nothing."""
 
     @abstractmethod
+    def walk(self) -> Iterator[StoredFile]:
+        """Every file below this folder. It follows no symbolic link."""
+
+    @abstractmethod
     def stamps(self) -> Callable[[str], str | None]:
         """For a path below this folder: a text that changes when that file does, without reading it."""
 
@@ -107,6 +127,12 @@ class Location(ABC):
     @abstractmethod
     def remove(self) -> None:
         """Of a file, if it is there."""
+
+    def remove_empty_folders(self) -> None:  # noqa: B027  (S3 has none)
+        """This one, and those below it."""
+
+    def write_copy_of(self, source: "Location") -> None:
+        self.write_bytes(source.read_bytes())
 
     def read_json(self) -> Any:
         try:

@@ -24,7 +24,7 @@ from botocore.exceptions import (
 
 from stepweave.addresses import without_secrets
 from stepweave.errors import InputError
-from stepweave.storage.location import A, B, Location, StorageError
+from stepweave.storage.location import A, B, Location, StorageError, StoredFile
 
 _THREADS = 16
 _CHUNK = 2**19  # bytes that a stream asks for at least
@@ -116,6 +116,14 @@ class S3Location(Location):
             keys |= {each["Prefix"] for each in page.get("CommonPrefixes", [])}
         # A console marks a folder with an empty object of the folder's own name.
         return [S3Location(self.bucket, key.rstrip("/")) for key in sorted(keys - {self._prefix})]
+
+    def walk(self) -> Iterator[StoredFile]:
+        for each in (each for page in self._pages() for each in page.get("Contents", [])):
+            location, parts = (
+                S3Location(self.bucket, each["Key"]),
+                each["Key"].removeprefix(self._prefix).split("/"),
+            )
+            yield StoredFile(location, tuple(parts), each["Size"], each["LastModified"].timestamp(), location)
 
     def stamps(self) -> Callable[[str], str | None]:
         objects = (each for page in self._pages() for each in page.get("Contents", []))

@@ -14,15 +14,17 @@ from stepweave.studies.record import Recorder
 from stepweave.studies.results import TrialResult
 from stepweave.studies.scoring import Output, beside, is_scored, score, store_ranks
 from stepweave.studies.search import Search
+from stepweave.studies.standing import Standing
 from stepweave.training.trial import History, Trial, TrialProgress
 
 
 class Experiment:
     """Two trials with the same key never run at once: the second waits, and then finds the first's work."""
 
-    def __init__(self, plans: Sequence[Plan], recorder: Recorder) -> None:
+    def __init__(self, plans: Sequence[Plan], recorder: Recorder, standing: Standing | None = None) -> None:
         """`plans` has one for each fold."""
         self.plans, self.job, self._recorder = plans, plans[0].job, recorder
+        self._standing = standing
         self.searches = {plan.fold: Search(plan, len(plans)) for plan in plans}
         self.running: dict[str, TrialResult] = {}  # by key, each with its epochs so far
         self.ended = 0  # of those that ran
@@ -71,6 +73,25 @@ class Experiment:
     def log_curves(self) -> None:
         for running in self.running.values():
             self._recorder.log_curves(running.run_id, running.history)
+        self.log_standing()
+
+    def log_standing(self, now: bool = False) -> None:
+        def look() -> tuple[list[TrialResult], int]:
+            started = [*self.results(), *self.running.values()]
+            to_come = sum(len(each.upcoming()) + each.draws_left() for each in self.searches.values())
+            return started, len(started) + len(self._waiting) + to_come
+
+        if self._standing:
+            self._standing.update((len(self._results), len(self.running)), look, now)
+
+    def keys(self) -> set[str]:
+        """Of all shards and trials that the job is known to need."""
+        firsts = [(search, search.first_seeds) for search in self.searches.values()]
+        trials = [t for search, own in firsts for t in (*own, *search.other_seeds(own), *search.upcoming())]
+        shards = [trial.prepared for plan in self.plans for trial in plan.examples + plan.baselines]
+        return {trial.key for trial in trials} | {
+            p.key for each in shards for p in (each, each.trained_on) if p
+        }
 
     def trial_ended(self, key: str, progress: TrialProgress, error: str | None) -> None:
         result, seconds = self.running.pop(key), self.seconds_running(key)
@@ -136,3 +157,4 @@ class Experiment:
         self._results.append(result)
         self._is_trained[result.trial.key] = True  # or this job has tried
         self.searches[result.trial.fold].tell(result)
+        self.log_standing()

@@ -1,7 +1,9 @@
 """From the RUN that a user names to what MLflow holds of it: a study's record, a trial, or its scores."""
 
+import json
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,20 +12,23 @@ from pydantic import TypeAdapter
 from stepweave.errors import InputError
 from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scores import Scores
+from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Snapshot
 from stepweave.reports.record import FoldRecord, Sample, StudyRecord, TrialRecord
+from stepweave.reports.study import Study
 from stepweave.settings.schema import read_value
 from stepweave.settings.values import Value
 from stepweave.storage import Location
 from stepweave.storage.integrity import readable
-from stepweave.tracking.tracker import Run, Tracker
+from stepweave.tracking.runs import PUBLISHED, Run
+from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST, Trial
 from stepweave.workspace import Workspace
 
 STUDY_FORMAT = 2  # which adds folds, other systems and what a row needs to be reproduced
 TRIAL_FORMAT = 2  # which adds vision towers, timm's scaling and `photo_guidance`
-STUDY_FILE, TRIAL_FILE = "study.json", "trial.json"
-PUBLISHED = "stepweave.record"  # a tag, set once a study's record and its report are in MLflow
+STUDY_FILE, TRIAL_FILE, CHECKPOINT = "study.json", "trial.json", "checkpoint/model.safetensors"
+PROGRESS_FILE = "progress.json"  # a study's record so far
 VIEWS = "stepweave.views"  # a tag, set after the views that it lists are logged
 NOTES = "stepweave.notes"
 
@@ -40,11 +45,11 @@ class Texts:
 
 def find_trial(tracker: Tracker, workspace: Workspace, run: str) -> tuple[Run, Trial]:
     """`run` is a trial's id, `STUDY:key=value` for a setting's first seed, or a study's id for its best."""
-    run_id, colon, setting = run.partition(":")
-    named = tracker.get(run_id, *(() if colon else ("trial",)), "study")
-    if named.kind == "study":
-        run_id = _trial_named(tracker, named, setting if colon else None).run_id
-    found = finished_run(tracker, run_id)
+    name, setting = tracker.split(run)
+    named = tracker.get(name, *(("trial",) if setting is None else ()), "study")
+    found = finished_run(
+        tracker, _trial_named(tracker, named, setting).run_id if named.kind == "study" else named.id
+    )
     if named.kind == "study":
         logging.getLogger("stepweave").warning(
             "%s stands for its trial %s: %s.", run, found.id[:8], found.name
@@ -60,8 +65,8 @@ def find_trial(tracker: Tracker, workspace: Workspace, run: str) -> tuple[Run, T
 
 def find_texts(tracker: Tracker, workspace: Workspace, run: str) -> Texts:
     """Of a trial, or of the first seed of another system or of a setting over all folds."""
-    run_id, _, setting = run.partition(":")
-    named = tracker.get(run_id, "trial", "study", "system")
+    name, given = tracker.split(run)
+    named, setting = tracker.get(name, "trial", "study", "system"), given or ""
     if named.kind != "trial" and "fold=" not in setting:
         _require_ended(named)
         if (study := _without_scores(_stored(tracker, named.id))).pooled:
@@ -70,7 +75,7 @@ def find_texts(tracker: Tracker, workspace: Workspace, run: str) -> Texts:
             settings = {"system": study.name} if named.kind == "system" else study.settings | row.params
             file = workspace.predictions(str(row.predictions))
             return Texts(named.id, settings, snapshot, file)
-    found, trial = find_trial(tracker, workspace, run)
+    found, trial = find_trial(tracker, workspace, named.id + run[len(name) :])
     return Texts(found.id, trial.settings.flat(), trial.prepared.snapshot, trial.predictions(TEST))
 
 
@@ -149,16 +154,56 @@ def _trial_named(tracker: Tracker, run: Run, setting: str | None) -> TrialRecord
 def _require_ended(run: Run) -> None:
     if PUBLISHED not in run.tags:
         raise InputError(
-            f"Study {run.id} has not ended ({run.status}). Let it finish, or run its command again."
+            f"Study {run.id} has not ended ({run.status}). Let it finish. `stepweave runs {run.id[:8]}` "
+            "shows its table so far, and the command that resumes it."
         )
 
 
-def _stored(tracker: Tracker, run_id: str) -> dict[str, Any]:
-    return readable(tracker.read_json(run_id, STUDY_FILE), STUDY_FORMAT, f"Study {run_id}")
+def _stored(tracker: Tracker, run_id: str, file: str = STUDY_FILE) -> dict[str, Any]:
+    return readable(tracker.read_json(run_id, file), STUDY_FORMAT, f"Study {run_id}")
 
 
-def read_study_files(tracker: Tracker, run_id: str) -> StudyRecord:
-    stored = _stored(tracker, run_id)
+def read_progress(tracker: Tracker, run_id: str) -> StudyRecord | None:
+    is_there = PROGRESS_FILE in tracker.artifact_sizes(run_id, "")
+    return read_study_files(tracker, run_id, PROGRESS_FILE) if is_there else None
+
+
+def listed_runs(tracker: Tracker, study: Run) -> set[str]:
+    """The ids of its trials, reused ones too."""
+    files = [STUDY_FILE] * (PUBLISHED in study.tags) or tracker.artifact_sizes(study.id, "").keys() & {
+        PROGRESS_FILE
+    }
+    return {trial["run_id"] for file in files for trial in _stored(tracker, study.id, file)["trials"]}
+
+
+def read_prepared(tracker: Tracker, run_id: str, workspace: Workspace, known: dict[str, Prepared]) -> None:
+    """Adds those of the trial that are not `known`, by key. This runs none of its plugins."""
+    stored = readable(tracker.read_json(run_id, TRIAL_FILE), TRIAL_FORMAT, f"Run {run_id}")["trial"][
+        "prepared"
+    ]
+    if stored["key"] not in known:
+        prepared = TypeAdapter(Prepared).validate_python(stored).within(workspace)
+        known |= {each.key: each for each in (prepared, prepared.trained_on) if each}
+
+
+def with_other_texts(tracker: Tracker, record: StudyRecord) -> StudyRecord:
+    """Its samples gain what the settings that the best is held against wrote, with their first seed."""
+    study, wanted = Study(record), {sample.id for sample in record.samples}
+    beside: dict[str, dict[str, list[str]]] = {id_: {} for id_ in wanted}
+    for row in study.compared if wanted else ():
+        finished = [trial for trial in row.trained if trial.status == "finished"]
+        for trial in (trial for trial in finished if trial.seed == finished[0].seed):  # one in each fold
+            with suppress(InputError, ValueError):  # the report does without a file that MLflow has lost
+                for each in map(
+                    json.loads, tracker.read_bytes(trial.run_id, "predictions/test.jsonl").splitlines()
+                ):
+                    if each["id"] in wanted and each.get("steps"):
+                        beside[each["id"]][row.name] = each["steps"]
+    return replace(record, samples=[replace(sample, beside=beside[sample.id]) for sample in record.samples])
+
+
+def read_study_files(tracker: Tracker, run_id: str, file: str = STUDY_FILE) -> StudyRecord:
+    stored = _stored(tracker, run_id, file)
     study, ranks = _without_scores(stored), stored.get("ranks", ())
     for trial, each in zip(study.trials, stored["trials"], strict=True):
         trial.scores.update(

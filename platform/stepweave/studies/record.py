@@ -16,14 +16,16 @@ from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scores import Scores
 from stepweave.features.snapshot import Snapshot
 from stepweave.keys import result_key, study_key, study_options
+from stepweave.reports.descriptions import describe_scores, describe_study
 from stepweave.reports.record import OPTUNA_FILE, PAGE, StudyRecord, TrialRecord
-from stepweave.reports.study import Study, means_of
+from stepweave.reports.study import Study
+from stepweave.settings.job import Job
 from stepweave.settings.schema import describe
 from stepweave.settings.space import space_to_json
 from stepweave.storage import Location
 from stepweave.studies.lookup import (
+    CHECKPOINT,
     NOTES,
-    PUBLISHED,
     STUDY_FILE,
     STUDY_FORMAT,
     TRIAL_FILE,
@@ -32,12 +34,14 @@ from stepweave.studies.lookup import (
     ranks_in,
     read_study_files,
     score_files,
+    with_other_texts,
 )
 from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import Plan
 from stepweave.studies.results import TrialResult
 from stepweave.studies.scoring import Floors, score_floors
-from stepweave.tracking.tracker import KIND, Run, Tracker
+from stepweave.tracking.runs import KIND, PARENT, PUBLISHED, TRIAL, Run
+from stepweave.tracking.tracker import DESCRIBED, Tracker
 from stepweave.training.trial import TEST, History, Trial, versions, without_timings
 from stepweave.workspace import Workspace
 
@@ -46,22 +50,29 @@ _NOT_STORED = {"views", "params", "baseline", "embeddings"}  # of a trial: they 
 
 
 class Recorder:
-    """Keeps the run of each trial."""
+    """Keeps the run of each trial. Without a study, that run stands for the job."""
 
-    def __init__(self, tracker: Tracker, study_id: str | None = None) -> None:
-        self._tracker, self._study_id = tracker, study_id
+    def __init__(self, tracker: Tracker, job: Job, study_id: str | None = None) -> None:
+        self._tracker, self._job, self._study_id = tracker, job, study_id
+        self._labelled: set[str] = set()
         self._epochs_logged: dict[str, int] = {}
 
     def open(self, trial: Trial) -> str:
-        tags = {KIND: "trial", "stepweave.trial": trial.key, **provenance(trial.prepared.snapshot)}
+        tags = {KIND: "trial", TRIAL: trial.key, **provenance(trial.prepared.snapshot)}
         if notes := notes_before([trial]):
             tags[NOTES] = "\n".join(notes)
         if self._study_id:
-            tags["mlflow.parentRunId"] = self._study_id
+            tags[PARENT] = self._study_id
         named = {"model": trial.settings.model, "variant": trial.settings.variant}
         fold = {"fold": trial.fold}
         name = describe((trial.effective_params or named) | {"seed": trial.settings.seed} | fold)
-        return self._tracker.open(result_key(trial), name, trial.settings.flat() | fold, tags).id
+        return self._label(self._tracker.open(result_key(trial), name, trial.settings.flat() | fold, tags).id)
+
+    def _label(self, run_id: str) -> str:
+        if not self._study_id and run_id not in self._labelled:
+            label_job(self._tracker, run_id, self._job)
+            self._labelled.add(run_id)
+        return run_id
 
     def log_curves(self, run_id: str, history: History) -> None:
         if len(history) > self._epochs_logged.get(run_id, 0):
@@ -96,10 +107,12 @@ class Recorder:
         missing = [
             name
             for name, scores in result.scores.items()
-            if not run or name not in logged or _prefixed(name, scores.values).keys() - run.metrics.keys()
+            if not run or name not in logged or prefixed(name, scores.values).keys() - run.metrics.keys()
         ]
         if run and run.status == result.status and not missing:
-            result.run_id = run.id
+            result.run_id = self._label(run.id)
+            if result.finished and DESCRIBED not in run.tags:
+                self._describe(result)
             self._tracker.let_go(run.id)  # a second job may have closed it while this one trained
             if result.finished and (restored := self._attach_files(result)):
                 logging.getLogger("stepweave").warning(
@@ -111,21 +124,35 @@ class Recorder:
         self.log_curves(result.run_id, result.history)
         figures = _about_model(result) if missing and not logged else {}
         for name in missing:
-            figures |= _prefixed(name, result.scores[name].values)
+            figures |= prefixed(name, result.scores[name].values)
         if TEST.name in missing:
             figures |= floor_figures(score_floors([trial], [TEST]))
         self._tracker.log_results(result.run_id, figures)
         if result.finished:
             self._attach_files(result)
+            if not (run and PUBLISHED in run.tags):  # else it has that of its own report
+                self._describe(result)
         # With a question mark, a view counts as missing the next time too.
         marked = (f"{name}?" if result.scores[name].is_provisional else name for name in missing)
         tags = {VIEWS: " ".join(dict.fromkeys([*logged, *marked])), "stepweave.cause": result.cause or ""}
         self._tracker.close(result.run_id, result.status, tags | ({_TRAINING: training} if training else {}))
 
+    def _describe(self, result: TrialResult) -> None:
+        floors = {f"floor {name}": each for name, each in score_floors([result.trial], [TEST]).items()}
+        columns = {view: each.values for view, each in result.scores.items() if view in ("val", "test")}
+        columns |= {name: each[TEST.name].values for name, each in floors.items()}
+        self._tracker.describe(
+            result.run_id, describe_scores(columns, result.trial.prepared.snapshot.synthetic)
+        )
+
     def _attach_files(self, result: TrialResult) -> list[str]:
         """Those that the run lacks or holds cut short. Returns their names."""
         trial, tracker, run_id = result.trial, self._tracker, result.run_id
-        files: dict[str, Location | bytes] = {"checkpoint/model.safetensors": trial.model_file}
+        files: dict[str, Location | bytes] = {}
+        if tracker.artifact_sizes(run_id, "checkpoint").get(trial.model_file.name) != trial.model_file.size():
+            tracker.attach_once(
+                run_id, trial.model_file, CHECKPOINT, {TRIAL: trial.key, _TRAINING: _training(result)}
+            )
         for view in trial.views:
             files[f"predictions/{view.name}.jsonl"] = trial.predictions(view)
             for name, scores in score_files(view.name, result.scores[view.name]).items():
@@ -140,7 +167,13 @@ def open_study(tracker: Tracker, plans: Sequence[Plan]) -> str:
     job, examples = plans[0].job, [trial for plan in plans for trial in plan.examples]
     tags = {KIND: "study", **provenance(examples[0].prepared.snapshot)}
     space = {f"space.{key}": each for key, each in space_to_json(job.space).items()}
-    return tracker.open(study_key(job, examples), job.name, study_options(job) | job.given | space, tags).id
+    run = tracker.open(study_key(job, examples), job.name, study_options(job) | job.given | space, tags)
+    label_job(tracker, run.id, job)
+    return run.id
+
+
+def label_job(tracker: Tracker, run_id: str, job: Job) -> None:
+    tracker.label(run_id, job.name, job.again, job.folder, job.options.name)
 
 
 def publish_study(
@@ -150,19 +183,26 @@ def publish_study(
     optuna_database: Callable[[], bytes] | None = None,
 ) -> Location:
     """Stores the record, and builds the report from what MLflow then holds. Returns the report's page."""
+    record = replace(record, title=tracker.reread(record.run_id).given_name)
     # A repeated study differs only in that all its trials are reused, and keeps the report that it has.
     essence = replace(record, trials=[replace(trial, reused=False) for trial in record.trials])
     scores = [{view: each.values for view, each in trial.scores.items()} for trial in record.trials]
-    key, run_id, folder = digest(_document(essence), scores), record.run_id, report_folder(record, workspace)
+    key, run_id, folder = (
+        digest(study_document(essence), scores),
+        record.run_id,
+        report_folder(record, workspace),
+    )
     attached = tracker.artifact_sizes(run_id, "report")
     here = {file.name: file.size() for file in folder.children() if not file.is_folder()}
     is_intact = PAGE in here and attached == here and _is_readable(tracker, run_id, STUDY_FILE)
     if tracker.reread(run_id).tags.get(PUBLISHED) != key or not is_intact:
         from stepweave.reports.writing import write_report
 
-        tracker.attach_json(run_id, STUDY_FILE, _document(record))
+        tracker.attach_json(run_id, STUDY_FILE, study_document(record))
         others = {OPTUNA_FILE: optuna_database()} if optuna_database else {}
-        write_report(Study(read_study_files(tracker, run_id)), folder, others=others, is_own=True)
+        stored = with_other_texts(tracker, read_study_files(tracker, run_id))
+        write_report(Study(stored), folder, others=others, is_own=True)
+        tracker.describe(run_id, describe_study(stored))
         for file in folder.children():
             if not file.is_folder():
                 tracker.attach(run_id, file, "report")
@@ -176,15 +216,6 @@ def report_folder(record: StudyRecord, workspace: Workspace) -> Location:
     return workspace.report(f"{name}-{record.run_id[:8]}")
 
 
-def log_pooled(tracker: Tracker, record: StudyRecord) -> None:
-    """A run that pools folds or seeds shows their means: those of its one row, or of each fold's best."""
-    rows = [each for each in record.best_per_fold or record.pooled if each.scores and not each.baseline]
-    figures = floor_figures(record.floors)
-    for view in rows[0].scores if rows else ():
-        figures |= _prefixed(view, means_of([each.scores[view] for each in rows]))
-    tracker.log_results(record.run_id, figures)
-
-
 def floor_figures(floors: Floors) -> dict[str, float]:
     return {
         f"floor/{name}/{metric}": value
@@ -194,7 +225,7 @@ def floor_figures(floors: Floors) -> dict[str, float]:
 
 
 def joint_figures(trial: Trial) -> dict[str, float]:
-    return _prefixed("joint", trial.prepared.retrieval_figures()) if "joint" in trial.needs else {}
+    return prefixed("joint", trial.prepared.retrieval_figures()) if "joint" in trial.needs else {}
 
 
 def provenance(snapshot: Snapshot) -> dict[str, str]:
@@ -208,7 +239,7 @@ def provenance(snapshot: Snapshot) -> dict[str, str]:
     }
 
 
-def _document(record: StudyRecord) -> dict[str, Any]:
+def study_document(record: StudyRecord) -> dict[str, Any]:
     """The record as JSON. A trial's scores stay with its own run: here are only the names of its views."""
 
     def rows(trials: Sequence[TrialRecord], scores: Callable[[Any], Any]) -> list[dict[str, Any]]:
@@ -249,7 +280,7 @@ def _training(result: TrialResult) -> str:
 
 def _has_other_ranks(run: Run, result: TrialResult) -> bool:
     """The hub may give new weights under the name of an embedding model."""
-    ranks = [_prefixed(view, scores.only(RANKS).values) for view, scores in result.scores.items()]
+    ranks = [prefixed(view, scores.only(RANKS).values) for view, scores in result.scores.items()]
     return any(
         not math.isclose(run.metrics.get(name, value), value)
         for each in ranks
@@ -276,7 +307,7 @@ def _as_json(document: Mapping[str, Any]) -> bytes:
 
 def _curves(row: Mapping[str, float]) -> dict[str, float]:
     """Curves have their own prefix: `val/loss` is the kept epoch's, and MLflow shows a curve's last value."""
-    return {"epochs": row["epoch"], **_prefixed("curve", {k: v for k, v in row.items() if k != "epoch"})}
+    return {"epochs": row["epoch"], **prefixed("curve", {k: v for k, v in row.items() if k != "epoch"})}
 
 
 def _speed(history: History) -> dict[str, float]:
@@ -287,5 +318,5 @@ def _speed(history: History) -> dict[str, float]:
     }
 
 
-def _prefixed(prefix: str, figures: Mapping[str, float]) -> dict[str, float]:
+def prefixed(prefix: str, figures: Mapping[str, float]) -> dict[str, float]:
     return {f"{prefix}/{name}": value for name, value in figures.items()}

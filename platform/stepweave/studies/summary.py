@@ -126,6 +126,33 @@ def summarise(
     )
 
 
+def summarise_so_far(plans: Sequence[Plan], results: Sequence[TrialResult], run_id: str) -> StudyRecord:
+    """Enough for the terminal's table. Folds are not yet pooled, so each is a row without test scores."""
+    job, example, has_folds = plans[0].job, plans[0].examples[0], len(plans) > 1
+    finished = [result.trial for result in results if result.finished and not has_folds]
+    best, rows = None if has_folds else best_result(plans[0], results), {}
+    for result in results:
+        params = result.trial.effective_params | ({"fold": result.trial.fold} if has_folds else {})
+        row = replace(_trial_record(result, params, job), history=result.history[-1:])
+        rows[repr(params), row.seed] = replace(row, scores={}) if has_folds else row
+    return StudyRecord(
+        name=job.name,
+        run_id=run_id,
+        corpus=example.prepared.snapshot.summary(),
+        settings={key: value for key, value in example.settings.flat().items() if key not in job.space},
+        space=space_to_json(job.space),
+        seeds=list(plans[0].seeds),
+        select=example.settings.select,
+        prefers_less=minimises(example.settings.select),
+        best=best.trial.effective_params if best else None,
+        trials=list(rows.values()),
+        floors=score_floors(finished[:1], [TEST]) if finished else {},
+        samples=[],
+        notes=[],
+        versions={},
+    )
+
+
 def describe_test(job: Job, trials: Sequence[Trial], run_id: str, notes: list[str]) -> StudyRecord:
     """A record with no rows yet: the corpus and the floors, by one trial for each fold."""
     snapshots = [trial.prepared.snapshot for trial in trials]

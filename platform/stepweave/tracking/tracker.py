@@ -7,9 +7,8 @@ import re
 import socket
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,36 +17,42 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from stepweave.addresses import without_secrets
+from stepweave.digests import digest
 from stepweave.errors import InputError, JobError
 from stepweave.private_hooks import move_mlflow_artifacts
+from stepweave.services import has_ended
 from stepweave.storage import DiskLocation, Location
 from stepweave.tracking.database import EXPERIMENT, tracking_uri
+from stepweave.tracking.runs import (
+    BEST,
+    COMMAND,
+    FOLDER,
+    HOST,
+    JOB,
+    KIND,
+    LAST,
+    MAIN_METRICS,
+    NAME,
+    PARENT,
+    PROCESS,
+    PUBLISHED,
+    STARTED,
+    STATUS,
+    Run,
+    default_name,
+    local_runs,
+    newest_first,
+)
 from stepweave.workspace import Workspace, tracking_server
 
-KIND, STATUS = "stepweave.kind", "stepweave.status"
+DESCRIBED = "stepweave.description"  # a tag: the digest of the description that we wrote
 
-_KEY, _HOST, _PROCESS = "stepweave.key", "stepweave.host", "stepweave.process"
+_KEY, _DESCRIPTION = "stepweave.key", "mlflow.note.content"
+_LONGEST_TAG = 5000
+_VIEW = "stepweave"
 _LONGEST_NAME = 250  # of a run. SQLite would take more, and PostgreSQL does not.
 # MLflow has no status for a run that was stopped on purpose, so the STATUS tag has the exact word.
 _MLFLOW_STATUS = {"finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "interrupted": "KILLED"}
-
-
-@dataclass(frozen=True)
-class Run:
-    id: str
-    name: str
-    tags: Mapping[str, str]
-    metrics: Mapping[str, float]  # the latest value of each
-
-    @property
-    def kind(self) -> str:
-        """study, trial, system, preparation, tagger or judging."""
-        return self.tags.get(KIND, "")
-
-    @property
-    def status(self) -> str:
-        """running, finished, failed, pruned or interrupted."""
-        return self.tags.get(STATUS, "")
 
 
 class Tracker:
@@ -67,8 +72,8 @@ class Tracker:
             self.experiment = self._find_experiment()
         except MlflowException as error:
             raise self._unusable(error) from None
-        for run in self._search(f"tags.`{_HOST}` != '' and attributes.status = 'RUNNING'"):
-            if run.tags[_HOST] == socket.gethostname() and not _is_alive(int(run.tags[_PROCESS])):
+        for run in self._search(f"tags.`{HOST}` != '' and attributes.status = 'RUNNING'"):
+            if has_ended(run.tags[HOST], int(run.tags[PROCESS])):
                 self.close(run.id, "interrupted")
         return self
 
@@ -83,7 +88,24 @@ class Tracker:
     def page(self, server: str | None = None) -> str:
         """Where a browser finds the runs. Without the query, MLflow shows its menus for tracing."""
         root = (server or self.shown_uri).rstrip("/")
-        return f"{root}/#/experiments/{self.experiment}/runs?workflowType=machine_learning"
+        query = f"workflowType=machine_learning&viewStateShareKey={self._share_view()}"
+        return f"{root}/#/experiments/{self.experiment}/runs?{query}"
+
+    def _share_view(self) -> str:
+        """Stores a choice of columns, as MLflow's Share button does, and returns its key."""
+        jobs = self.job_runs()
+        metrics = [name for name in MAIN_METRICS if any(name in run.metrics for run in jobs)]
+        columns = [f"metrics.`{name}`" for name in metrics or MAIN_METRICS[:3]]
+        columns = [f"tags.`{NAME}`", f"tags.`{BEST}`", *columns]
+        view = json.dumps(
+            {
+                "selectedColumns": columns,
+                "columnOrder": columns,
+                "columnWidths": dict.fromkeys(columns[:2], 200),
+            }
+        )
+        self._client.set_experiment_tag(self.experiment, f"mlflow.sharedViewState.{_VIEW}", view)
+        return _VIEW
 
     def find(self, key: str) -> Run | None:
         return next(iter(self._search(f"tags.`{_KEY}` = '{key}'")), None)
@@ -91,24 +113,79 @@ class Tracker:
     def reread(self, run_id: str) -> Run:
         return _as_run(self._client.get_run(run_id))
 
+    def all_runs(self) -> list[Run]:
+        """The oldest first. Those that stand for no job may lack their metrics and parameters."""
+        return self._search(f"tags.`{KIND}` != ''") if tracking_server() else local_runs(self._workspace)
+
+    def job_runs(self) -> list[Run]:
+        """The newest first."""
+        if not tracking_server():
+            return newest_first(local_runs(self._workspace))
+        wanted = [f"tags.`{KIND}` != 'trial'", f"tags.`{JOB}` != ''", f"tags.`{PUBLISHED}` != ''"]
+        return newest_first(list({run.id: run for each in wanted for run in self._search(each)}.values()))
+
+    def split(self, given: str) -> tuple[str, str | None]:
+        """RUN and the setting of `RUN:key=value`. A name may hold a colon itself."""
+        names = {run.job_name for run in self.job_runs()} if ":" in given else set()
+        found = [name for name in names if f"{given}:".startswith(f"{name}:")]
+        run = max(found, key=len, default=given.partition(":")[0])
+        return run, None if run == given else given[len(run) + 1 :]
+
     def get(self, given: str, *kinds: str) -> Run:
-        """The run with this id, or whose id starts so. `kinds` are those that the caller can use."""
-        is_id = re.fullmatch("[0-9a-f]{6,32}", given)
-        found = self._search(f"attributes.run_id LIKE '{given}%'") if is_id else []
-        if len(found) == 1 and found[0].kind in kinds:
+        """The run with this name, or whose id starts so, or the `last`. `kinds` are those that will do."""
+        is_id = re.fullmatch("[0-9a-f]{4,32}", given)
+        jobs = [] if is_id and len(given) == 32 else self.job_runs()
+        usable = [run for run in jobs if run.kind in kinds or not kinds]
+        found = usable[:1] if given == LAST else [run for run in jobs if run.job_name == given]
+        if is_id and not found:
+            found = self._search(f"attributes.run_id LIKE '{given}%'")
+        if len(found) == 1 and (found[0].kind in kinds or not kinds):
+            if given == LAST:
+                logging.getLogger("stepweave").warning("last is %s (%s).", found[0].job_name, found[0].id[:8])
             return found[0]
-        fault = f"There is no run {given!r} in {self.shown_uri}"
-        if found:
-            fault = f"{given} starts several ids" if found[1:] else f"{given} is a {found[0].kind} run"
-        usable = [run for kind in kinds for run in self._search(f"tags.`{KIND}` = '{kind}'")[-5:]]
-        latest = "".join(f"\n  {run.id}  {run.name}" for run in usable)
+        if found[1:]:
+            raise InputError(f"{given} stands for several runs. Give the id of one:{_listed(found)}")
+        fault = (
+            f"{given} is a {found[0].kind} run" if found else f"There is no run {given!r} in {self.shown_uri}"
+        )
+        latest = _listed([run for run in jobs or self.job_runs() if run.kind in kinds or not kinds])
         elsewhere = "unset MLFLOW_TRACKING_URI" if tracking_server() else "name another workspace"
-        way_out = f"Give the id of a {' or '.join(kinds)} (six characters will do), or {elsewhere}."
-        raise InputError(f"{fault}. {way_out}{latest and ' The latest are:'}{latest}")
+        way_out = f"Give the name or the id of a {' or '.join(kinds) or 'run'}, or {elsewhere}."
+        raise InputError(
+            f"{fault}. {way_out}{latest and ' `stepweave runs` lists them. The latest are:'}{latest}"
+        )
+
+    def label(self, run_id: str, job: str, command: str, folder: str, name: str | None = None) -> None:
+        """Makes it the run of a job. It keeps its first job and its name, unless it is given another."""
+        run, tags = self.reread(run_id), {STARTED: str(time.time_ns() // 10**6)}
+        if run.tags.get(JOB, job) == job or job == "train":
+            tags |= {JOB: job, FOLDER: folder} | ({COMMAND: command} if len(command) <= _LONGEST_TAG else {})
+        if name:
+            tags |= {NAME: name, "mlflow.runName": name}
+        elif NAME not in run.tags:
+            tags[NAME] = default_name(
+                job, run, command, [each for each in self.job_runs() if each.id != run_id]
+            )
+        self.tag(run_id, tags)
+
+    def describe(self, run_id: str, text: str) -> None:
+        """A description that a person has written or edited stays."""
+        tags, text = self.reread(run_id).tags, text[:_LONGEST_TAG]
+        if _DESCRIPTION not in tags or tags.get(DESCRIBED) == digest(tags[_DESCRIPTION]):
+            self.tag(run_id, {_DESCRIPTION: text, DESCRIBED: digest(text)})
+
+    def move(self, run_id: str, study: str | None) -> None:
+        if study:
+            self.tag(run_id, {PARENT: study})
+        else:
+            self._client.delete_tag(run_id, PARENT)
+
+    def delete(self, run_id: str) -> None:
+        self._client.delete_run(run_id)
 
     def open(self, key: str, name: str, params: Mapping[str, Any], tags: Mapping[str, str]) -> Run:
         """The run with this key, made if there is none. It is RUNNING until it is closed."""
-        owner = {STATUS: "running", _HOST: socket.gethostname(), _PROCESS: str(os.getpid())}
+        owner = {STATUS: "running", HOST: socket.gethostname(), PROCESS: str(os.getpid())}
         if run := self.find(key):
             self._client.update_run(run.id, status="RUNNING")
         else:
@@ -149,7 +226,9 @@ class Tracker:
         self.close(run_id, "finished")
 
     def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
-        self._client.log_batch(run_id, tags=[RunTag(key, value[:5000]) for key, value in tags.items()])
+        self._client.log_batch(
+            run_id, tags=[RunTag(key, value[:_LONGEST_TAG]) for key, value in tags.items()]
+        )
 
     def log_curves(self, run_id: str, by_step: Mapping[int, Mapping[str, float]]) -> None:
         now = int(time.time() * 1000)
@@ -164,6 +243,24 @@ class Tracker:
         self._client.log_batch(
             run_id, metrics=[Metric(key, value, start, 0) for key, value in figures.items()]
         )
+
+    def log_latest(self, run_id: str, figures: Mapping[str, float]) -> None:
+        """For figures that a later job may change. MLflow shows the newest."""
+        known = self.reread(run_id).metrics
+        self.log_curves(
+            run_id, {0: {name: each for name, each in figures.items() if known.get(name) != each}}
+        )
+
+    def attach_once(self, run_id: str, file: Location, name: str, twins: Mapping[str, str]) -> None:
+        """A server gets no second copy if a run with the tags `twins` has one. The workspace links it."""
+        folder, _, base = name.rpartition("/")
+        if own := self._own_artifacts(run_id):
+            return (own / name).write_copy_of(file)
+        others = self._search(" and ".join(f"tags.`{tag}` = '{value}'" for tag, value in twins.items()))
+        for other in (other for other in others if other.id != run_id):
+            if self.artifact_sizes(other.id, folder).get(base) == file.size():
+                return self.tag(run_id, {f"stepweave.{folder}": f"runs:/{other.id}/{name}"})
+        return self.attach(run_id, file, folder)
 
     def attach(self, run_id: str, file: Location, folder: str | None = None) -> None:
         if own := self._own_artifacts(run_id):
@@ -224,8 +321,13 @@ class Tracker:
 
     def _search(self, condition: str) -> list[Run]:
         """The oldest first, so that jobs which both made a run for one key agree on which counts."""
-        found = self._client.search_runs([self.experiment], condition, order_by=["attributes.start_time"])
-        return list(map(_as_run, found))
+        runs: list[Run] = []
+        token, order = None, ["attributes.start_time"]
+        while True:
+            page = self._client.search_runs([self.experiment], condition, order_by=order, page_token=token)
+            runs += map(_as_run, page)
+            if not (token := page.token):
+                return runs
 
     def _find_experiment(self) -> str:
         if not self._client.get_experiment_by_name(EXPERIMENT):
@@ -257,12 +359,9 @@ def _lost(run_id: str, name: str) -> InputError:
 
 
 def _as_run(run: Any) -> Run:
-    return Run(run.info.run_id, run.info.run_name, run.data.tags, run.data.metrics)
+    info, data = run.info, run.data
+    return Run(info.run_id, info.run_name, data.tags, data.metrics, info.start_time, data.params)
 
 
-def _is_alive(process: int) -> bool:
-    try:
-        os.kill(process, 0)  # signal 0 only asks
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
+def _listed(runs: Sequence[Run]) -> str:
+    return "".join(f"\n  {run.id}  {run.job_name if run.is_job else run.name}" for run in runs[:8])
