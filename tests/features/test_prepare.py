@@ -170,3 +170,18 @@ def test_siglip_gives_what_transformers_own_pipeline_does():
 def test_weights_of_another_network_are_refused(resnet, name):
     with pytest.raises(InputError, match=f"does not hold the state dict of a {name}"):
         Network(name, safetensors.torch.save(resnet.state_dict()), "fp32")
+
+
+@pytest.mark.parametrize(
+    ("first", "words"), [(np.ones(3), "has 3 numbers, and others have 4"), (np.full(4, 3e38), "Scale")]
+)
+def test_a_bad_first_vector_is_blamed_and_no_other(project, first, words):
+    np.save(project.corpus / "good.npy", np.ones(4))
+    np.save(project.corpus / "bad.npy", first)
+    names = iter(["bad.npy"])
+    project.edit(
+        lambda record: [each.update(image=None, features=next(names, "good.npy")) for each in record["steps"]]
+    )
+    with pytest.raises(InputError, match=rf"jsonl:1: .*{words}") as refusal:
+        project.trial()
+    assert str(refusal.value).count("jsonl:") == 1

@@ -145,3 +145,13 @@ def test_suggested_trees_are_the_models_own(trained):
             procedure.id
         ].tree
         assert 1 / len(procedure.steps) < sureness < 1
+
+
+def test_a_length_that_the_model_cannot_reach_gets_a_note(trained, capsys):
+    assert (
+        main(
+            ["generate", trained.run_id, "_", "--min-words=1000", f"--workspace={trained.project.workspace}"]
+        )
+        == 0
+    )
+    assert "min_words is 1000, but this model ends every step after" in capsys.readouterr().err

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepweave.errors import InputError
+from stepweave.settings.compose import parse_arguments
 from stepweave.settings.job import load_job
 from stepweave.settings.job_file import read_job_file
 
@@ -86,3 +87,17 @@ def test_any_text_gives_values_or_a_message_with_the_files_name(saved, text):
     except InputError as error:
         outcome = str(error)
     assert "mine.yaml" in outcome
+
+
+def test_a_folder_named_null_is_a_corpus_and_no_other_keys_value(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "null").mkdir()
+    typed = load_job("train", parse_arguments(["corpus=null", "tagger=null", "workspace=null"]))
+    for job in (typed, load_job(str(saved("corpus: null\ntagger: null\nworkspace: null\n")), {})):
+        assert (job.options.corpus, job.options.workspace, job.given["tagger"]) == ("null", None, None)
+
+
+@pytest.mark.parametrize("others", [[], ["corpus=a"]])
+def test_a_key_that_cannot_be_searched_gets_no_advice_to_search_it(others):
+    with pytest.raises(InputError, match="has one corpus, and cannot search it"):
+        load_job("temperature", parse_arguments([*others, "space.corpus=[a,b]"]))

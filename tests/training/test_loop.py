@@ -111,6 +111,11 @@ def test_a_diverging_trial_fails_with_its_cause(prepared):
     assert not trial.is_trained
 
 
+def test_a_tiny_temperature_is_blamed_for_its_own_divergence(prepared):
+    with pytest.raises(JobError, match="Give a higher tau"):
+        train(prepared.trial(model="images2seq", variant="full", tau=1e-300, epochs=1))
+
+
 def test_bf16_trains(prepared):
     trial = prepared.trial(**CHANCY | {"epochs": 2, "precision": "bf16"})
     train(trial, views=())

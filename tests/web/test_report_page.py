@@ -9,7 +9,8 @@ from tests.reports.studies import Studies
 
 # As MLflow shows an artifact.
 VIEWER = """html => {
-    const frame = Object.assign(document.createElement("iframe"), {sandbox: "allow-scripts", width: 1340, height: 740});
+    const frame = document.createElement("iframe");
+    Object.assign(frame, {sandbox: "allow-scripts", width: 1340, height: 740});
     frame.src = URL.createObjectURL(new Blob([html], {type: "text/html"}));
     document.body.append(frame);
 }"""

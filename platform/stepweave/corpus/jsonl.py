@@ -11,7 +11,9 @@ from typing import Any, BinaryIO, TextIO
 
 from stepweave.corpus import limits
 from stepweave.corpus.problems import Problem, quote
+from stepweave.storage.text import encoding_of
 
+_HEAD_BYTES = 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _TOO_DEEP = f"lists and objects are nested more than {limits.NESTING} deep. Flatten or remove that field."
@@ -52,7 +54,7 @@ def read_values(stream: BinaryIO) -> Iterator[tuple[int, Any] | Problem]:
 
 def _numbered_lines(stream: BinaryIO) -> Iterator[tuple[int, str]]:
     """Lines of UTF-8, -16 or -32 with any line ending. One that is too long is cut just past the limit."""
-    encoding = json.detect_encoding(stream.read(4))
+    encoding = encoding_of(stream.read(_HEAD_BYTES))
     stream.seek(0)
     # Bytes that do not decode become lone surrogates, so that they are reported with their line.
     with io.TextIOWrapper(stream, encoding, errors="surrogateescape") as text:

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from stepweave.corpus import limits
@@ -21,6 +21,7 @@ from stepweave.storage import Location, StorageError
 __all__ = ["BadFile", "decode_features", "decode_photo", "probe_photo", "read_file"]
 
 register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)  # HEIC, as phones save
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a printer's colour profile has megabytes
 
 # Pillow knows more formats, but some of them (EPS) start other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")
@@ -145,6 +146,11 @@ def decode_features(data: bytes) -> NDArray[np.float32]:
         vector = np.frombuffer(data, dtype, count=width, offset=stream.tell()).astype(np.float32)
     if not np.isfinite(vector).all():
         raise BadFile("the vector holds NaN, infinity or a number too large for float32. Compute it again.")
+    if (largest := np.abs(vector).max()) > limits.VECTOR_VALUE:
+        raise BadFile(
+            f"the vector holds {largest:.0e}, and a model's sums overflow beyond {limits.VECTOR_VALUE:.0e}. "
+            "Scale the vectors down."
+        )
     return vector
 
 

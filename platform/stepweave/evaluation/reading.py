@@ -1,10 +1,10 @@
 """Plain text files as people save them."""
 
-import json
 import re
 
 from stepweave.errors import InputError
 from stepweave.storage import Location
+from stepweave.storage.text import encoding_of
 
 _LARGEST_FILE = 200_000_000  # bytes
 _LINE_END = re.compile(r"(?<!\r)\r*\n|\r")  # the look behind keeps a long row of CRs linear
@@ -20,18 +20,25 @@ def read_text(file: Location) -> str:
         data = stream.read(_LARGEST_FILE + 1)
     if len(data) > _LARGEST_FILE:
         raise InputError(f"{file} has more than {_LARGEST_FILE:,} bytes. Give a smaller part of it.")
-    encoding = json.detect_encoding(data)
+    encoding = encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        text = error.object[: error.start].decode(encoding, errors="replace") + "\0"
-    if "\0" in text:
-        line = len(_LINE_END.findall(text, 0, text.index("\0"))) + 1
         raise InputError(
-            f"{file}, line {line}: not valid UTF-8 text. The file is binary, damaged, or in another "
-            "encoding such as Shift-JIS or Windows-1252. Save it as UTF-8."
+            f"{file}, line {_last_line(error.object[: error.start].decode(encoding, errors='replace'))}: not "
+            "valid UTF-8 text. The file is binary, damaged, or in another encoding such as Shift-JIS or "
+            "Windows-1252. Save it as UTF-8."
+        ) from None
+    if "\0" in text:
+        line = _last_line(text.partition("\0")[0])
+        raise InputError(
+            f"{file}, line {line}: it has a NUL byte, which no text has. Remove it, or save as UTF-8."
         )
     return text
+
+
+def _last_line(text: str) -> int:
+    return len(_LINE_END.findall(text)) + 1
 
 
 def read_lines(file: Location) -> list[str]:

@@ -1,6 +1,7 @@
 """Names each of a corpus's photo files by its content, and notes what is wrong with it."""
 
 import warnings
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,10 +25,28 @@ class _Finding(NamedTuple):
 class PhotoFiles:
     def __init__(self, corpus: Location, workspace: Workspace) -> None:
         self.images: set[str] = set()
-        self.feature_width: int | None = None
-        self.problems: list[Problem] = []
+        self._problems: list[Problem] = []
+        self._vectors: dict[int, array[int]] = {}  # their lines, by width
         self._corpus, self._workspace = corpus, workspace
         self._stamp = corpus.stamps()
+
+    @property
+    def feature_width(self) -> int | None:
+        """That of most vectors, so that the odd one is blamed even if it comes first."""
+        return max(self._vectors, key=lambda width: len(self._vectors[width]), default=None)
+
+    @property
+    def problems(self) -> list[Problem]:
+        usual = self.feature_width
+        return self._problems + [
+            Problem(
+                line,
+                f"a vector has {width} numbers, and others have {usual}. Make them all with one encoder.",
+            )
+            for width, lines in self._vectors.items()
+            for line in lines
+            if width != usual
+        ]
 
     def names(self, procedures: Sequence[Procedure]) -> list[list[str | None]]:
         """For each step of each procedure. None where there is no file, or a bad one."""
@@ -62,14 +81,11 @@ class PhotoFiles:
         return _Finding(digest_bytes(data))
 
     def _accept(self, step: Step, line: int, finding: _Finding) -> str | None:
-        self.feature_width, fault = self.feature_width or finding.width, finding.fault
-        if finding.width not in (None, self.feature_width):
-            fault = (
-                f"the vector has {finding.width} numbers, and others have {self.feature_width}. "
-                "Make them all with one encoder."
-            )
+        if finding.width:
+            self._vectors.setdefault(finding.width, array("q")).append(line)
+        fault = finding.fault
         if fault:
-            self.problems.append(Problem(line, f"{quote(file_of(step))}: {fault}"))
+            self._problems.append(Problem(line, f"{quote(file_of(step))}: {fault}"))
         elif finding.name and not step.features:
             self.images.add(finding.name)
         return None if fault else finding.name

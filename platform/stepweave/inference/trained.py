@@ -14,8 +14,9 @@ from stepweave.inference.engine import Engine
 from stepweave.inference.exporting import write_export
 from stepweave.inference.inputs import Photo, StepInput, read_names, read_steps, read_title
 from stepweave.inference.origin import Origin
-from stepweave.settings.defaults import reads_titles, require_quotable
+from stepweave.settings.defaults import about_length, reads_titles, require_quotable
 from stepweave.settings.schema import read_value
+from stepweave.training.predict import search_for
 from stepweave_models.batch import UNK
 from stepweave_models.search import Guide
 
@@ -60,7 +61,8 @@ class TrainedModel:
         guides = {
             at: self._guide(step, row) for at, step in enumerate(steps) if step.starts_with or step.contains
         }
-        for note in self._notes(steps, names, language, title):
+        longest = search_for(self._engine.writer, settings).max_words
+        for note in [*self._notes(steps, names, language, title), *about_length(settings, longest)]:
             logging.getLogger("stepweave").warning("%s", note)
         [written] = self._engine.write([row | {"id": ""}], settings, guides)
         return {"steps": list(written.steps or ())} | ({"tree": written.tree} if written.tree else {})

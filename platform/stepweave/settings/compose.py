@@ -15,7 +15,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from stepweave.errors import InputError
 from stepweave.settings import values
-from stepweave.settings.job_file import read_job_file, takes_text
+from stepweave.settings.job_file import names_a_path, read_job_file, takes_text
+from stepweave.settings.space import require_searchable
 from stepweave.storage import DiskLocation
 
 _OWN_SPACE = "_space"
@@ -86,6 +87,8 @@ def flattened(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 def laid_over(space: Mapping[str, Any], named: Set[str], searched: Mapping[str, Any]) -> dict[str, Any]:
     """A space under a file's or a command's keys. A value given for a searched key pins it."""
+    for key in (key for key, raw in searched.items() if raw is not None):
+        require_searchable(str(key))
     if both := named & {key for key, raw in searched.items() if raw is not None}:
         key = min(both)
         raise InputError(f"Both {key} and space.{key} are given. Keep one: a value, or a list to search.")
@@ -105,7 +108,7 @@ def parse_arguments(arguments: Sequence[str]) -> dict[str, Any]:
             ]
             continue
         if takes_text(key):
-            parsed[key] = None if raw == "null" else raw
+            parsed[key] = None if raw == "null" and not names_a_path(key, raw) else raw
             continue
         try:
             override = parser.parse_overrides([f"key={raw}"])[0]

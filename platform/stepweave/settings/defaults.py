@@ -224,3 +224,12 @@ def keys_that_give(settings: Settings) -> dict[str, Any]:
 
 def _default(key: str, usual: Mapping[str, Any]) -> Any:
     return getattr(Settings, key, None) if usual[key] is None else usual[key]
+
+
+def about_length(settings: Settings, longest: int) -> list[str]:
+    if (settings.min_words or 0) <= longest:
+        return []
+    return [
+        f"min_words is {settings.min_words}, but this model ends every step after {longest} words, the "
+        "length that 99% of its training steps keep to."
+    ]

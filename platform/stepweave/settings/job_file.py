@@ -3,7 +3,6 @@
 PyYAML only parses it. Its YAML 1.1 types would read 010 as 8, 1:30 as 90 and the folder 2024_01 as a number.
 """
 
-import codecs
 import os
 import re
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import yaml
 from stepweave.errors import InputError
 from stepweave.settings import values
 from stepweave.settings.schema import KEYS
+from stepweave.storage.text import encoding_of
 
 MAX_FILE_BYTES = 100_000
 MAX_NESTING = 8
@@ -31,7 +31,16 @@ _UNTAGGED = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 def takes_text(key: str) -> bool:
     """A path or a name stays as it was typed, whatever it looks like."""
     return key in ("model_args.lm", "model_args.name") or (
-        key in KEYS and KEYS[key].metadata["reader"] in (values.text, values.paths)
+        key in KEYS and KEYS[key].metadata["reader"] in (values.text, values.paths, values.job_name)
+    )
+
+
+def names_a_path(key: str, text: str) -> bool:
+    """`null` stands for no value, unless the key could use a file or folder that is there under that name."""
+    if key in ("corpus", "data"):
+        return text in _NULLS[2:] and Path(text).is_dir()
+    return (
+        text in _NULLS[2:] and (Path(text) / "workspace.json" if key == "workspace" else Path(text)).is_file()
     )
 
 
@@ -56,10 +65,9 @@ def _text_of(file: Path) -> str:
     if file.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{file} is over {MAX_FILE_BYTES:,} bytes, so it is not a job file.")
     data = file.read_bytes()
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         # Text copied from a web page has no-break spaces, which YAML takes for letters.
-        return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\xa0", " ")
+        return data.decode(encoding_of(data)).replace("\xa0", " ")
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -68,7 +76,8 @@ class _Reader:
     def __init__(self, file: Path) -> None:
         self._file, self._values = file, 0
 
-    def value(self, node: yaml.Node, depth: int = 0, as_text: bool = False) -> Any:
+    def value(self, node: yaml.Node, depth: int = 0, key: str = "") -> Any:
+        as_text = takes_text(key)
         self._values += 1
         if self._values > MAX_VALUES:
             self._refuse(node, f"the file stands for over {MAX_VALUES:,} values. Search a range instead")
@@ -79,14 +88,18 @@ class _Reader:
                 self._refuse(
                     node, f"no file can be named {node.value!a} here. Retype it, or set PYTHONUTF8=1"
                 )
-            return node.value if node.style else _unquoted(node.value, as_text)
+            return (
+                node.value
+                if node.style or (as_text and names_a_path(key, node.value))
+                else _unquoted(node.value, as_text)
+            )
         if depth == MAX_NESTING:
             self._refuse(node, _TOO_DEEP)
         if isinstance(node, yaml.SequenceNode):
-            return [self.value(each, depth + 1, as_text) for each in node.value]
+            return [self.value(each, depth + 1, key) for each in node.value]
         return {
-            key: self.value(each, depth + 1, takes_text(key.removeprefix("space.")))
-            for key, each in self._entries(node)
+            name: self.value(each, depth + 1, name.removeprefix("space."))
+            for name, each in self._entries(node)
         }
 
     def _entries(self, mapping: yaml.Node) -> Iterator[tuple[str, yaml.Node]]:

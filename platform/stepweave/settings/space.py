@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from stepweave.errors import InputError
-from stepweave.settings.schema import SETTINGS, is_a_plugins, is_setting, read_value
+from stepweave.settings.schema import OPTIONS, SETTINGS, is_a_plugins, is_setting, read_value
 from stepweave.settings.values import Value, nearest
 
 MAX_GRID = 10_000
@@ -58,16 +58,26 @@ def _is_set_up_first(key: str) -> bool:
     return key in SET_UP_FIRST or (key in _OF_A_TOWER and not is_a_plugins(key))
 
 
-def _read_dimension(key: str, raw: Any) -> list[Value] | Range:
+def require_searchable(key: str) -> None:
     label = f"space.{key}"
-    if key == "seed":
+    if key in ("seed", "seeds"):
         raise InputError(f"{label}: a seed is repeated over, never chosen. Give seeds=[0,1,2].")
     if key == "select":
         raise InputError(f"{label}: all settings of a study are ranked by one figure. Give select one value.")
     if key == "hide_step":
         raise InputError(f"{label}: one trial is scored with every position hidden. Give hide_step=each.")
+    if key in OPTIONS:
+        raise InputError(
+            f"{label}: a study has one {key}, and cannot search it. Run a study for each value"
+            + (", as scores on different corpora cannot be ranked." if key == "corpus" else ".")
+        )
     if not is_setting(key):
         raise InputError(f"{label}: {key} is not a setting that a study can search.{nearest(key, SETTINGS)}")
+
+
+def _read_dimension(key: str, raw: Any) -> list[Value] | Range:
+    label = f"space.{key}"
+    require_searchable(key)
     if isinstance(raw, dict):
         return _read_range(key, raw, label)
     if not isinstance(raw, list) or not raw:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 
 from stepweave.corpus.limits import STEP_WORDS
 from stepweave.corpus.records import RULES
@@ -12,7 +12,14 @@ from stepweave.features.snapshot import PART_SIZE
 from stepweave.plugins import PLUGIN_METRICS
 from stepweave.reports.labels import THIS_MODEL, listing, shorten
 from stepweave.reports.record import TrialRecord
-from stepweave.settings.defaults import SMALL_CORPUS, departures, has_tree, language_model, writes_text
+from stepweave.settings.defaults import (
+    SMALL_CORPUS,
+    about_length,
+    departures,
+    has_tree,
+    language_model,
+    writes_text,
+)
 from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import SEARCH_KEYS, describe
 from stepweave.studies.results import TrialResult
@@ -43,7 +50,11 @@ def notes_after(results: Sequence[TrialResult]) -> list[str]:
         if all(trial.fold != each.fold for each in rows.setdefault(name, [])):
             rows[name].append(trial)
     outputs = ((name, [Output.of(trial, TEST) for trial in trials]) for name, trials in rows.items())
-    return [*degenerate_texts(outputs), *_about_versions(finished)]
+    longest = {
+        each.trial.settings.min_words: each.trial for each in finished if each.trial.settings.min_words
+    }
+    cut = (about_length(each.settings, each.prepared.manifest()["max_words"]) for each in longest.values())
+    return [*chain(*cut), *degenerate_texts(outputs), *_about_versions(finished)]
 
 
 def absences(results: Sequence[TrialResult | TrialRecord]) -> list[str]:

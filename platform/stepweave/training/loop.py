@@ -17,6 +17,7 @@ from stepweave.features.collate import Collator
 from stepweave.features.shards import Row
 from stepweave.settings.defaults import has_tower, writes_text
 from stepweave.settings.schedules import hidden_by_epoch, last_stage, lr_at, tau_at
+from stepweave.settings.schema import Settings
 from stepweave.training import checkpoint, distributed
 from stepweave.training.checkpoint import State
 from stepweave.training.data import EpochSeeds, Share, batch_sizes, labeled_sources
@@ -91,7 +92,7 @@ class Loop:
             started = time.perf_counter()
             row = {"epoch": epoch + 1, "hidden": self.hidden[epoch], **self._train_epoch(epoch)}
             row |= validate(self.trial, self.writer, self.collator, self.shares["val"])
-            _refuse_divergence(sum(row.values()), epoch)
+            _refuse_divergence(sum(row.values()), epoch, self.trial.settings)
             state.history.append(row | {"seconds": time.perf_counter() - started})
             if self.trial.best(state.history) is state.history[-1]:
                 state.kept_epoch = epoch + 1
@@ -138,7 +139,7 @@ class Loop:
                 group["lr"] = lr_at(settings, epoch * updates + number, settings.epochs * updates)
             norm = apply_gradient(self.replica, self.state.optimizer)
             if number % _CHECK_EVERY == 0:
-                _refuse_divergence(norm.item(), epoch)
+                _refuse_divergence(norm.item(), epoch, settings)
             self.listener.advanced(epoch + number / updates)
             meter.wants_data()
         next(batches, None)  # its last check is that no row is left
@@ -166,9 +167,17 @@ def collator_for(trial: Trial) -> Collator:
     return Collator(trial.prepared.vocabulary().size, settings.max_steps, is_labeled, bool(settings.copy))
 
 
-def _refuse_divergence(figure: float, epoch: int) -> None:
-    if not math.isfinite(figure):
-        raise JobError(f"the loss became NaN or infinite in epoch {epoch + 1}. Try a lower lr.")
+def _refuse_divergence(figure: float, epoch: int, settings: Settings) -> None:
+    if math.isfinite(figure):
+        return
+    weights = [
+        name for name in ("lambda_tc", "lambda_t2i", "lambda_s2i") if (getattr(settings, name) or 0) > 1e3
+    ]
+    if isinstance(settings.tau, float) and settings.tau < 1e-4 and settings.lr <= 0.1:
+        way_out = f"The gradient is divided by tau={settings.tau:g}. Give a higher tau, such as 0.005."
+    else:
+        way_out = f"Try a lower {weights[0] if weights else 'lr'}."
+    raise JobError(f"the loss became NaN or infinite in epoch {epoch + 1}. {way_out}")
 
 
 def validate(trial: Trial, writer: Writer, collator: Collator, share: Share) -> dict[str, float]:

@@ -131,7 +131,7 @@ def test_groups_are_what_merging_sets_one_by_one_gives(parts):
         splitter.add(Entry(str(name), None, None, False), sorted(own))
         touching = [group for group in merged if group & own]
         merged = [*(group for group in merged if group not in touching), {name}.union(own, *touching)]
-    splitter.assign(None, Report(io.StringIO()))
+    splitter.assign(None, Report(io.StringIO(), io.StringIO()))
     for group in merged:
         names = sorted(name for name in group if isinstance(name, int))
         entries = [splitter.entries[name] for name in names]

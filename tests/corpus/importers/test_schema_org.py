@@ -61,7 +61,7 @@ def test_saved_pages_are_read_in_their_own_encoding_and_bad_ones_are_reported(tm
     files = {
         "1.html": page('{"@type": "Person",}', f"//<![CDATA[\n{json.dumps(recipe(TEXTS))}\n//]]>"),
         "2.HTM": page(japanese, head='<meta charset="EUC-JP">').encode("euc_jp"),
-        "3.html": page('{"@type": "Recipe",}'),
+        "3.html": page('{"@type": "Recipe" "name"}'),
         "4.html": page(),
         "5.html": page(json.dumps(recipe(None))),
     }

@@ -71,17 +71,9 @@ def test_procedures_are_not_run_together(tmp_path):
 
 def test_a_whole_recipe_in_one_cell_gets_a_warning(tmp_path):
     corpus = imported(tmp_path, {"a.csv": 'id,text\n1,"1. Boil.\n2. Pour."\n'})
-    assert "numbered list. Give each step apart. The first is at a.csv:2" in str(corpus.result["warnings"])
-
-
-def test_shift_jis_is_recognised_and_other_encodings_are_asked_for(tmp_path):
-    corpus = imported(tmp_path, {"a.csv": "id,text\n1,砂糖を混ぜる。\n".encode("cp932")})
-    assert corpus.texts == [["砂糖を混ぜる。"]]
-    assert "cp932" in corpus.result["warnings"][-1]["message"]
-    chinese = {"a.csv": "id,text\n1,把牛肉切片。\n".encode("gb18030")}
-    with pytest.raises(InputError, match="--encoding"):
-        imported(tmp_path, chinese)
-    assert imported(tmp_path, chinese, encoding="gb18030").texts == [["把牛肉切片。"]]
+    assert "may hold several. doubtful.jsonl lists each case (1). The first is at a.csv:2" in str(
+        corpus.result["warnings"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,7 +87,6 @@ def test_shift_jis_is_recognised_and_other_encodings_are_asked_for(tmp_path):
         ("id,step,text\n1,1,Chop.\n1,1,Fry.\n", 'step is "1" at a.csv:3'),
         ("id,step,description\n1,Chop it.,A dish\n", 'texts "text"'),
         ("id,text,split\n1,Chop.,train\n1,Fry.,test\n", 'split is "train" in one and "test" in another'),
-        ("id,text\n1,Sauté.\n".encode() + "1,Purée.\n".encode("cp1252"), "not plainly"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, content, cause):
@@ -118,3 +109,8 @@ def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, content, cause):
 def test_a_cell_lists_materials(tmp_path, cell, materials):
     corpus = imported(tmp_path, {"a.csv": f'id,text,materials\n1,Mix.,"{cell}"\n'})
     assert corpus.records[0]["materials"] == materials
+
+
+def test_mixed_encodings_are_not_misread_in_silence(tmp_path):
+    corpus = imported(tmp_path, {"a.csv": b"id,text\n1,Saut\xc3\xa9 the leek.\n1,Pur\xe9e it.\n"})
+    assert all(words in str(corpus.result["warnings"]) for words in ("looks garbled", "give --encoding"))

@@ -1,14 +1,15 @@
 """From a reader's drafts to the procedures that the corpus takes, each with its photos."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from stepweave.corpus.importers import limits
+from stepweave.corpus.importers.doubts import Doubts
 from stepweave.corpus.importers.draft import Draft, PhotoName
 from stepweave.corpus.importers.json_files import objects
 from stepweave.corpus.importers.materials import plain_name
@@ -20,7 +21,6 @@ from stepweave.corpus.records import Procedure, Step
 from stepweave.corpus.schema import parse_record
 
 _PROCEDURES_AT_ONCE = 64
-_NUMBERED_LIST = re.compile(r"1[.)．].+\b2[.)．]")
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Admission:
 
     def admitted(self, drafts: Iterable[Draft]) -> Iterator[tuple[Draft, Procedure]]:
         candidates = filter(None, map(self._candidate, drafts))
+        doubts = Doubts(self.report)
         threads = limits.DOWNLOADS_AT_ONCE if self.photos.downloader else min(8, os.cpu_count() or 1)
         with ThreadPoolExecutor(threads) as pool:
             while batch := list(islice(candidates, _PROCEDURES_AT_ONCE)):
@@ -51,6 +52,7 @@ class Admission:
                 found = dict(zip(wanted, pool.map(self.photos.fetch, wanted), strict=True))
                 for candidate in batch:
                     if procedure := self._with_photos(candidate, found):
+                        doubts.look_at(procedure, candidate.draft.place)
                         yield candidate.draft, procedure
         if self.trees:
             self.trees.report_unused()
@@ -76,8 +78,6 @@ class Admission:
             self.report.skip("procedure", "an earlier one has its id", draft.place, quote(procedure.id))
             return None
         self._ids.add(procedure.id)
-        if len(procedure.steps) == 1 and _NUMBERED_LIST.match(procedure.steps[0].text):
-            self.report.note("a procedure's only step is a numbered list. Give each step apart.", draft.place)
         procedure = self.trees.join(procedure) if self.trees else procedure
         if len(procedure.steps) < self.min_steps:
             self.report.skip("procedure", f"it has fewer than {self.min_steps} steps", draft.place)
@@ -120,7 +120,11 @@ class Admission:
 
 def _take_photo(step: dict[str, Any], draft: Draft) -> Wanted | None:
     """Takes the step's file out of it. One with two stays whole, for the format's rules to refuse."""
-    keys = [key for key in ("image", "features") if isinstance(step.get(key), str | PhotoName) and step[key]]
+    keys = [
+        key
+        for key in ("image", "features")
+        if isinstance(step.get(key), str | PhotoName | Path) and step[key]
+    ]
     if len(keys) != 1:
         return None
     written, step[keys[0]] = step[keys[0]], None

@@ -13,9 +13,9 @@ from typing import IO, NamedTuple
 
 from stepweave.corpus.importers import limits
 from stepweave.corpus.importers.draft import Unreadable
-from stepweave.corpus.importers.encodings import plain_guess
 from stepweave.corpus.importers.report import Report
 from stepweave.corpus.paths import BadFile, path_inside_corpus
+from stepweave.storage.text import encoding_of
 
 _SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _HARMLESS_BYTES = 10**8  # Below this, no ratio matters.
@@ -93,9 +93,8 @@ def _zip_members(archive: Path, encoding: str | None) -> Iterator[_Member]:
 
 
 def _names_encoding(names: bytes, stated: str | None) -> str:
-    if names.decode(errors="ignore").encode() == names:
-        return "utf-8"
-    return stated or ("cp932" if plain_guess(names) == "cp932" else "cp437")
+    found = encoding_of(names, ("utf-8", "cp437", "cp932", "gb18030"))
+    return stated if stated and found != "utf-8" else found
 
 
 def _tar_members(archive: Path) -> Iterator[_Member]:

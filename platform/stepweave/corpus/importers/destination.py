@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepweave.corpus.importers.photos import FOLDERS
-from stepweave.corpus.importers.report import SKIPPED_FILE
+from stepweave.corpus.importers.report import LOGS
 from stepweave.corpus.records import PROCEDURES_FILE
 from stepweave.errors import InputError
 from stepweave.storage import DiskLocation, Location
@@ -74,5 +74,5 @@ def publish(corpus: Path, dest: Location) -> None:
 
     for folder in (shard for name in FOLDERS for shard in (corpus / name).glob("*")):
         dest.map(send, folder.iterdir())
-    send(corpus / SKIPPED_FILE)
-    send(corpus / PROCEDURES_FILE)
+    for name in (*LOGS, PROCEDURES_FILE):
+        send(corpus / name)

@@ -16,7 +16,10 @@ class PhotoName:
 
 @dataclass(frozen=True)
 class Draft:
-    """A line of the corpus, unchecked. A step's `image` is still the source's path, URL or PhotoName."""
+    """A line of the corpus, unchecked. A step's `image` is still the source's path, URL or PhotoName.
+
+    A Path is a photo that the reader has taken out of the source's own file.
+    """
 
     record: dict[str, Any]
     file: Path  # paths start from its folder

@@ -16,10 +16,9 @@ from stepweave.corpus.importers.admission import Admission
 from stepweave.corpus.importers.destination import Staging, publish, refuse_if_taken, staging_area
 from stepweave.corpus.importers.downloads import Downloader
 from stepweave.corpus.importers.draft import Draft, Unreadable
-from stepweave.corpus.importers.encodings import known_encoding
 from stepweave.corpus.importers.folder import Folder
 from stepweave.corpus.importers.photos import Photos
-from stepweave.corpus.importers.report import SKIPPED_FILE, Report, describe
+from stepweave.corpus.importers.report import LOGS, Report, describe
 from stepweave.corpus.importers.source import Source
 from stepweave.corpus.importers.splitting import Entry, Splitter, parse_shares
 from stepweave.corpus.importers.trees import Trees
@@ -52,9 +51,10 @@ def import_corpus(
     min_materials: int = 0,
     _progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Makes a corpus in `dest`. Returns what `check` finds in it, with the `format` and what was `skipped`.
+    """Makes a corpus in `dest`. Returns what `check` finds in it, the `format`, and what was `skipped`.
 
-    The keywords are the flags of `stepweave import`. Its `problems` can only be empty splits.
+    What is kept but may be misread is `doubtful`. Its `problems` can only be empty splits.
+    The keywords are the flags of `stepweave import`.
     """
     _refuse_unknown(format, language, encoding)
     shares = None if tree_splits is None else parse_shares(tree_splits)
@@ -67,8 +67,11 @@ def import_corpus(
 
     with staging_area(target, resumable=download) as staging:
         with ExitStack() as stack:
-            log = (staging.corpus / SKIPPED_FILE).open("w", encoding="utf-8", errors="backslashreplace")
-            report = Report(stack.enter_context(log))
+            logs = (
+                (staging.corpus / name).open("w", encoding="utf-8", errors="backslashreplace")
+                for name in LOGS
+            )
+            report = Report(*map(stack.enter_context, logs))
             progress.begin(f"Reading {source}")
             with _blamed_on(origin):
                 files = _opened(origin, target, encoding, report, staging)
@@ -100,7 +103,12 @@ def import_corpus(
         refuse_if_taken(target, overwrite)
         publish(staging.corpus, target)
     result["warnings"] += [{"line": None, "message": note} for note in report.notes()]
-    return result | {"corpus": str(target), "format": format, "skipped": report.skipped()}
+    return result | {
+        "corpus": str(target),
+        "format": format,
+        "skipped": report.skipped(),
+        "doubtful": report.doubtful(),
+    }
 
 
 def _refuse_unknown(format: str | None, language: str | None, encoding: str | None) -> None:
@@ -108,8 +116,12 @@ def _refuse_unknown(format: str | None, language: str | None, encoding: str | No
         raise InputError(f"--format is {format!r}; give one of {formats.CHOICES}.")
     if language is not None and not language_code(language):
         raise InputError(f"--language is {language!r}; give a code such as en, ja or zh-Hans.")
-    if encoding is not None and not known_encoding(encoding):
-        raise InputError(f"--encoding is {encoding!r}; give one such as cp932, cp1252 or gb18030.")
+    try:
+        "".encode(
+            "utf-8" if encoding is None else encoding
+        )  # Unlike a look-up, this refuses codecs not for text.
+    except (LookupError, ValueError):
+        raise InputError(f"--encoding is {encoding!r}; give one such as cp932, cp1252 or gb18030.") from None
 
 
 def _refuse_to_rewrite_annotated(origin: Path, dest: Location) -> None:

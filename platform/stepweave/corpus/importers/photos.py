@@ -16,6 +16,7 @@ from stepweave.storage import DiskLocation, Location
 
 FOLDERS = ("images", "features")
 NOT_DOWNLOADED = "it is a URL, and counts as missing without --download"
+_SERVED = ("", "static/", "public/")  # the folders that site generators put at the root
 _URL = re.compile(r"https?://|//", re.IGNORECASE)
 
 
@@ -23,14 +24,14 @@ _URL = re.compile(r"https?://|//", re.IGNORECASE)
 class Wanted:
     """A step's file as the source gives it."""
 
-    written: str | PhotoName
+    written: str | PhotoName | Path
     is_vector: bool
     beside: Path  # the file that names it
 
     @property
     def url(self) -> str | None:
         text = self.written.url if isinstance(self.written, PhotoName) else self.written
-        if text is None or not _URL.match(text):
+        if not isinstance(text, str) or not _URL.match(text):
             return None
         return f"https:{text}" if text.startswith("//") else text
 
@@ -53,7 +54,8 @@ class Photos:
     def fetch(self, wanted: Wanted) -> str | Missing:
         """Its path in the corpus."""
         written = wanted.written
-        shown = wanted.url or quote(written.stems[0] if isinstance(written, PhotoName) else written)
+        name = written.name if isinstance(written, Path) else written
+        shown = wanted.url or quote(name.stems[0] if isinstance(name, PhotoName) else name)
         try:
             if self.vectors and not wanted.is_vector:
                 if file := self._vector(self.vectors, wanted):
@@ -71,7 +73,9 @@ class Photos:
 
     def _local(self, wanted: Wanted) -> Path | None:
         folders = [*filter(None, [self.elsewhere]), self.source]
-        if isinstance(written := wanted.written, PhotoName):
+        if isinstance(written := wanted.written, Path):
+            return written
+        if isinstance(written, PhotoName):
             return next(filter(None, (each.named(stem) for each in folders for stem in written.stems)), None)
         if wanted.url:
             return None
@@ -80,7 +84,7 @@ class Photos:
             ("/", "\\")
         ):  # from the root of a site or a repository, which is some folder above
             above = (folder for folder in wanted.beside.parents if folder.is_relative_to(self.source.root))
-            tries += [(self.source, folder, written[1:]) for folder in above]
+            tries += [(self.source, folder, served + written[1:]) for folder in above for served in _SERVED]
         else:
             tries.append((self.source, self.source.root, written))
         if self.elsewhere:
@@ -90,8 +94,8 @@ class Photos:
     def _vector(self, vectors: Folder, wanted: Wanted) -> Path | None:
         if isinstance(written := wanted.written, PhotoName):
             return next(filter(None, (vectors.named(stem, ".npy") for stem in written.stems)), None)
-        if wanted.url:
-            return vectors.named(_stem(posixpath.basename(re.split("[?#]", written)[0])), ".npy")
+        if wanted.url or isinstance(written, Path):
+            return vectors.named(_stem(posixpath.basename(re.split("[?#]", str(written))[0])), ".npy")
         paths = self._mirrored(wanted, written)
         return _first([(vectors, vectors.root, f"{_stem(path)}.npy") for path in paths])
 

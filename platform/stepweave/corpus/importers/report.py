@@ -1,14 +1,17 @@
 """What an import left out and why, and what it had to assume."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TextIO
 
-SKIPPED_FILE = "skipped.jsonl"
+from stepweave.corpus.problems import quote
+
+LOGS = SKIPPED_FILE, DOUBTFUL_FILE = "skipped.jsonl", "doubtful.jsonl"
 _VERSION = 1
 _EXAMPLES = 3
 
-Thing = Literal["file", "procedure", "section", "step", "photo", "tree"]
+Thing = Literal["file", "procedure", "section", "step", "photo", "tree", "material", "tag"]
 
 
 @dataclass
@@ -19,32 +22,55 @@ class _Kind:
     examples: list[str] = field(default_factory=list)
 
 
-class Report:
-    """Every skip goes to the log as it happens, and only counts stay in memory."""
+class _Log:
+    """Every entry goes to the file as it happens, and only counts stay in memory."""
 
-    def __init__(self, log: TextIO) -> None:
-        self._log = log
-        self._kinds: dict[tuple[Thing, str], _Kind] = {}
-        self._notes: dict[str, str | None] = {}  # with the first place of each
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self.kinds: dict[tuple[Thing, str], _Kind] = {}
 
-    def skip(self, what: Thing, reason: str, place: str, detail: object = None) -> None:
-        """`reason` is the same for all skips of a kind. What differs between them goes in `detail`."""
+    def add(self, what: Thing, reason: str, place: str, detail: object) -> None:
         where = place if detail is None else f"{place}: {detail}"
-        kind = self._kinds.setdefault((what, reason), _Kind(what, reason))
+        kind = self.kinds.setdefault((what, reason), _Kind(what, reason))
         kind.count += 1
         if len(kind.examples) < _EXAMPLES:
             kind.examples.append(where)
         entry = {"version": _VERSION, "what": what, "reason": reason, "where": where}
-        print(json.dumps(entry, ensure_ascii=False), file=self._log)
+        print(json.dumps(entry, ensure_ascii=False), file=self._file)
+
+
+class Report:
+    def __init__(self, skipped: TextIO, doubtful: TextIO) -> None:
+        self._skipped, self._doubtful = _Log(skipped), _Log(doubtful)
+        self._notes: dict[str, str | None] = {}  # with the first place of each
+
+    def skip(self, what: Thing, reason: str, place: str, detail: object = None) -> None:
+        """`reason` is the same for all skips of a kind. What differs between them goes in `detail`."""
+        self._skipped.add(what, reason, place, detail)
+
+    def unused_photos(self, paths: Iterable[object], place: str) -> None:
+        for path in paths:
+            self.skip("photo", "the source mentions it, and no step got it", place, quote(path))
+
+    def doubt(self, reason: str, place: str, detail: object = None) -> None:
+        self._doubtful.add("procedure", reason, place, detail)
 
     def note(self, message: str, place: str | None = None) -> None:
         self._notes.setdefault(message, place)
 
     def notes(self) -> list[str]:
-        return [f"{note} The first is at {place}." if place else note for note, place in self._notes.items()]
+        doubts = [
+            f"{kind.reason}. {DOUBTFUL_FILE} lists each case ({kind.count:,}). The first is at "
+            f"{kind.examples[0]}."
+            for kind in self._doubtful.kinds.values()
+        ]
+        return doubts + [f"{note} The first is at {at}." if at else note for note, at in self._notes.items()]
 
     def skipped(self) -> list[dict[str, Any]]:
-        return [asdict(kind) for kind in self._kinds.values()]
+        return list(map(asdict, self._skipped.kinds.values()))
+
+    def doubtful(self) -> list[dict[str, Any]]:
+        return list(map(asdict, self._doubtful.kinds.values()))
 
 
 def describe(skipped: list[dict[str, Any]]) -> list[str]:

@@ -2,12 +2,13 @@
 
 import io
 import json
-import shutil
+import re
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -15,12 +16,15 @@ from typing import Any, BinaryIO, cast
 
 from stepweave.corpus.importers import limits
 from stepweave.corpus.importers.draft import Unreadable
-from stepweave.corpus.importers.encodings import older_encoding, unicode_encoding
 from stepweave.corpus.importers.folder import Folder
 from stepweave.corpus.importers.report import Report
 from stepweave.corpus.records import SPLIT_NAMES
+from stepweave.storage.text import COMMON, UNICODE, encoding_of
+
+PAGES = (".html", ".htm", ".xhtml")
 
 _HEAD_BYTES = 2**18
+_SAMPLE_BYTES = 2**24  # from which the encoding is told
 
 
 @dataclass(frozen=True)
@@ -40,15 +44,17 @@ class Source:
         return self.name(file.with_suffix(""))
 
     def split_of(self, path: Path) -> str | None:
-        """The split that a path names, as in `train/tea` or `val.story-in-sequence.json`."""
-        words = self.name(path).lower().replace(".", "/").split("/")
+        """The split that a path names, as in `train/tea` or `test-00000-of-00002.parquet`."""
+        words = (
+            re.sub(r"[-_]\d{1,5}(-of-[\w-]+)?\.", ".", self.name(path).lower()).replace(".", "/").split("/")
+        )
         return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
 
     def head(self, file: Path) -> str:
         """Enough of its start to tell the format by."""
         with file.open("rb") as stream:
             data = stream.read(_HEAD_BYTES)
-        return data.decode(json.detect_encoding(data), errors="replace")
+        return data.decode(encoding_of(data), errors="replace")
 
     def text(self, file: Path) -> str:
         if file.stat().st_size > limits.DOCUMENT_BYTES:
@@ -59,25 +65,31 @@ class Source:
     @contextmanager
     def open(self, file: Path) -> Iterator[BinaryIO]:
         """Its text as UTF-8, with no byte-order mark."""
-        encoding = unicode_encoding(file) or self.encoding
-        if encoding is None:
-            encoding = older_encoding(file)
+        with file.open("rb") as stream:
+            sample = stream.read(_SAMPLE_BYTES)
+        encoding = encoding_of(sample, None if file.suffix.lower() in PAGES else COMMON)
+        if (
+            self.encoding
+            and (encoding not in UNICODE or sample.isascii())
+            and not encoding.startswith("utf-16")
+        ):
+            encoding = self.encoding
+        elif encoding not in UNICODE and not sample.isascii():
             self.report.note(
                 f"text that is not UTF-8 was read as {encoding}. If it looks wrong, give --encoding.",
                 self.name(file),
             )
-        if encoding == "utf-8" and encoding != self.encoding:
-            with file.open("rb") as stream:
-                yield stream
-            return
-        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=self.scratch) as copy:
+        with tempfile.SpooledTemporaryFile(_HEAD_BYTES, dir=str(self.scratch)) as copy:
             try:
                 with file.open(encoding=encoding, newline="") as original:
-                    shutil.copyfileobj(original, copy)
+                    for chunk in iter(partial(original.read, _HEAD_BYTES), ""):
+                        copy.write(chunk.encode())
             except UnicodeError:
-                raise Unreadable(f"the text is not all {encoding}. Save it as UTF-8.") from None
+                raise Unreadable(
+                    f"the text is not all {encoding}. Save it as UTF-8, or give --encoding."
+                ) from None
             copy.seek(0)
-            yield cast(BinaryIO, copy.buffer)
+            yield cast(BinaryIO, copy)
 
 
 def gathered(rows: Iterable[tuple[str, Any]], scratch: Path) -> Iterator[tuple[str, list[Any]]]:

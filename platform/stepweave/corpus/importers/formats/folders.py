@@ -72,8 +72,10 @@ def _steps(source: Source, files: list[Path], photos: list[Path]) -> Iterator[di
         step = next((number[:size] for size in range(len(number), 0, -1) if number[:size] in texts), None)
         if step is None:
             source.report.skip("photo", "no text has its number", source.name(photo))
+        elif step in chosen:
+            source.report.unused_photos([photo.name], source.name(photo.parent))
         else:
-            chosen.setdefault(step, photo.relative_to(files[0].parent).as_posix())
+            chosen[step] = photo.relative_to(files[0].parent).as_posix()
     for number in sorted(texts):
         yield {"text": texts[number], "image": chosen.get(number)}
 

@@ -8,6 +8,11 @@ Role = Literal["materials", "aside", "method", "step"]
 
 _NUMBERING = re.compile(r"^[\W\d_]+|[\W_]+$")
 _ONE_STEP = re.compile(r"\W*(?:step|ステップ|手順|工程|步骤)\s*\d|\W*第\s*[\d一二三四五六七八九十]+\s*步")
+_STEP_NUMBER = re.compile(
+    r"\W*(?:(?:step|ステップ|手順|工程|步骤)\s*\d+(?:\.\d+|[a-z]\b| of \d+|/\d+)*"
+    r"|第\s*[\d一二三四五六七八九十]+\s*步|\d{1,3}[.)．、](?!\d))[\s.:：．、)）】–—-]*",
+    re.IGNORECASE,
+)
 _ACTION = re.compile(
     r"[\W\d_]*(?:add|assemble|attach|blend|chop|clean|combine|connect|cook|cut|fit|glue|insert|install|measure"
     r"|mix|mount|paint|place|prep|prepare|print|remove|sand|sift|solder|stir|test|wash|weigh|whisk) ",
@@ -47,3 +52,8 @@ def role_of(heading: str) -> Role | None:
         return "step"
     words = _NUMBERING.sub("", re.sub(r"\(.*\)", "", words)).strip()
     return next((role for role, pattern in _ROLES.items() if pattern.fullmatch(words)), None)
+
+
+def instruction_in(heading: str) -> str:
+    """What follows the number in "Step 1: Sand the plank" or "1. Sand the plank"."""
+    return heading[found.end() :] if (found := _STEP_NUMBER.match(heading)) else ""

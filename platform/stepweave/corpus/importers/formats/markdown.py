@@ -3,26 +3,32 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 from urllib.parse import unquote
 
 from stepweave.corpus.importers.draft import Draft
-from stepweave.corpus.importers.formats.headings import Role, is_command, role_of
-from stepweave.corpus.importers.formats.outline import Block, Section, outline
+from stepweave.corpus.importers.formats.headings import Role, instruction_in, is_command, role_of
+from stepweave.corpus.importers.formats.outline import NO_PHOTO, Block, Section, outline
 from stepweave.corpus.importers.source import Source
 from stepweave.corpus.importers.texts import paragraph, tidy
 from stepweave.corpus.languages import language_code
 from stepweave.corpus.problems import quote
 from stepweave.corpus.tokenizers import visible
 
-SUFFIXES: tuple[str, ...] = (".md", ".markdown")
+SUFFIXES: tuple[str, ...] = (".md", ".markdown", ".mdx", ".qmd")
 IS_DATA_SET = False
 
-_PHOTO_OR_NUMBER = re.compile(r"!\[|<img|^\d+(?:[.)] |[．、])|^①", re.MULTILINE)
+_PHOTO_OR_NUMBER = re.compile(
+    r"!\[|<img|\.(?:jpe?g|png|webp)\b|^\d+(?:[.)] |[．、])|^①", re.MULTILINE | re.IGNORECASE
+)
+_COVER = re.compile(
+    r"\b(?:cover|overview|hero|banner|finished|result|parts|teaser|thumbnail|header)\b", re.IGNORECASE
+)
 _NAME_COLUMN = re.compile(r"name|part|item|ingredient|material|tool|component|名|部品|材料", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[\w)]{5})\. (?=[A-Z])|。")
 _LONGEST_NAME = 60  # characters
+_LONGEST_TITLE = 8  # words
 _LABEL = 7  # the level below every heading's
 
 
@@ -43,7 +49,18 @@ def claims(source: Source, file: Path) -> bool:
 
 
 def read(source: Source, file: Path) -> Iterator[Draft]:
-    front, sections = outline(visible(source.text(file)))
+    from stepweave.corpus.importers.formats.dialects import (
+        PHOTO_PATH,
+        to_html,
+    )  # only Markdown needs its parser
+
+    text, name = visible(source.text(file)), source.name(file)
+    front, page, dropped = to_html(text)
+    sections = outline(page)
+    for tag in dropped:
+        source.report.skip("tag", "it is a template's, and names no photo", name, quote(tag))
+    for section in _without_contents(sections):
+        source.report.skip("section", "it lists the headings below it", f"{name}, {quote(section.heading)}")
     first = sections[1] if len(sections) > 1 else None
     title = first if first and first.level == 1 and role_of(first.heading) not in ("step", "method") else None
     parts = list(_with_roles([part for section in sections for part in _cut_at_labels(section)], title))
@@ -60,8 +77,25 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
         if section.blocks and not is_read:
             place = f"{source.name(file)}, {quote(section.heading)}"
             source.report.skip("section", "it introduces or follows the steps, or is an aside", place)
+    for section in (
+        section for index, (section, role) in enumerate(parts) if found.get(index) and role != "step"
+    ):
+        if _is_ambiguous(section.blocks):
+            source.report.doubt(
+                "photos were given to the text below them, but the first may be a cover",
+                name,
+                quote(section.heading),
+            )
+    mentioned = [block.text for section in sections for block in section.blocks if block.kind == "photo"]
+    seen = {_file_name(path) for path in mentioned}
+    mentioned += (
+        path for path in PHOTO_PATH.findall(text) if not any(each.endswith(_file_name(path)) for each in seen)
+    )
+    used = {_file_name(step.photo) for step in steps if step.photo}
+    unused = {_file_name(path): path for path in mentioned if not NO_PHOTO.search(path)}
+    source.report.unused_photos((path for key, path in unused.items() if key not in used), name)
     materials = (
-        name for section, role in parts if role == "materials" for name in _materials(section.blocks)
+        each for section, role in parts if role == "materials" for each in _materials(section.blocks)
     )
     tag = tidy(front.get("lang") or front.get("language"))
     record = {
@@ -76,6 +110,37 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
 
 def _path(link: str | None) -> str | None:
     return link if link is None or "//" in link else unquote(re.split("[?#]", link)[0])
+
+
+def _file_name(link: str) -> str:
+    return unquote(re.split("[?#]", link)[0]).rpartition("/")[2]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]{2,}|(?<![^\W_])\d+", text.lower())) - {
+        "the",
+        "and",
+        "step",
+        "jpg",
+        "png",
+    }
+
+
+def _without_contents(sections: list[Section]) -> Iterator[Section]:
+    """Takes out each list that mostly repeats the next headings, and yields its section."""
+    for index, section in enumerate(sections):
+        items = [block for block in section.blocks if block.kind in ("numbered", "bullet")]
+        if len(items) < 2 or any(block.kind == "photo" and block.in_item for block in section.blocks):
+            continue
+        later = (
+            instruction_in(each.heading) or each.heading for each in sections[index + 1 :][: 4 * len(items)]
+        )
+        headings = list(filter(None, map(_words, later)))
+        named = [words for item in items if 0 < len(words := _words(item.text)) <= _LONGEST_TITLE]
+        matches = sum(any(words <= each or each <= words for each in headings) for words in named)
+        if 2 * matches > len(items) and role_of(section.heading) != "materials":
+            section.blocks = [block for block in section.blocks if not block.in_item]
+            yield section
 
 
 def _cut_at_labels(section: Section) -> Iterator[Section]:
@@ -145,7 +210,36 @@ def _steps_by_section(
 def _photo_position(blocks: list[Block]) -> int:
     """1 where photos stand above their text, -1 where below, and 0 where the section does not show it."""
     kinds = [block.kind for block in blocks if block.kind != "row"]
+    if kinds[:1] == ["photo"] and kinds.count("photo") > 1 and _signs_of_a_cover(blocks) > 0:
+        return -1
     return (kinds[0] == "photo") - (kinds[-1] == "photo") if kinds else 0
+
+
+def _signs_of_a_cover(blocks: list[Block]) -> int:
+    """Above 0 if the opening photo seems to belong to no step, and the others to the text before them."""
+    photos = [block for block in blocks if block.kind == "photo"]
+    if not photos[0].in_item and any(photo.in_item for photo in photos):
+        return 1
+    names = [_file_name(photo.text) for photo in photos]
+    shapes = [re.sub(r"\d+", "0", name) for name in names]
+    signs = 2 * bool(_COVER.search(f"{photos[0].alt} {names[0].replace('_', ' ')}"))
+    signs += len(shapes) > 2 and len(set(shapes[1:])) == 1 and shapes[0] != shapes[1] and "0" not in shapes[0]
+    texts, number = [], 0
+    for block in blocks:  # A photo's name may share a word or a number with its text.
+        number += block.kind == "numbered"
+        texts.append(set() if block.kind == "photo" else _words(f"{block.text} {number or ''}"))
+    for at, block in enumerate(blocks):
+        if block.kind == "photo":
+            own = _words(re.sub(r"0*(\d+)", r" \1 ", f"{block.alt} {_file_name(block.text)}"))
+            signs += any(own & each for each in texts[:at][-1:]) - any(
+                own & each for each in texts[at + 1 :][:1]
+            )
+    return signs
+
+
+def _is_ambiguous(blocks: list[Block]) -> bool:
+    photos = sum(block.kind == "photo" for block in blocks)
+    return photos > 1 and _photo_position(blocks) > 0 and not _signs_of_a_cover(blocks)
 
 
 def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph: bool) -> list[_Step]:
@@ -153,9 +247,16 @@ def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph:
     kinds = {block.kind for block in blocks}
     if role == "step":
         texts = [block.text for block in blocks if block.kind != "photo"]
-        if blocks and not texts:
-            texts = [section.heading]
+        texts = _led_by(instruction_in(section.heading), texts) or [section.heading] * bool(blocks)
         return [_Step(texts, next((block.text for block in blocks if block.kind == "photo"), None), True)]
+    if (
+        kinds == {"photo"}
+        and section.level > 1
+        and (instruction_in(section.heading) or is_command(section.heading))
+    ):
+        return [_Step([instruction_in(section.heading) or section.heading], blocks[0].text)]
+    if not photo_first and any(block.kind == "photo" for block in dropwhile(_is_photo, blocks)):
+        blocks = list(dropwhile(_is_photo, blocks))  # a cover
     counted = "numbered"
     if role == "method" and counted not in kinds:  # Under "Method", bullets or paragraphs stand for numbers.
         counted = "text" if by_paragraph else "bullet"
@@ -175,7 +276,19 @@ def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph:
         step.texts.append(block.text)
         step.is_numbered |= block.kind == counted
         was_in_item = block.in_item
-    return _without_loose_text(steps)
+    steps = _without_loose_text(steps)
+    if len(steps) == 1 and steps[0].is_marked:
+        steps[0].texts = _led_by(instruction_in(section.heading), steps[0].texts)
+    return steps
+
+
+def _is_photo(block: Block) -> bool:
+    return block.kind == "photo" and not block.in_item
+
+
+def _led_by(instruction: str, texts: list[str]) -> list[str]:
+    is_repeated = bool(texts) and texts[0].casefold().startswith(instruction.casefold())
+    return [instruction, *texts] if instruction and not is_repeated else texts
 
 
 def _without_loose_text(steps: list[_Step]) -> list[_Step]:

@@ -35,6 +35,9 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
             "steps": [_step(step) for step in steps],
             **({"url": url} if (url := tidy(guide.get("Url"))) else {}),
         }
+        source.report.unused_photos(
+            (each for step in steps for each in listed(step.get("Images"))[1:]), place
+        )
         yield Draft(record, file, place, parts=[part for step in steps if (part := tidy(step.get("StepId")))])
 
 

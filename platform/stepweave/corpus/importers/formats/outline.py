@@ -1,23 +1,18 @@
-"""A Markdown file as a reader sees it: sections of texts, list items, table rows and photos."""
+"""A guide as a reader sees it: sections of texts, list items, table rows and photos."""
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-import yaml
 from lxml import etree
 from lxml.html import HtmlElement
-from markdown_it import MarkdownIt
 
-from stepweave.corpus.importers.folder import PHOTO_SUFFIXES
 from stepweave.corpus.importers.texts import parse_html, tidy
 
-_MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n(?:---|\.\.\.)[ \t]*\n", re.DOTALL)
-_NO_PHOTO = re.compile(r"\.svg(\?|$)|shields\.io|/badges?[/.]", re.IGNORECASE)
+NO_PHOTO = re.compile(r"\.svg(\?|$)|shields\.io|/badges?[/.]", re.IGNORECASE)
 _UNREAD = ("script", "style", "pre", "s", "del", "iframe", "video", "summary")
+_ASIDES = ("admonition-title", "footnotes", "footnote-ref", "myst-target")
 _BLOCKS = (
     "p",
     "div",
@@ -33,20 +28,6 @@ _BLOCKS = (
     "th",
 )
 
-_PHOTO_FILE = rf"[^\n()<>\[\]|\"]{{1,300}}(?i:{'|'.join(map(re.escape, sorted(PHOTO_SUFFIXES)))})"
-_CALL_OUT = re.compile(r"^( *)(?:!!!|\?\?\?\+?) .*\n((?:\1    .*\n| *\n)*)", re.MULTILINE)
-_REWRITES = {
-    # Templates, attributes, footnotes, fences and labels of call-outs
-    r"\{%[^\n%]*%\}|\{\{[^\n{}]*\}\}|^\{:[^\n{}]*\}\n|\{[:#.][^\n{}]*\}|^\[\^\w+\]:.*|\[\^\w+\]|^:::.*"
-    r"|(?<=^> )(?:\[!\w+\]|\*\*(?:Note|Warning|Tip|Important|Caution):?\*\*:?$)": "",
-    r"(?<=[-*+.] )\[[ xX]\] ": "",  # a box to tick
-    rf"!\[\[({_PHOTO_FILE})(?:\|[^\n\]]{{0,100}})?\]\]": r"![](<\1>)",  # Obsidian
-    rf"\]\(({_PHOTO_FILE})\)": r"](<\1>)",  # The name may have spaces.
-    r"^[・•] ?": "- ",
-    r"^(?:[①-⑳](?![とをにのはがも、])|\d{1,2}[．、](?!\d)) ?": "1. ",  # "①と②を" refers to earlier steps.
-    r"^(!\[.*\))\n(?=\d+[.)] )": r"\1\n\n",  # Else only a 1 could start a list there.
-}
-
 
 @dataclass(frozen=True)
 class Block:
@@ -56,6 +37,7 @@ class Block:
     text: str  # of a photo, its path
     in_item: bool = False  # it lies within an item of a list
     cells: tuple[str, ...] = ()  # of a row; of a list item, the bold words that it starts with
+    alt: str = ""  # of a photo
 
 
 @dataclass
@@ -65,20 +47,14 @@ class Section:
     blocks: list[Block] = field(default_factory=list)
 
 
-def outline(text: str) -> tuple[dict[str, Any], list[Section]]:
-    """The front matter, and the sections."""
-    front = None
-    if match := _FRONT_MATTER.match(text):
-        text = text[match.end() :]
-        with suppress(yaml.YAMLError, RecursionError):
-            front = yaml.load(match[1], yaml.BaseLoader)  # All values stay text.
+def outline(page: str) -> list[Section]:
     sections = [Section(0, "")]
-    for part in _parts(parse_html(_MARKDOWN.render(_common_mark(text)))):
+    for part in _parts(parse_html(page)):
         if isinstance(part, Section):
             sections.append(part)
         else:
             sections[-1].blocks.append(part)
-    return front if isinstance(front, dict) else {}, sections
+    return sections
 
 
 def _is_index(element: HtmlElement) -> bool:
@@ -132,22 +108,19 @@ def _parts(page: HtmlElement) -> Iterator[Section | Block]:
                 "" if element.find("th") is None else "header",
                 cells=tuple(tidy(cell.text_content()) for cell in element),
             )
-        elif tag in _UNREAD or _is_index(element) or (tag == "td" and _is_number(element)):
+        elif (
+            tag in _UNREAD
+            or element.get("class") in _ASIDES
+            or _is_index(element)
+            or (tag == "td" and _is_number(element))
+        ):
             walk.skip_subtree()
         elif tag == "img":
-            if (path := element.get("src", "").strip()) and not _NO_PHOTO.search(path):
-                yield Block("photo", path, bool(items))
+            if (path := element.get("src", "").strip()) and not NO_PHOTO.search(path):
+                yield Block("photo", path, bool(items), alt=element.get("alt", ""))
         else:
             if tag == "li":
                 items.append(element)
                 is_start = is_start or len(items) == 1
             pending.append("\n" if tag == "br" else element.text or "")
     yield from flush()
-
-
-def _common_mark(text: str) -> str:
-    """From Markdown as site generators, note apps and people write it, to CommonMark."""
-    text = _CALL_OUT.sub(lambda found: "\n" + re.sub("(?m)^    ", "", found[2]), text + "\n")
-    for pattern, replacement in _REWRITES.items():
-        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
-    return text

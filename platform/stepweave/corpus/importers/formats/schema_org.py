@@ -1,29 +1,34 @@
-"""schema.org's Recipe and HowTo as JSON-LD, alone or in a saved page, as publishers really write it."""
+"""schema.org's Recipe and HowTo as JSON-LD or a page's microdata, as publishers really write it."""
 
-import html
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
 from stepweave.corpus import limits
 from stepweave.corpus.importers.draft import Draft, Unreadable
+from stepweave.corpus.importers.formats.packed_text import (
+    is_heading,
+    materials_in,
+    plain,
+    steps_in,
+    without_number,
+)
 from stepweave.corpus.importers.json_files import JSON_SUFFIXES, TOO_DEEP, listed, objects, parse, values
-from stepweave.corpus.importers.source import Source
+from stepweave.corpus.importers.report import Report, Thing
+from stepweave.corpus.importers.source import PAGES, Source
 from stepweave.corpus.importers.texts import paragraph, parse_html, position, tidy
 from stepweave.corpus.languages import language_code
+from stepweave.corpus.problems import quote
 
-_PAGES = (".html", ".htm", ".xhtml")
-SUFFIXES: tuple[str, ...] = (*JSON_SUFFIXES, *_PAGES)
+SUFFIXES: tuple[str, ...] = (*JSON_SUFFIXES, *PAGES)
 IS_DATA_SET = False
 
 _TYPE = re.compile(r'"@type"\s*:\s*(\[[^\]]{0,200}?)?"([^"]{0,30}[/:])?(recipe|howto)(step)?"', re.IGNORECASE)
-# By name, so that "heat to <60 °C" and "press <Enter>" stay text.
-_BLOCK_TAG = re.compile(r"</?(?:p|div|li|ol|ul|h[1-6]|br)\b[^<>]*>", re.IGNORECASE)
-_INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|span|img|sup|sub|small|font)\b[^<>]*>", re.IGNORECASE)
-_ENTITY = re.compile(r"&#?\w{1,31};")
-_NUMBERING = re.compile(r"^\d{1,3}[.)]\s+")
+_IN_A_PAGE = re.compile(r"ld\+json|itemscope", re.IGNORECASE)
+_MOST_COMPARED = 50  # procedures in one document. With more, it is a collection.
 _WRAPPING = re.compile(
     r"\A\s*(?://|/\*)?\s*(?:<!\[CDATA\[|<!--)(?:\s*\*/)?|(?://|/\*)?\s?(?:\]\]>|-->)[\s*/]*\Z"
 )
@@ -33,35 +38,87 @@ Node = dict[str, Any]
 
 def claims(source: Source, file: Path) -> bool:
     head = source.head(file)
-    return _TYPE.search(head) is not None or (file.suffix.lower() in _PAGES and "ld+json" in head)
+    return _TYPE.search(head) is not None or (file.suffix.lower() in PAGES and bool(_IN_A_PAGE.search(head)))
 
 
 def read(source: Source, file: Path) -> Iterator[Draft]:
-    documents = _blocks(source, file) if file.suffix.lower() in _PAGES else values(source, file)
-    count = 0
-    for place, document in documents:
+    count, name = 0, source.name(file)
+    for place, document in (
+        [(name, _in_page(source, file))] if file.suffix.lower() in PAGES else values(source, file)
+    ):
         nodes = list(_nodes(document))
         known = {node["@id"]: node for node in nodes if isinstance(node.get("@id"), str) and len(node) > 1}
-        for node in nodes:
-            if _types(node) & {"recipe", "howto"}:
-                count += 1
-                suffix = f"#{count}" if count > 1 else ""
-                yield Draft(_record(node, source.id_of(file) + suffix, known), file, place)
+        for node in _each_once(list(filter(_is_procedure, nodes)), known, source.report, place):
+            count += 1
+            suffix = f"#{count}" if count > 1 else ""
+            yield Draft(_record(node, source.id_of(file) + suffix, known, source.report, place), file, place)
     if not count:
-        source.report.skip("file", "it has no JSON-LD of a Recipe or a HowTo", source.name(file))
+        source.report.skip("file", "it has no JSON-LD or microdata of a Recipe or a HowTo", name)
 
 
-def _blocks(source: Source, file: Path) -> Iterator[tuple[str, Any]]:
-    for script in parse_html(source.text(file)).iter("script"):
-        if "ld+json" in script.get("type", "").lower() and _TYPE.search(text := script.text or ""):
-            yield source.name(file), parse(_WRAPPING.sub("", text).strip().removesuffix(";"))
+def _in_page(source: Source, file: Path) -> list[Any]:
+    import extruct  # with rdflib, which is slow to load
+
+    page, items, faults = parse_html(text := source.text(file)), [], []
+    for script in page.iter("script"):
+        if "ld+json" in script.get("type", "").lower() and _TYPE.search(script.text or ""):
+            script.set("type", "application/ld+json")
+            script.text = _WRAPPING.sub("", script.text).strip().removesuffix(";")
+            try:
+                items += extruct.JsonLdExtractor().extract_items(script)
+            except (ValueError, RecursionError):
+                faults.append(script.text)
+    if "itemscope" in text and not any(_instructions(node) for node in _nodes(items) if _is_procedure(node)):
+        try:
+            items += extruct.extract(page, syntaxes=["microdata"], uniform=True)["microdata"]
+        except RecursionError:
+            raise Unreadable(TOO_DEEP) from None
+    for broken in faults:
+        if not items:
+            parse(broken)  # for its account of the fault
+        source.report.skip("section", "it is JSON-LD with a fault", source.name(file))
+    return items
+
+
+def _each_once(nodes: list[Node], known: dict[str, Node], report: Report, place: str) -> list[Node]:
+    """Pages often describe one procedure twice, as a Recipe and as a HowTo. Each fills the other's gaps."""
+    if not nodes[1:] or nodes[_MOST_COMPARED:]:
+        return nodes
+    kept: list[tuple[Node, set[str]]] = []
+    for node in sorted(nodes, key=lambda node: "recipe" not in _types(node)):
+        words = set(re.findall(r"\w+", " ".join(map(_text, _steps(_instructions(node), known))).lower()))
+        for twin, theirs in kept:
+            has_its_title = _plain(twin.get("name")).casefold() == _plain(node.get("name")).casefold()
+            is_another_view = _types(twin) != _types(node) or not (words and theirs)
+            has_its_steps = bool(words) and len(words & theirs) >= 0.9 * len(words | theirs)
+            if (has_its_title and (is_another_view or has_its_steps)) or (has_its_steps and is_another_view):
+                twin.update({key: value for key, value in node.items() if not twin.get(key)})
+                report.skip("procedure", "its file describes it twice, and the two were joined", place)
+                break
+        else:
+            kept.append((node, words))
+    return [node for node in nodes if any(node is each for each, _ in kept)]
+
+
+def _is_procedure(node: Node) -> bool:
+    return bool(_types(node) & {"recipe", "howto"})
+
+
+def _instructions(node: Node) -> Any:
+    """Of several accounts, one that has photos."""
+    found = [node[key] for key in ("recipeinstructions", "step", "steps", "instructions") if node.get(key)]
+    return max(found, key=lambda each: any(step.get("image") for step in _nodes(each)), default=None)
 
 
 def _nodes(value: Any, depth: int = 0) -> Iterator[Node]:
+    """Their keys are put into lower case, and lose any prefix such as "schema:"."""
     if isinstance(value, dict | list):
         if depth >= limits.NESTING:
             raise Unreadable(TOO_DEEP)
         if isinstance(value, dict):
+            for key in [key for key in value if not key.islower() or ":" in key]:
+                given, name = value.pop(key), re.split("[/:]", key)[-1].lower()
+                value[name] = value.get(name) or given
             yield value
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _nodes(inner, depth + 1)
@@ -71,42 +128,65 @@ def _types(node: Node) -> set[str]:
     return {re.split("[/:]", tidy(name))[-1].lower() for name in listed(node.get("@type"))}
 
 
-def _record(node: Node, name: str, known: dict[str, Node]) -> dict[str, Any]:
-    addresses = (tidy(node.get(key)) for key in ("url", "mainEntityOfPage", "@id"))
+def _record(node: Node, name: str, known: dict[str, Node], report: Report, place: str) -> dict[str, Any]:
+    def is_kept(text: str, what: Thing) -> bool:
+        if is_heading(text):
+            report.skip(what, "it is a heading", place, quote(text))
+        elif text and not any(map(str.isalpha, without_number(text))):
+            report.skip(what, "it has no words", place, quote(text))
+        else:
+            return True
+        return False
+
+    addresses = (tidy(node.get(key)) for key in ("url", "mainentityofpage", "@id"))
     url = next((address.partition("#")[0] for address in addresses if address.startswith("http")), "")
-    instructions = node.get("recipeInstructions") or node.get("step") or node.get("steps")
-    supplies = [node.get("recipeIngredient") or node.get("ingredients"), node.get("supply"), node.get("tool")]
-    tag = next(map(tidy, listed(node.get("inLanguage"))), "")
+    entries = _steps(_instructions(node), known, is_all=True)
+    steps = [(text, _photos(step, url, known)) for step in entries if is_kept(text := _text(step), "step")]
+    if all(
+        re.match(rf"\D{{0,9}}{number}\b", text)
+        for number, text in enumerate((text for text, _ in steps if text), start=1)
+    ):
+        steps = [(without_number(text), photos) for text, photos in steps]
+    named = [
+        _photos(each, url, known) for each in _nodes([_instructions(node), {"image": node.get("image")}])
+    ]
+    unused = dict.fromkeys(path for paths in named for path in paths).keys() - {
+        each[0] for _, each in steps if each
+    }
+    report.unused_photos(sorted(unused), place)
+    supplies = [node.get("recipeingredient") or node.get("ingredients") or node.get("recipeingredients")]
+    supplies = [supplies[0] or node.get("supply"), node.get("tool")]
+    tag = next(map(tidy, listed(node.get("inlanguage"))), "")
     return {
         "id": name,
         "title": _plain(node.get("name")),
         "language": tag if language_code(tag) else None,
         "domain": "recipes" if "recipe" in _types(node) else "how-tos",
-        "materials": [material for entry in supplies for material in _materials(entry)],
-        "steps": [
-            {"text": _text(step), "image": _photo(step, url, known)} for step in _steps(instructions, known)
+        "materials": [
+            each for entry in supplies for each in _materials(entry) if each and is_kept(each, "material")
         ],
+        "steps": [{"text": text, "image": photos[0] if photos else None} for text, photos in steps],
         **({"url": url} if url else {}),
     }
 
 
-def _steps(value: Any, known: dict[str, Node]) -> Iterator[Node]:
-    """The leaves of the instructions. A HowToStep is one leaf, whatever directions and tips it holds."""
+def _steps(value: Any, known: dict[str, Node], is_all: bool = False) -> Iterator[Node]:
+    """The leaves of the instructions. A HowToStep is one leaf, unless it is alone and holds them all."""
     entries = listed(value)
     positions = [position(entry.get("position")) for entry in objects(entries)]
     if None not in positions and len(set(positions)) == len(entries):
         entries = sorted(entries, key=lambda entry: position(entry["position"]) or 0)
-    if len(entries) == 1 and isinstance(entries[0], str):
-        entries = [_NUMBERING.sub("", line) for line in _lines(entries[0])]
     for entry in entries:
+        is_alone = len(entries) == 1
         if isinstance(entry, list):
-            yield from _steps(entry, known)
-        elif not isinstance(entry, dict):
-            yield {"text": entry}
-        elif entry.get("itemListElement") and "howtostep" not in _types(entry):
-            yield from _steps(entry["itemListElement"], known)
+            yield from _steps(entry, known, is_all and is_alone)
+        elif isinstance(entry, dict) and entry.get("itemlistelement") and "howtostep" not in _types(entry):
+            yield from _steps(entry["itemlistelement"], known, is_all and is_alone)
         else:
-            yield _resolved(entry, known)
+            step = _resolved(entry, known) if isinstance(entry, dict) else {"text": entry}
+            is_packed = is_alone and isinstance(step.get("text"), str)
+            texts = steps_in(step["text"], is_all or isinstance(entry, str)) if is_packed else []
+            yield from [{"text": text} for text in texts if text] if texts[1:] else [step]
 
 
 def _resolved(node: Node, known: dict[str, Node]) -> Node:
@@ -116,54 +196,41 @@ def _resolved(node: Node, known: dict[str, Node]) -> Node:
 def _text(step: Any) -> str:
     if not isinstance(step, dict):
         return _plain(step)
-    parts = paragraph(map(_text, listed(step.get("itemListElement") or step.get("item"))))
+    parts = paragraph(map(_text, listed(step.get("itemlistelement") or step.get("item"))))
     return _plain(step.get("text")) or parts or _plain(step.get("description")) or _plain(step.get("name"))
 
 
-def _photo(step: Node, page: str, known: dict[str, Node]) -> str | None:
-    for image in [
-        *listed(step.get("image")),
-        *(each.get("image") for each in objects(step.get("itemListElement"))),
-    ]:
+def _photos(step: Node, page: str, known: dict[str, Node]) -> list[str]:
+    paths = []
+    parts = [step, *objects(step.get("itemlistelement"))]
+    for image in (image for part in parts for image in listed(part.get("image"))):
         if isinstance(image, dict):
             image = _resolved(image, known)
-            image = image.get("url") or image.get("contentUrl")
+            image = image.get("url") or image.get("contenturl")
         if path := tidy(next(iter(listed(image)), None)):
-            try:
-                # A path from the site's root is on the web. Any other may be beside the file.
-                return urljoin(page, path) if path.startswith("/") else path
-            except ValueError:
-                return path
-    return None
+            with suppress(
+                ValueError
+            ):  # A path from the site's root is on the web. Any other may be beside the file.
+                path = urljoin(page, path) if path.startswith("/") else path
+            paths.append(path)
+    return paths
 
 
 def _materials(value: Any) -> Iterator[str]:
-    for entry in _lines(value) if isinstance(value, str) else listed(value):
+    for entry in (entries := listed(value)):
         if isinstance(entry, list):
             yield from _materials(entry)
-        elif name := _plain(entry.get("name") if isinstance(entry, dict) else entry):
-            yield name
-
-
-def _lines(text: str) -> list[str]:
-    """Its paragraphs or, if it is one paragraph, its lines."""
-    text = _unescaped(text).strip()
-    if _BLOCK_TAG.search(text):
-        pieces = _BLOCK_TAG.split(text)
-    else:
-        pieces = blocks if len(blocks := re.split(r"\n\s*\n", text)) > 1 else text.splitlines()
-    return [line for piece in pieces if (line := _plain(piece))]
+        elif isinstance(entry, str):
+            yield from materials_in(entry, is_all=len(entries) == 1)
+        elif isinstance(entry, dict) and entry.get("itemlistelement"):
+            yield from _materials(entry["itemlistelement"])
+        else:
+            yield _plain(
+                entry.get("name") or entry.get("text") or entry if isinstance(entry, dict) else entry
+            )
 
 
 def _plain(value: Any) -> str:
     if isinstance(value, list):
         return paragraph(map(_plain, value))
-    if isinstance(value, dict):
-        return _plain(value.get("@value"))
-    return tidy(_INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", _unescaped(tidy(value)))))
-
-
-def _unescaped(text: str) -> str:
-    for _ in range(2):  # Some sites escape twice. Without its ";", "salt&pepper&notes" is no entity.
-        text = _ENTITY.sub(lambda match: html.unescape(match[0]), text)
-    return text
+    return _plain(value.get("@value")) if isinstance(value, dict) else plain(tidy(value))

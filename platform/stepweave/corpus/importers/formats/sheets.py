@@ -2,29 +2,34 @@
 
 import csv
 import io
+import json
 import re
 import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from stepweave.corpus import limits
 from stepweave.corpus.importers.archives import refuse_if_too_large
 from stepweave.corpus.importers.draft import Unreadable
+from stepweave.corpus.importers.formats import data_sets
 from stepweave.corpus.importers.source import Source
 from stepweave.corpus.importers.texts import tidy
 from stepweave.corpus.problems import quote
+from stepweave.digests import digest_bytes
 
 _OWNER = "procedure|recipe|guide|story"
 # Each column's headers, without case, spaces or punctuation. Of several in one table, the earliest here wins.
 COLUMNS = {
     "id": (f"({_OWNER})id", "id", _OWNER),
     "step": ("step(number|no|num|nr|index|order)", "step", "order|position", "stepid"),
-    "text": ("steptext", "text", "instructions?|directions?", "(step)?description"),
-    "image": ("(step)?(image|photo|img|picture)s?(path|file|filename|name|url)?", "file(name|path)?"),
+    "text": ("steptext", "text", "instructions?|directions?", "(step)?description", "captions?|texts"),
+    "image": ("(step)?(image|photo|img|picture)s?(path|file|filename|name|url)?s?", "file(name|path)?s?"),
     "features": ("features?(path|file)?",),
     "title": (f"({_OWNER})(title|name)", "title"),
     "materials": ("materials?|ingredients?",),
@@ -40,6 +45,12 @@ Row = tuple[str, dict[str, str]]  # its place, and its cells
 
 
 def has_header(source: Source, file: Path) -> bool:
+    if file.suffix.lower() == ".jsonl":
+        return bool(
+            _columns(re.findall(r'"([^"]{1,100})"\s*:', source.head(file).lstrip().partition("\n")[0]))
+        )
+    if file.suffix.lower() in data_sets.SUFFIXES:
+        return True
     if file.suffix.lower() != ".xlsx":
         return _delimiter(source.head(file)) is not None
     try:
@@ -50,6 +61,11 @@ def has_header(source: Source, file: Path) -> bool:
 
 def rows(source: Source, file: Path) -> Iterator[Row]:
     name = source.name(file)
+    if file.suffix.lower() in data_sets.SUFFIXES:
+        for shard in data_sets.shards_with(source, file):
+            for place, record in data_sets.records(source, shard):
+                yield from _rows_of_record(source, place, record)
+        return
     if file.suffix.lower() != ".xlsx":
         yield from _below_header(source, name, _csv_rows(source, file), is_csv=True)
         return
@@ -65,6 +81,63 @@ def rows(source: Source, file: Path) -> Iterator[Row]:
             source.report.skip("file", "a sheet with no row of known headers", f"{name}[{title}]")
     if faults and len(faults) == sheets:
         raise faults[0]
+
+
+def _rows_of_record(source: Source, place: str, record: dict[str, Any]) -> Iterator[Row]:
+    """A record is one step or, with lists of texts and photos, a whole procedure."""
+    record = {
+        "texts" if key == "steps" and isinstance(each, list) else key: each for key, each in record.items()
+    }
+    if not (columns := _columns_of_keys(source, tuple(record))):
+        raise Unreadable(
+            f'{place} has no keys "id" (or "title") and "text", but {quote(list(record))}. '
+            f"Name the columns from these: {', '.join(COLUMNS)}."
+        )
+    cells = list(record.values())
+    own = {key: cells[at] for key, at in columns.items()}
+    texts = own["text"] if isinstance(own["text"], list) else [own["text"]]
+    lists = {key: own[key] for key in ("text", "step", "image", "features") if isinstance(own.get(key), list)}
+    if isinstance(own["text"], list) and any(len(each) != len(texts) for each in lists.values()):
+        source.report.skip("procedure", "its lists of texts and photos differ in length", place)
+        return
+    source.report.unused_photos((_name_of(each) for each in lists.get("image", [])[len(texts) :]), place)
+    for at in range(len(texts)):
+        step = own | {key: each[at] if each else None for key, each in lists.items()}
+        row = {key: _cell(each) for key, each in step.items()}
+        photo = step.get("image")
+        if isinstance(data := photo.get("bytes") if isinstance(photo, dict) else photo, bytes):
+            (folder := source.scratch / "embedded" / digest_bytes(data)).mkdir(parents=True, exist_ok=True)
+            name = (
+                re.sub(r"[^\w. -]", "_", _name_of(photo).rpartition("/")[2][-50:]).lstrip(".") or "photo.jpg"
+            )
+            (folder / name).write_bytes(data)
+            row["embedded"] = str(folder / name)
+        yield place, row
+
+
+@lru_cache(8)
+def _columns_of_keys(source: Source, keys: tuple[str, ...]) -> dict[str, int]:
+    _note_unread(source, keys, columns := _columns(keys))
+    return columns
+
+
+def _note_unread(source: Source, header: Sequence[str], columns: dict[str, int]) -> None:
+    if unread := [tidy(cell) for at, cell in enumerate(header) if _key(cell) and at not in columns.values()]:
+        source.report.note(f"the columns {quote(unread)} were not read. Known headers: {', '.join(COLUMNS)}.")
+
+
+def _name_of(photo: Any) -> str:
+    return (
+        str(photo.get("path") or "") if isinstance(photo, dict) else photo if isinstance(photo, str) else ""
+    )
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return json.dumps(list(map(tidy, value)), ensure_ascii=False)
+    if isinstance(value, dict | bytes | str) or value is None:
+        return _name_of(value)
+    return tidy(value) or str(value)
 
 
 class _NoHeader(Unreadable):
@@ -87,10 +160,7 @@ def _below_header(
     keys = list(map(_key, header))
     if repeated := [header[index] for index in columns.values() if keys.count(keys[index]) > 1]:
         raise Unreadable(f"two columns have the header {quote(repeated[0])}. Rename or remove one.")
-    if unread := [
-        tidy(cell) for index, cell in enumerate(header) if keys[index] and index not in columns.values()
-    ]:
-        source.report.note(f"the columns {quote(unread)} were not read. Known headers: {', '.join(COLUMNS)}.")
+    _note_unread(source, header, columns)
     for number, cells in lines:
         if is_csv and any(map(str.strip, cells[len(header) :])):
             raise Unreadable(f"line {number} has more cells than the header. Put each text in quotes.")

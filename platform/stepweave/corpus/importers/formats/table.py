@@ -11,13 +11,13 @@ from typing import Any
 
 from stepweave.corpus import limits
 from stepweave.corpus.importers.draft import Draft, Unreadable
-from stepweave.corpus.importers.formats import sheets
+from stepweave.corpus.importers.formats import data_sets, sheets
 from stepweave.corpus.importers.source import Source, gathered
 from stepweave.corpus.importers.texts import position, tidy
 from stepweave.corpus.problems import quote
 from stepweave.corpus.records import SPLIT_NAMES
 
-SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".xlsx")
+SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".xlsx", *data_sets.SUFFIXES)
 IS_DATA_SET = True
 
 _OF_THE_PROCEDURE = ("title", "split", "group", "language", "domain")
@@ -36,6 +36,8 @@ claims = sheets.has_header
 
 
 def read(source: Source, file: Path) -> Iterator[Draft]:
+    if file != data_sets.shards_with(source, file)[0]:  # The first speaks for them all.
+        return
     for name, rows in gathered(_rows_by_procedure(source, file), source.scratch):
         place = rows[0]["place"]
         try:
@@ -46,10 +48,27 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
             continue
         cells = dict.fromkeys(row.get("materials", "") for row in rows)
         record["materials"] = list(dict.fromkeys(material for cell in cells for material in _materials(cell)))
-        steps = (row for row in rows if row["text"])
-        record["steps"] = [{key: row.get(key) for key in ("text", "image", "features")} for row in steps]
+        steps = [row for row in rows if row["text"]]
+        record["steps"] = [
+            {
+                "text": row["text"],
+                "image": Path(row["embedded"]) if "embedded" in row else row.get("image"),
+                "features": row.get("features"),
+            }
+            for row in steps
+        ]
+        numbers = [position(row.get("step")) or 0 for row in steps]
+        if (
+            any(numbers)
+            and (numbers[0] > 1 or numbers[-1] - numbers[0] >= len(numbers))
+            and numbers[-1] < 2 * len(numbers) + 9
+        ):
+            source.report.doubt("a procedure's steps skip a number", place, f"{quote(name)} has {numbers}")
         # A lone test.csv is more often a first try than a test split.
-        record["split"] = record["split"] or (None if source.file else source.split_of(file))
+        is_lone = (
+            source.file and not data_sets.SHARD.fullmatch(file.stem) and file.suffix.lower() != ".parquet"
+        )
+        record["split"] = record["split"] or (None if is_lone else source.split_of(file))
         yield Draft(record, file, place)
 
 
@@ -59,7 +78,7 @@ def _rows_by_procedure(source: Source, file: Path) -> Iterator[tuple[str, dict[s
     for place, cells in sheets.rows(source, file):
         row = {key: _value(key, cell) for key, cell in cells.items()}
         written = row.get("id", row.get("title", ""))
-        if sheet != (sheet := place.rpartition(":")[0]):
+        if sheet != (sheet := place.rpartition(":")[0]) and not data_sets.SHARD.fullmatch(file.stem):
             name = ""
         if written and written != name:  # An id that is written once, as in merged cells, holds below.
             name, run = written, place
@@ -85,7 +104,7 @@ def _value(column: str, cell: str) -> str:
         if number.adjusted() >= max(len(number.as_tuple().digits), _DIGITS_SHOWN):
             raise Unreadable(f"a spreadsheet has rounded the {column} {text}. Format the column as text.")
         return f"{number:.0f}" if number == int(number) else text
-    return cell.strip() if column in ("materials", "image", "features") else text
+    return cell.strip() if column in ("materials", "image", "features", "embedded") else text
 
 
 def _one_value(rows: list[dict[str, str]], key: str) -> str | None:

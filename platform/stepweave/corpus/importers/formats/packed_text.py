@@ -1,0 +1,80 @@
+"""Publishers pack several steps or materials into one text, with or without HTML. This takes them apart."""
+
+import html
+import re
+
+from stepweave.corpus.importers.texts import tidy
+
+# By name, so that "heat to <60 °C" and "press <Enter>" stay text.
+_BLOCK_TAG = re.compile(r"</?(?:p|div|li|ol|ul|h[1-6]|br|tr|figure)\b[^<>]*>", re.IGNORECASE)
+_INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|span|img|sup|sub|small|font|mark)\b[^<>]*>", re.IGNORECASE)
+_ENTITY = re.compile(r"&#?\w{1,31};")
+_STEP = r"(?i:step|stap|steg|schritt|étape|paso|passo|krok|шаг|步骤|手順)"
+_NO_PARTICLE = "(?![とをにのはがも、])"  # "①と②を" refers to earlier steps
+_AFTER_A_NUMBER = r"(?:[.)．、）](?!\d)|:(?= ))"
+_NUMBERING = re.compile(
+    rf"^(?:{_STEP} ?\d{{1,3}}\b[ .:)–-]*|\(?\d{{1,3}} ?{_AFTER_A_NUMBER}\s*|[①-⑳]{_NO_PARTICLE})"
+)
+# Paragraphs that lost their tags, or were joined as JavaScript joins a list.
+_SEAM = re.compile(r"(?<=[^\W\d_]{2}[.!])(?:,(?=\w)|(?=[A-ZÀ-ÞА-Я][^\W\dA-Z]))")
+_HEADING = re.compile(r"[^\d.:：]{1,50}[:：]|(?i:for (?:the|serving|garnish)\b)[^\d,]{0,30}|[-=*#]{2,}[^\d]*")
+
+
+def plain(text: str) -> str:
+    return tidy(_INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", _unescaped(tidy(text)))))
+
+
+def steps_in(text: str, is_all: bool) -> list[str]:
+    """Without their numbers. Only a text that `is_all` the instructions is cut where it has no numbers."""
+    if len(numbered := _between_numbers(plain(text))) > 1:
+        return numbered
+    if not is_all:
+        return [plain(text)]
+    text = _unescaped(text).strip()
+    if _BLOCK_TAG.search(text):
+        pieces = _BLOCK_TAG.split(text)
+    else:
+        pieces = blocks if len(blocks := re.split(r"\n\s*\n", text)) > 1 else text.splitlines()
+    pieces = [piece for piece in map(plain, pieces) if piece]
+    return [without_number(each) for each in (_SEAM.split(pieces[0]) if len(pieces) == 1 else pieces)]
+
+
+def materials_in(text: str, is_all: bool) -> list[str]:
+    """One entry of several may be one material that is spread over lines, such as "1 cup" and "flour"."""
+    lines = [line for line in map(plain, _BLOCK_TAG.sub("\n", _unescaped(text)).splitlines()) if line]
+    whole = sum(bool(re.match(r"[\d¼-¾⅐-⅞].*[^\W\d]", line)) or is_heading(line) for line in lines)
+    return lines if is_all or whole > 1 else [plain(text)]
+
+
+def without_number(text: str) -> str:
+    return _NUMBERING.sub("", text)
+
+
+def is_heading(text: str) -> bool:
+    return _HEADING.fullmatch(text) is not None
+
+
+def _between_numbers(text: str) -> list[str]:
+    """They must count up from 1. One that follows a sentence is preferred, as in "Serves 2. 2. Stir"."""
+    if not (first := _NUMBERING.match(text)) or not re.fullmatch(r"\D*0?1\D*|①", first[0]):
+        return [text]
+    pieces, start = [], first.end()
+    for number in range(2, 1000):
+        circled = f"{chr(ord('①') + min(number, 20) - 1)}{_NO_PARTICLE}"
+        mark = (
+            rf"(?:{_STEP} ?{number}\b[ .:)–-]*|\(?(?<![\d/-])(?<!\d:)0?{number} ?{_AFTER_A_NUMBER}|{circled})"
+        )
+        patterns = rf"(?<=[.!。！；;])(?<!\d\.(?=\d)),?\s*{mark}", rf"(?<!\d[.,])(?<![Ss]tep ){mark}"
+        if not (
+            found := next(filter(None, (re.compile(each).search(text, start) for each in patterns)), None)
+        ):
+            break
+        pieces.append(text[start : found.start()].strip())
+        start = found.end()
+    return [*pieces, text[start:].strip()]
+
+
+def _unescaped(text: str) -> str:
+    for _ in range(2):  # Some sites escape twice. Without its ";", "salt&pepper&notes" is no entity.
+        text = _ENTITY.sub(lambda match: html.unescape(match[0]), text)
+    return text

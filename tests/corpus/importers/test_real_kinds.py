@@ -1,0 +1,249 @@
+"""Files of the kinds that sites, manuals and data sets really have. All their text and photos are made up."""
+
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from stepweave.errors import InputError
+from tests.corpus.importers.sources import imported, photo
+from tests.corpus.importers.test_schema_org import page, recipe, step
+
+INPUTS = Path(__file__).with_name("inputs")
+SHELF = ["Sand the plank.", "Drill two holes.", "Hang the shelf."]
+PORRIDGE = ["Warm the milk.", "Stir in the oats.", "Add the salt."]
+OATS = ["50 g oats", "200 ml milk", "1 pinch salt"]
+PHOTOS = {f"{name}.png": photo(seed) for seed, name in enumerate("abcd")}
+
+
+def photos_in(folder):
+    files = (folder / f"{name}.jpg" for name in ("sand", "drill", "hang"))
+    return [file.read_bytes() for file in files if file.exists()]
+
+
+def doubts(corpus):
+    return " ".join(f"{kind['reason']} {kind['examples']}" for kind in corpus.result["doubtful"])
+
+
+GUIDES = {
+    "md-cover-photo/guide.md": SHELF,
+    "md-cover-photo/section.md": [*SHELF, "Put books on it."],
+    "md-cover-photo/unindented.md": [*SHELF, "Put books on it."],
+    "md-step-heading-dropped/guide.md": [
+        "Sand the plank. This takes a while.",
+        "Drill two holes. Mind your fingers.",
+        "Hang the shelf",
+    ],
+    "md-outline-wins/guide.md": [
+        "Rub the plank with coarse paper, then with fine.",
+        "Make a hole near each end.",
+    ],
+    "md-jekyll-include/figure.md": SHELF,
+    "md-jekyll-include/relative-url.md": SHELF,
+    "md-jekyll-include/multiline.md": SHELF[:2],
+    "md-myst-figure/guide.md": SHELF,
+    "md-docusaurus/guide.md": SHELF,
+    "md-docusaurus/plain.mdx": SHELF,
+    "md-gitbuilding/guide.md": ["Sand the plank.", "Make two holes with the drill."],
+}
+
+
+@pytest.mark.parametrize(("path", "texts"), GUIDES.items())
+def test_each_step_of_a_guide_has_its_words_and_its_photo(tmp_path, path, texts):
+    corpus = imported(tmp_path, INPUTS / path)
+    assert (corpus.texts, doubts(corpus)) == ([texts], "")
+    assert corpus.photos == [*photos_in((INPUTS / path).parent), None][: len(texts)]
+    assert corpus.skipped("photo") == ("cover" in path)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        '{{< figure src="@" caption="A board" >}}',
+        '{% include image.html\n  url="/@"\n  description="It" %}',
+        "{% asset_img @ A board %}",
+        "![]({{site.baseurl}}/@)",
+        "![]({% link @ %}){: .center }",
+        "<img src=\"{{ '/@' | relative_url }}\" width=200>",
+        '![A board](@){ width="300" }',
+        "![](@ =250x)",
+        "```{image} @\n:alt: A board\n```",
+        ":::{figure} @\n---\nwidth: 60%\n---\nA board\n:::",
+        "````{grid} 2\n```{figure} @\n```\n````",
+        ':::{figure-md} label\n<img src="@">\n:::',
+        "```{eval-rst}\n.. figure:: @\n   :width: 50%\n```",
+        ":::tip\n![](@)\n:::",
+        "<Figure src={require('@site/@').default} onClick={() => zoom()} />",
+        "<Tabs groupId=\"a\">\n\n<img src={useBaseUrl('/@')} style={{width: 1}} />\n\n</Tabs>",
+    ],
+)
+def test_a_photo_is_found_however_a_site_generator_writes_it(tmp_path, written):
+    steps = zip(["Sand the {term}`plank <wood>`.", "Drill [[Holes|two holes]]."], PHOTOS, strict=False)
+    text = "".join(
+        "(s)=\n## Step "
+        f"1\n\n{words}\n\n{written.replace('@site', '$').replace('@', name).replace('$', '@site')}\n\n"
+        for words, name in steps
+    )
+    corpus = imported(tmp_path, {"guide.md": text, **PHOTOS})
+    assert (corpus.texts, corpus.photos, corpus.skipped("photo")) == ([SHELF[:2]], [photo(0), photo(1)], 0)
+
+
+def test_a_photo_may_be_imported_by_name_or_lie_in_a_sites_static_folder(tmp_path):
+    text = "import first from './a.png';\n\n1. Sand.\n\n<img src={first} />\n\n2. Drill.\n\n![](/img/b.png)\n"
+    files = {"docs/guide.mdx": text, "docs/a.png": photo(0), "static/img/b.png": photo(1)}
+    assert imported(tmp_path, files).photos == [photo(0), photo(1)]
+
+
+@pytest.mark.parametrize(
+    ("names", "paired", "is_doubted"),
+    [
+        ("cover x y", "x y -", False),
+        ("p 1 2", "1 2 -", False),
+        ("1 2 3", "1 2 3", False),
+        ("x y z", "x y z", True),
+    ],
+)
+def test_the_names_tell_a_cover_from_a_photo_above_its_step(tmp_path, names, paired, is_doubted):
+    files = {f"{name}.png": photo(seed) for seed, name in enumerate(names.split())}
+    text = "# Shelf\n" + "".join(
+        f"\n![]({name})\n\n1. {words}\n" for name, words in zip(files, SHELF, strict=True)
+    )
+    corpus = imported(tmp_path, {"guide.md": text, **files})
+    assert corpus.photos == [files.get(f"{name}.png") for name in paired.split()]
+    assert ("may be a cover" in doubts(corpus)) == is_doubted
+
+
+@pytest.mark.parametrize(
+    "path", sorted(INPUTS.glob("ld-*/*.*")), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
+def test_each_recipe_has_its_steps_and_one_material_a_line(tmp_path, path):
+    corpus = imported(tmp_path, path)
+    assert corpus.texts == [["加热牛奶", "放入燕麦", "加盐"] if "zh" in path.name else PORRIDGE]
+    assert corpus.records[0]["materials"] == OATS[: 2 if path.stem in ("heading", "page") else 3]
+    assert not doubts(corpus)
+
+
+@pytest.mark.parametrize(
+    "instructions",
+    [
+        "Step 1: Warm the milk. Step 2: Stir in the oats. Step 3: Add the salt.",
+        "1) Warm the milk. 2) Stir in the oats.\n3) Add the salt.",
+        "Warm the milk.,Stir in the oats.,Add the salt.",
+        step("Warm the milk.<br>Stir in the oats.<br/>Add the salt."),
+        ["For the pot:", "1. Warm the milk.", "", "2. Stir in the oats.", "-", "3. Add the salt."],
+        ["Step 1", "Warm the milk.", "Step 2", "Stir in the oats.", "Step 3", "Add the salt."],
+        [{"@type": "HowToSection", "schema:itemListElement": "\n".join(PORRIDGE[:2])}, {"Text": PORRIDGE[2]}],
+    ],
+)
+def test_steps_are_unpacked_and_what_is_no_step_is_left_out(tmp_path, instructions):
+    assert imported(tmp_path, {"a.json": recipe(instructions)}).texts == [PORRIDGE]
+
+
+def test_amounts_and_references_are_no_numbers_of_steps(tmp_path):
+    texts = ["Warm 2.5 cups to 82. Serves 2.", "Stir as in step 3. Wait 1/3.", "Add 1:4. Salt."]
+    numbered = " ".join(f"{number}. {text}" for number, text in enumerate(texts, start=1))
+    corpus = imported(tmp_path, {"a.json": recipe(numbered, recipeIngredient=["1 cup\n flour", "salt"])})
+    assert (corpus.texts, corpus.records[0]["materials"]) == ([texts], ["1 cup flour", "salt"])
+
+
+def test_a_procedure_that_a_page_describes_twice_counts_once_and_two_others_stay_two(tmp_path):
+    corpus = imported(tmp_path, INPUTS / "ld-same-recipe-twice/pages")
+    assert [record["materials"] for record in corpus.records] == [OATS] * 12
+    two = page(
+        json.dumps(recipe(PORRIDGE)), "/* a comment */" + json.dumps(recipe(SHELF))[:-1] + ",}", "{'@type"
+    )
+    assert imported(tmp_path, {"two.html": two}).texts == [PORRIDGE, SHELF]
+
+
+def test_microdata_may_nest_its_steps_with_their_photos(tmp_path):
+    steps = "".join(
+        f'<li itemprop=step itemscope itemtype="http://schema.org/HowToStep"><img itemprop=image src={name}>'
+        f"<p itemprop=text>{text}</p></li>"
+        for text, name in zip(SHELF, PHOTOS, strict=False)
+    )
+    corpus = imported(
+        tmp_path, {"a.html": f'<ol itemscope itemtype="http://schema.org/HowTo">{steps}</ol>', **PHOTOS}
+    )
+    assert (corpus.texts, corpus.photos) == ([SHELF], [photo(0), photo(1), photo(2)])
+
+
+@pytest.mark.parametrize("layout", ["csv", "jsonl", "train-00000-of-00001.parquet"])
+def test_hugging_faces_layouts_keep_their_photos_and_splits(tmp_path, layout):
+    corpus = imported(tmp_path, INPUTS / "hf-imagefolder" / layout)
+    splits = {record["id"]: record["split"] for record in corpus.records}
+    by_folder = {"shelf-test": "test", "shelf-train": "train", "shelf-validation": "val"}
+    assert splits == ({"shelf": "train"} if "." in layout else by_folder)
+    assert [[text.partition(" (")[0] for text in texts] for texts in corpus.texts] == [SHELF] * len(splits)
+    source = INPUTS / "hf-imagefolder" / layout
+    if source.is_dir():
+        assert corpus.photos == [each for folder in sorted(source.iterdir()) for each in photos_in(folder)]
+    else:
+        assert corpus.photos == [image["bytes"] for image in pq.read_table(source)["image"].to_pylist()]
+
+
+def test_a_procedure_may_span_shards_or_be_one_row_of_lists(tmp_path):
+    def parquet(*rows):
+        pq.write_table(pa.Table.from_pylist(list(rows)), sink := pa.BufferOutputStream())
+        return sink.getvalue().to_pybytes()
+
+    images = [{"bytes": photo(seed), "path": "../same.png" if seed else None} for seed in range(3)]
+    rows = [{"id": 7, "caption": text, "image": image} for text, image in zip(SHELF, images, strict=True)]
+    files = {
+        "data/test-00000-of-00001.parquet": parquet(
+            {"id": 8, "steps": SHELF, "images": images, "materials": OATS}
+        ),
+        "data/validation-00000-of-00002.parquet": parquet(*rows[:2]),
+        "data/validation-00001-of-00002.parquet": parquet(rows[2]),
+    }
+    corpus = imported(tmp_path, files)
+    assert (corpus.texts, corpus.photos) == ([SHELF] * 2, [photo(0), photo(1), photo(2)] * 2)
+    assert [(each["split"], each.get("materials", [])) for each in corpus.records] == [
+        ("test", OATS),
+        ("val", []),
+    ]
+    with pytest.raises(InputError, match="damaged, or only a Git LFS pointer"):
+        imported(tmp_path, {"train.parquet": "version https://git-lfs"})
+
+
+def test_a_png_with_a_large_colour_profile_is_kept(tmp_path):
+    corpus = imported(tmp_path, INPUTS / "photo-big-profile/steps.csv")
+    assert corpus.photos == [(INPUTS / "photo-big-profile/sand.png").read_bytes()]
+
+
+def test_what_may_be_misread_is_counted_and_listed(tmp_path):
+    corpus = imported(tmp_path, INPUTS / "table-id-typo/steps.csv")
+    assert (
+        '"Porridge" and "porridge"'
+        in corpus.result["warnings"][-2]["message"] + corpus.result["warnings"][-1]["message"]
+    )
+    texts = ["Cut [caption id=1] it.", "SautÃ© it.", "Wait. " * 60, "Serve."]
+    corpus = imported(tmp_path, {"a.json": recipe(texts, image="dish.jpg")})
+    lines = [json.loads(line) for line in (corpus.folder / "doubtful.jsonl").read_text().splitlines()]
+    assert [(line["reason"].split()[-1], line["where"].split(":")[0]) for line in lines] == [
+        ("text", "a.json, step 1"),
+        ("garbled", "a.json, step 2"),
+        ("others", "a.json, step 3"),
+    ]
+    assert corpus.skipped("photo", "no step got it") == 1
+
+
+LEGACY = {
+    "cp1250": ["Pokrój cebulę.", "Dodaj sól i żółtko.", "Smaż pięć minut."],
+    "cp1251": ["Нарежьте лук.", "Добавьте соль.", "Жарьте пять минут."],
+    "cp1252": ["Sauté the leek.", "Add ½ cup of crème fraîche.", "Don’t let it pass 80 °C."],
+    "cp1254": ["Soğanı doğrayın.", "Şekeri ekleyin.", "Beş dakika pişirin."],
+    "cp932": ["ごぼうを切る。", "砂糖を混ぜる。", "五分煮る。"],
+    "gbk": ["加热牛奶。", "放入燕麦。", "加盐。"],
+    "big5": ["加熱牛奶。", "放入燕麥。", "加鹽。"],
+    "cp949": ["양파를 썬다.", "소금을 넣는다.", "오 분 동안 볶는다."],
+}
+
+
+@pytest.mark.parametrize(("encoding", "texts"), LEGACY.items())
+def test_an_older_encoding_is_recognised_and_named_and_the_flag_overrides_that(tmp_path, encoding, texts):
+    table = {"a.csv": ("id,text\n" + "".join(f"a,{text}\n" for text in texts)).encode(encoding)}
+    corpus = imported(tmp_path, table)
+    assert (corpus.texts, "was read as " in corpus.result["warnings"][-1]["message"]) == ([texts], True)
+    assert imported(tmp_path, table, encoding="cp437").texts != [texts]
