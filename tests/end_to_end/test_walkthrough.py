@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -71,3 +73,11 @@ def test_a_job_scores_with_a_trained_tagger(study):
     tagger = project.json(*filled(fit, DIR="recipes.conll"))["tagger"]
     result = project.json(*filled(train, CORPUS="my-guides", FILE=tagger), *BRIEFLY)
     assert result["floors"]["nearest_photo"]["action_bleu1"] > 0
+
+
+def test_the_tutorial_ends_in_a_table(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/draw_guides.py", tmp_path / "my-files"], check=True)
+    for command in commands("docs/tutorial.md"):
+        Project(tmp_path).command(*command, *["epochs=2", "seeds=[0]"] * (command[0] == "run"))
+    table = (tmp_path / "paper/table-text.tex").read_text()
+    assert all(words in table for words in ("V-Infill", "synthetic corpus", "nearest"))

@@ -104,6 +104,7 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
         "language": tag if language_code(tag) else None,
         "materials": list(dict.fromkeys(filter(None, materials))),
         "steps": [{"text": paragraph(step.texts), "image": _path(step.photo)} for step in steps],
+        **({"synthetic": True} if tidy(front.get("synthetic")) == "true" else {}),
     }
     yield Draft(record, file, source.name(file))
 
