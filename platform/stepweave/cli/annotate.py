@@ -1,4 +1,4 @@
-"""Draw a corpus's merging trees in the browser."""
+"""Annotate a corpus with merging trees in the browser."""
 
 import argparse
 
@@ -7,11 +7,12 @@ from stepweave.cli.output import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("corpus", metavar="CORPUS", help="the folder that holds procedures.jsonl")
+    parser.add_argument("corpus", metavar="CORPUS", help="the corpus folder, which holds procedures.jsonl")
     parser.add_argument(
         "--suggest",
         metavar="rules|RUN",
-        help="start from trees derived from the text, or from a model's, the least sure first",
+        help="start each tree from a suggestion: `rules` derives it from the text, and a run has its model "
+        "predict it and shows the least confident trees first",
     )
     add_listening(parser, 8600)
     add_workspace(parser)

@@ -1,4 +1,4 @@
-"""List every problem of a corpus with its line, and count what it holds."""
+"""Check a corpus: print its statistics, and every problem with its line number."""
 
 import argparse
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ _DOMAINS_SHOWN = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("corpus", metavar="CORPUS", help="the folder that holds procedures.jsonl")
+    parser.add_argument("corpus", metavar="CORPUS", help="the corpus folder, which holds procedures.jsonl")
     add_html(parser, "plots, samples and topics")
     add_json(parser)
 

@@ -1,4 +1,4 @@
-"""Show what takes a workspace's disk space, and free it: remove what can be made again, or one study."""
+"""Free disk space in a workspace by removing files that can be recomputed, or by deleting one study."""
 
 import argparse
 
@@ -11,10 +11,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "run",
         metavar="RUN",
         nargs="?",
-        help=f"a study or run to delete for good, with the models that nothing else uses: {RUN}. Without it, "
-        "every model, score and judgment stays",
+        help=f"a study or run to delete permanently, with the models that nothing else uses. Give {RUN}. "
+        "Without this argument, all models, scores and judgments are kept",
     )
-    parser.add_argument("--dry-run", action="store_true", help="show what would go, and remove nothing")
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="show what takes up space and what would be removed, but remove nothing",
+    )
     add_json(parser)
     add_workspace(parser)
 

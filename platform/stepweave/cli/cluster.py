@@ -1,4 +1,4 @@
-"""Start a cluster on this machine to try `submit` on: Ray nodes, an MLflow server and an S3 server."""
+"""Start Ray nodes, an MLflow server and an S3 server on this machine, for trying out `submit`."""
 
 import argparse
 import shlex
@@ -10,11 +10,23 @@ from stepweave.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--nodes", metavar="N", type=int, default=2, help="by default 2")
-    parser.add_argument("--cpus", metavar="N", type=int, default=1, help="on each node; by default 1")
-    parser.add_argument("--gpus", metavar="N", type=int, default=0, help="that each node claims to have")
     parser.add_argument(
-        "--dir", default="local-cluster", help="for its data and logs; by default ./local-cluster"
+        "--nodes", metavar="N", type=int, default=2, help="the number of Ray nodes (default: 2)"
+    )
+    parser.add_argument(
+        "--cpus", metavar="N", type=int, default=1, help="the number of CPUs on each node (default: 1)"
+    )
+    parser.add_argument(
+        "--gpus",
+        metavar="N",
+        type=int,
+        default=0,
+        help="the number of GPUs that each node declares to Ray, whether or not they exist (default: 0)",
+    )
+    parser.add_argument(
+        "--dir",
+        default="local-cluster",
+        help="the folder for the cluster's data and logs (default: ./local-cluster)",
     )
 
 

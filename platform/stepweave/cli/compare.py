@@ -1,4 +1,4 @@
-"""Test the second run against the first, paired over procedures and allowing for seeds."""
+"""Test whether two runs' test scores differ, with a paired test that accounts for seed variance."""
 
 import argparse
 
@@ -10,9 +10,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "runs",
         metavar="RUN",
         nargs=2,
-        help=f"{RUN}; STUDY:key=value for all seeds of a setting, or STUDY:floor=NAME",
+        help=f"the two runs to compare; differences are the second minus the first. For each, give {RUN}. "
+        "For a study, write STUDY:key=value for all seeds of one setting, or STUDY:floor=NAME for a baseline "
+        "that needs no training, such as nearest_photo",
     )
-    parser.add_argument("--hide-step", metavar="N", type=int, help="with the photo at this position hidden")
+    parser.add_argument(
+        "--hide-step",
+        metavar="N",
+        type=int,
+        help="compare the scores obtained with the photo at position N (from 0) hidden; both runs must have "
+        "been scored with hide_step",
+    )
     add_json(parser)
     add_workspace(parser)
 

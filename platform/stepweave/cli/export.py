@@ -1,4 +1,4 @@
-"""Write a trained model to a folder that MLflow can serve, or a corpus as chats for fine-tuning."""
+"""Export a trained model as a folder that MLflow can serve, or a corpus as chats for fine-tuning."""
 
 import argparse
 
@@ -10,13 +10,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run",
         metavar="RUN",
-        help="a trial's id, a study's for its best, STUDY:key=value, an export, or a corpus",
+        help="the model to export: a trial, a study (for its best trial), STUDY:key=value or an exported "
+        "folder. With --format chat, give a corpus instead",
     )
-    parser.add_argument("folder", metavar="DIR", help="a new folder")
-    parser.add_argument("--format", choices=["chat"], help="write a corpus as JSONL of messages and images")
-    parser.add_argument("--folds", metavar="K", help="with chat: the folds of folds=K or folds=domain")
+    parser.add_argument("folder", metavar="DIR", help="the new folder to write")
     parser.add_argument(
-        "--materials", action="store_true", help="with chat: list the materials in each request"
+        "--format",
+        choices=["chat"],
+        help="export a corpus instead of a model, as JSONL files of chat messages and images",
+    )
+    parser.add_argument(
+        "--folds",
+        metavar="K",
+        help="with --format chat, write the splits of each cross-validation fold; K is a number of folds, "
+        "or `domain` for one fold per domain",
+    )
+    parser.add_argument(
+        "--materials", action="store_true", help="with --format chat, list the materials in each user message"
     )
     add_workspace(parser)
 

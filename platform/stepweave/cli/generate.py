@@ -1,4 +1,4 @@
-"""Have a trained model write a step for each photo."""
+"""Generate the text of one step for each photo with a trained model."""
 
 import argparse
 import sys
@@ -14,27 +14,69 @@ _MISSING = "_"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument("photos", metavar="PHOTO", nargs="+", help="an image, a .npy vector, or _ if missing")
-    parser.add_argument("--materials", metavar='"a, b"', default="", help="with commas between them")
-    parser.add_argument("--title", metavar="TEXT", help="for a model that reads one")
-    guides = parser.add_argument_group("words for missing steps (repeat a flag for each _ in turn)")
-    guides.add_argument("--starts-with", metavar="TEXT", action="append", default=[], help="its first words")
+    parser.add_argument(
+        "photos",
+        metavar="PHOTO",
+        nargs="+",
+        help="the photos in order: each is an image file, a .npy feature vector, or _ for a step without a "
+        "photo",
+    )
+    parser.add_argument(
+        "--materials",
+        metavar='"a, b"',
+        default="",
+        help="the procedure's ingredients or parts, separated by commas",
+    )
+    parser.add_argument(
+        "--title", metavar="TEXT", help="the procedure's title, for a vision-language model that reads titles"
+    )
+    guides = parser.add_argument_group("constraints on steps without a photo (repeat a flag for each _)")
     guides.add_argument(
-        "--contains", metavar='"a, b"', action="append", default=[], help="words that it must hold"
+        "--starts-with",
+        metavar="TEXT",
+        action="append",
+        default=[],
+        help="make the step for a missing photo start with these words",
     )
-    search = parser.add_argument_group("search (by default as in the run)")
-    search.add_argument("--beam", metavar="N", help="the beam's width")
-    search.add_argument("--length-penalty", metavar="ALPHA", help="rank texts by log p / length^ALPHA")
-    search.add_argument("--no-repeat", metavar="N", help="let no N-gram come twice")
-    search.add_argument("--min-words", metavar="N", help="let no step end sooner")
+    guides.add_argument(
+        "--contains",
+        metavar='"a, b"',
+        action="append",
+        default=[],
+        help="make the step for a missing photo contain these comma-separated words or phrases",
+    )
+    search = parser.add_argument_group("decoding (the defaults are the run's own settings)")
+    search.add_argument("--beam", metavar="N", help="the beam width")
     search.add_argument(
-        "--photo-guidance", metavar="WEIGHT", help="favour words that the photo makes likelier"
+        "--length-penalty", metavar="ALPHA", help="rank candidate texts by log p / length^ALPHA"
     )
-    search.add_argument("--quote", action=argparse.BooleanOptionalAction, help="quote similar training steps")
-    parser.add_argument("--language", metavar="CODE", help="for a model that has learned several")
-    add_html(parser, "photos and tree")
+    search.add_argument(
+        "--no-repeat", metavar="N", help="forbid repeating any n-gram of length N; 0 allows repeats"
+    )
+    search.add_argument("--min-words", metavar="N", help="make every step at least N words long")
+    search.add_argument(
+        "--photo-guidance",
+        metavar="WEIGHT",
+        help="how strongly to favour words that the step's photo makes more likely; try 1",
+    )
+    search.add_argument(
+        "--quote",
+        action=argparse.BooleanOptionalAction,
+        help="whether to assemble each step from sentences of similar training steps and the model's own "
+        "output (model=pretrained only)",
+    )
+    parser.add_argument(
+        "--language",
+        metavar="CODE",
+        help="the procedure's language, such as en or ja, for a model trained on several",
+    )
+    add_html(parser, "the photos, the text and the tree")
     add_json(parser)
-    parser.add_argument("--trust-code", action="store_true", help="run the plugin that an export holds")
+    parser.add_argument(
+        "--trust-code",
+        action="store_true",
+        help="allow an exported model to run the plugin code that it contains",
+    )
     add_workspace(parser)
 
 

@@ -1,4 +1,4 @@
-"""Make a corpus from a data set, saved pages, Markdown guides, folders of photos or a table."""
+"""Make a corpus from a data set, saved web pages, Markdown guides, folders of photos or a table."""
 
 import argparse
 
@@ -10,28 +10,51 @@ FORMATS = "vist, recipeqa, myfixit, schema-org, corpus, table, folders, markdown
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="SOURCE", help="a file, a folder, or a zip or tar archive")
-    add("dest", metavar="DEST", help="the new corpus: a folder, or s3://bucket/folder")
-    add("--format", metavar="F", help=f"by default detected; one of {FORMATS}")
-    add("--overwrite", action="store_true", help="replace the corpus in DEST")
-    add("--language", metavar="CODE", help="of every procedure, such as en or ja")
-    add("--encoding", metavar="NAME", help="of the files that are not Unicode, such as gb18030")
+    add("source", metavar="SOURCE", help="the file, folder, or zip or tar archive to import")
+    add("dest", metavar="DEST", help="where to write the new corpus: a folder, or s3://bucket/folder")
+    add("--format", metavar="F", help=f"the format of SOURCE (default: detected), one of {FORMATS}")
+    add("--overwrite", action="store_true", help="replace a corpus that is already in DEST")
+    add("--language", metavar="CODE", help="set the language of every procedure, such as en or ja")
+    add(
+        "--encoding",
+        metavar="NAME",
+        help="the text encoding of files that are not Unicode, such as gb18030 (default: detected)",
+    )
     add_json(parser)
 
     add = parser.add_argument_group("photos").add_argument
-    add("--photos", metavar="DIR", help="a further folder to look for photos in")
-    add("--features", metavar="DIR", help="take each photo's .npy vector from here, in place of the photo")
-    add("--download", action="store_true", help="fetch the photos that are given as URLs")
+    add("--photos", metavar="DIR", help="also look for photos in this folder")
+    add(
+        "--features",
+        metavar="DIR",
+        help="use precomputed .npy feature vectors from this folder instead of the photos",
+    )
+    add("--download", action="store_true", help="download the photos that are given as URLs")
 
     add = parser.add_argument_group("trees and materials").add_argument
-    add("--trees", metavar="FILE", help="merging trees to join by id, one a line")
-    add("--tree-splits", metavar="A/B/C", help="split shares of the procedures with trees, such as 76/12/12")
-    add("--normalize-materials", action="store_true", help='make "2 tbsp of oil" into "oil"')
+    add("--trees", metavar="FILE", help="add merging trees from this JSONL file, matched to procedures by id")
+    add(
+        "--tree-splits",
+        metavar="A/B/C",
+        help="divide the procedures that have trees among train, val and test in these proportions, such as "
+        "76/12/12",
+    )
+    add(
+        "--normalize-materials",
+        action="store_true",
+        help='remove amounts and units from materials, so that "2 tbsp of oil" becomes "oil"',
+    )
 
-    add = parser.add_argument_group("keep only procedures with").add_argument
-    add("--all-photos", action="store_true", help="a photo for every step")
-    add("--min-steps", metavar="N", type=int, default=0, help="at least N steps")
-    add("--min-materials", metavar="N", type=int, default=0, help="at least N materials")
+    add = parser.add_argument_group("filters").add_argument
+    add("--all-photos", action="store_true", help="keep only procedures with a photo for every step")
+    add("--min-steps", metavar="N", type=int, default=0, help="keep only procedures with at least N steps")
+    add(
+        "--min-materials",
+        metavar="N",
+        type=int,
+        default=0,
+        help="keep only procedures with at least N materials",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""List submitted jobs, show one's output, or stop it."""
+"""List the jobs submitted to a cluster, show a job's output, or stop a job."""
 
 import argparse
 from datetime import UTC, datetime
@@ -8,13 +8,17 @@ from stepweave.cli.options import add_address, add_json
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
-    listing = actions.add_parser("list", help="the jobs that Stepweave submitted, the oldest first")
+    listing = actions.add_parser("list", help="list the jobs that Stepweave submitted, oldest first")
     add_json(listing)
-    logs = actions.add_parser("logs", help="a job's output")
-    logs.add_argument("--follow", action="store_true", help="go on until the job ends")
-    stop = actions.add_parser("stop", help="end a job. Submitting it again goes on from its last epochs")
+    logs = actions.add_parser("logs", help="print a job's output")
+    logs.add_argument("--follow", action="store_true", help="keep printing new output until the job ends")
+    stop = actions.add_parser(
+        "stop", help="stop a job; submitting it again resumes each trial from its last epoch"
+    )
     for action in (logs, stop):
-        action.add_argument("id", metavar="JOB_ID")
+        action.add_argument(
+            "id", metavar="JOB_ID", help="the job's id, as printed by `submit` or `jobs list`"
+        )
     for action in (listing, logs, stop):
         add_address(action)
 

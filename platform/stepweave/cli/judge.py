@@ -1,4 +1,4 @@
-"""Let people compare two runs' texts in the browser, blind, and report whose they prefer."""
+"""Let people compare two runs' texts blind in the browser, and report which they prefer."""
 
 import argparse
 
@@ -7,10 +7,30 @@ from stepweave.cli.output import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", metavar="RUN", nargs=2, help=f"{RUN}; or STUDY:key=value")
-    parser.add_argument("--overall", action="store_true", help="ask for one preference, not three criteria")
-    parser.add_argument("--pairs", metavar="N", type=int, default=120, help="for each judge; by default 120")
-    parser.add_argument("--report", action="store_true", help="report the judgments so far; serve nothing")
+    parser.add_argument(
+        "runs",
+        metavar="RUN",
+        nargs=2,
+        help=f"the two runs to compare. For each, give {RUN}. STUDY:key=value selects one setting of a study",
+    )
+    parser.add_argument(
+        "--overall",
+        action="store_true",
+        help="ask for one overall preference instead of separate ones for fluency, ingredient use and fit "
+        "to the photos",
+    )
+    parser.add_argument(
+        "--pairs",
+        metavar="N",
+        type=int,
+        default=120,
+        help="the number of text pairs that each judge sees (default: 120)",
+    )
+    parser.add_argument(
+        "--report",
+        action="store_true",
+        help="report the judgments collected so far, without starting the server",
+    )
     add_listening(parser, 8601)
     add_workspace(parser)
 

@@ -4,33 +4,44 @@ import argparse
 
 from stepweave.services import LOOPBACK
 
-RUN = "a name, the start of an id, or `last`"
+RUN = "a run's name, its id or the start of it, or `last` for the latest run"
 
 
 def add_workspace(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--workspace", metavar="DIR", help="by default $STEPWEAVE_WORKSPACE, else ./workspace"
+        "--workspace",
+        metavar="DIR",
+        help="the folder that stores runs and models (default: $STEPWEAVE_WORKSPACE if set, or ./workspace)",
     )
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON document")
 
 
 def add_keys(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "keys", metavar="key=value", nargs="*", default=[], help="such as corpus=DIR epochs=5"
+        "keys",
+        metavar="key=value",
+        nargs="*",
+        default=[],
+        help="settings for the job, such as corpus=DIR epochs=5; `stepweave run --keys` lists them all",
     )
 
 
 def add_address(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--address", metavar="URL", required=True, help="of Ray's dashboard, such as http://127.0.0.1:8265"
+        "--address",
+        metavar="URL",
+        required=True,
+        help="the URL of the cluster's Ray dashboard, such as http://127.0.0.1:8265",
     )
 
 
 def add_html(parser: argparse.ArgumentParser, content: str) -> None:
-    parser.add_argument("--html", metavar="FILE", type=_page_name, help=f"also write a page with {content}")
+    parser.add_argument(
+        "--html", metavar="FILE", type=_page_name, help=f"also write an HTML page with {content} to FILE"
+    )
 
 
 def _page_name(name: str) -> str:
@@ -44,12 +55,23 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run",
         metavar="RUN",
-        help=f"{RUN}; a study stands for its best trial. Or STUDY:key=value, or an export",
+        help=f"the model to use. Give {RUN}. A study stands for its best trial, and STUDY:key=value selects "
+        "another. An exported folder also works",
     )
 
 
 def add_listening(parser: argparse.ArgumentParser, port: int) -> None:
-    parser.add_argument("--port", metavar="N", type=int, default=port, help=f"by default {port}; 0 for any")
     parser.add_argument(
-        "--host", metavar="ADDRESS", default=LOOPBACK, help=f"by default {LOOPBACK}; others need a token"
+        "--port",
+        metavar="N",
+        type=int,
+        default=port,
+        help=f"the port to listen on; 0 picks a free one (default: {port})",
+    )
+    parser.add_argument(
+        "--host",
+        metavar="ADDRESS",
+        default=LOOPBACK,
+        help=f"the address to listen on (default: {LOOPBACK}). Beyond loopback, visitors need the access "
+        "token in the printed link",
     )

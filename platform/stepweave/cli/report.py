@@ -1,4 +1,4 @@
-"""Write the tables and figures of a run, or one table of several: HTML, Markdown, LaTeX, CSV and PDF."""
+"""Write a run's tables and figures, or one table of several runs, as HTML, Markdown, LaTeX, CSV and PDF."""
 
 import argparse
 
@@ -10,10 +10,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "runs",
         metavar="RUN",
         nargs="+",
-        help=f"{RUN}; or STUDY:key=value for one setting",
+        help=f"the runs to report on. For each, give {RUN}. STUDY:key=value selects one setting of a study",
     )
-    parser.add_argument("--out", metavar="DIR", help="by default a folder in the workspace")
-    parser.add_argument("--metrics", metavar="a,b", help="the tables' columns, such as bleu4,rouge_l")
+    parser.add_argument(
+        "--out", metavar="DIR", help="the folder to write the report to (default: a folder in the workspace)"
+    )
+    parser.add_argument(
+        "--metrics", metavar="a,b", help="the scores to show as table columns, such as bleu4,rouge_l"
+    )
     add_workspace(parser)
 
 

@@ -9,11 +9,22 @@ _STUDIES = "labeled_ratio, temperature, lambda_grid, infill_schedule, ablation, 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", nargs="?", help=f"the studies are {_STUDIES}")
+    parser.add_argument(
+        "job",
+        metavar="JOB",
+        nargs="?",
+        help="the job to run: demo, prepare, train, evaluate, generate, tagger, your own YAML file, or one "
+        f"of the studies {_STUDIES}",
+    )
     add_keys(parser)
-    parser.add_argument("--dry-run", action="store_true", help="list the trials, and train nothing")
+    parser.add_argument("--dry-run", action="store_true", help="list the job's trials without training them")
     add_json(parser)
-    parser.add_argument("--keys", dest="list_keys", action="store_true", help="list every key, and stop")
+    parser.add_argument(
+        "--keys",
+        dest="list_keys",
+        action="store_true",
+        help="list every setting with its default and meaning, and exit",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:

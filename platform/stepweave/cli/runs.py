@@ -1,4 +1,4 @@
-"""List the studies and runs of a workspace, or show one's table and the command that resumes it."""
+"""List the runs in a workspace, or show one run's results and the command that resumes it."""
 
 import argparse
 from collections.abc import Mapping
@@ -15,7 +15,10 @@ _WIDEST = 40
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "run", metavar="RUN", nargs="?", help=f"{RUN}. Without it, all are listed, newest first"
+        "run",
+        metavar="RUN",
+        nargs="?",
+        help=f"the run to show. Give {RUN}. Without this argument, all runs are listed, newest first",
     )
     add_json(parser)
     add_workspace(parser)

@@ -6,14 +6,23 @@ from stepweave.cli.options import add_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("hypotheses", metavar="HYP", help="the generated texts")
+    parser.add_argument("hypotheses", metavar="HYP", help="the file of generated texts")
     parser.add_argument(
-        "references", metavar="REF", nargs="+", help="the references, with the ids of HYP or in its order"
+        "references",
+        metavar="REF",
+        nargs="+",
+        help="files of reference texts, with the same ids as HYP or in the same order",
     )
-    parser.add_argument("--metrics", metavar="a,b", help="only these, such as bleu4,meaning")
-    parser.add_argument("--tokenized", action="store_true", help="cut at spaces alone, and keep case")
+    parser.add_argument("--metrics", metavar="a,b", help="compute only these scores, such as bleu4,meaning")
     parser.add_argument(
-        "--meaning-model", metavar="NAME", help="the sentence encoder: on the hub, or a folder"
+        "--tokenized",
+        action="store_true",
+        help="treat the texts as already tokenised: split only at whitespace, and keep case",
+    )
+    parser.add_argument(
+        "--meaning-model",
+        metavar="NAME",
+        help="the sentence encoder for the `meaning` score: a Hugging Face name or a folder",
     )
     add_json(parser)
 

@@ -1,4 +1,4 @@
-"""Run a job on a cluster, through Ray's Jobs API. It goes on when this terminal closes."""
+"""Submit a job to a Ray cluster through Ray's Jobs API. It keeps running after this terminal closes."""
 
 import argparse
 import shlex
@@ -11,12 +11,23 @@ from stepweave.errors import InputError, JobError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", help="as for `run`")
+    parser.add_argument(
+        "job",
+        metavar="JOB",
+        help="the job to run: a bundled job such as train or ablation, or your own YAML file; `stepweave "
+        "run --help` lists the bundled jobs",
+    )
     add_keys(parser)
     add_address(parser)
-    parser.add_argument("--wait", action="store_true", help="follow the job, and end with its exit status")
     parser.add_argument(
-        "--json", action="store_true", help="print one JSON document: with --wait, the result"
+        "--wait",
+        action="store_true",
+        help="print the job's output until it ends, and exit with its exit status",
+    )
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        help="print one JSON document with the job's id and links or, with --wait, its result",
     )
 
 

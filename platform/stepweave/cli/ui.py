@@ -1,4 +1,4 @@
-"""Serve MLflow's UI on the workspace, to this machine alone."""
+"""Serve the MLflow web UI for a workspace, reachable only from this machine."""
 
 import argparse
 
@@ -6,7 +6,9 @@ from stepweave.cli.options import add_workspace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--port", metavar="N", type=int, default=5000, help="by default 5000")
+    parser.add_argument(
+        "--port", metavar="N", type=int, default=5000, help="the port to listen on (default: 5000)"
+    )
     add_workspace(parser)
 
 

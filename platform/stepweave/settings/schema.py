@@ -63,119 +63,139 @@ class Settings:
     preset: str | None = _key(
         None,
         one_of(("nishimura", "chandu", "small_corpus")),
-        "`nishimura` or `chandu`: all of that paper's settings. `small_corpus`: those for a few hundred "
-        "procedures",
+        "A bundle of settings: `nishimura` or `chandu` for that paper's, or `small_corpus` for a few "
+        "hundred procedures",
         trains=False,
     )
-    model: str = _key("xe", one_of(GENERATORS), f"The generator: {_listed(GENERATORS)}")
+    model: str = _key("xe", one_of(GENERATORS), f"The text generator: {_listed(GENERATORS)}")
     variant: str | None = _key(
-        "original", one_of(VARIANTS), f"{_listed(VARIANTS)}. The last two add the merging tree"
+        "original",
+        one_of(VARIANTS),
+        f"The model variant: {_listed(VARIANTS)}. `half` and `full` predict a merging tree",
     )
     model_args: dict[str, Argument] = field(
         default_factory=dict,
         metadata={
             "reader": None,  # `read_value` takes them one by one
-            "meaning": "`model_args.KEY` is a setting of `pretrained`, of `vlm`, or of a plugin's generator",
+            "meaning": "Settings specific to `pretrained`, `vlm` or a plugin's generator, given as "
+            "`model_args.KEY=value`",
             "trains": False,  # the identity takes them apart
         },
     )
-    size: str = _key("small", one_of(SIZES), f"The widths of the layers: {_listed(SIZES)}")
+    size: str = _key("small", one_of(SIZES), f"The layer widths: {_listed(SIZES)}")
     infill: str = _key(
         "0",
         values.schedule,
-        "Photos hidden per procedure in training. A schedule such as `0-1-2-2` gives each count an equal "
-        "share of the epochs. `inet` has its own default",
+        "Photos hidden per procedure in training: a number, or a schedule such as `0-1-2-2`. `inet` "
+        "has its own default",
         trains=False,  # the identity holds the count for each epoch, so that 0-0 and 0 are one trial
     )
     use_materials: bool | None = _key(
         None,
         values.flag,
-        "Whether the model reads the materials. By default it does, except `xe` and `inet` as `original` "
-        "without `copy`",
+        "Whether the model reads the materials list. The default is true, but `xe` and `inet` read it only "
+        "with `copy` or a variant other than `original`",
     )
-    copy: bool | None = _key(False, values.flag, "Whether the model can also copy words from the materials")
+    copy: bool | None = _key(False, values.flag, "Whether the model can copy words from the materials list")
     encoder: str | None = _key(
         None,
         one_of(ENCODERS),
-        f"{_listed(ENCODERS)}. By default `resnet50`, and `pixels` for `corpus=synthetic:N`",
+        f"The photo encoder: {_listed(ENCODERS)}. The default is `resnet50`, or `pixels` for "
+        "`corpus=synthetic:N`",
     )
     weights: str | None = _key(
-        "hub", values.text, "The encoder's weights: `hub`, `torchvision` or a file", trains=False
+        "hub",
+        values.text,
+        "The source of the photo encoder's weights: `hub` (Hugging Face), `torchvision` or a file",
+        trains=False,
     )
     photo_features: str = _key(
-        "raw", one_of(PHOTO_FEATURES), "`joint` is the learned photo-to-step embedding"
+        "raw",
+        one_of(PHOTO_FEATURES),
+        "`raw` uses the photo encoder's output, and `joint` a learned embedding of photos and step texts",
     )
-    tokenizer: str = _key("auto", one_of(TOKENIZERS), f"{_listed(TOKENIZERS)}. `auto` goes by language")
-    min_count: int | None = _key(3, whole(1), "A word seen less often in training is unknown")
+    tokenizer: str = _key(
+        "auto", one_of(TOKENIZERS), f"The tokeniser: {_listed(TOKENIZERS)}. `auto` chooses by language"
+    )
+    min_count: int | None = _key(
+        3, whole(1), "Words seen fewer times than this in training become the unknown word"
+    )
     max_steps: int | None = _key(
-        None, whole(1), "The model reads and writes only this many steps. References stay whole"
+        None, whole(1), "The model reads and writes only this many steps. References are not shortened"
     )
 
     trees: str | None = _key(
         None,
         one_of(("person", "rules", "any")),
-        "Which trees count as labels: `person`, `rules` or `any`. By default, rule-derived ones only where "
-        "there are no others",
+        "Which trees are used as labels: `person` (annotated), `rules` (derived from the text) or `any`",
         trains=False,  # the identity holds the kinds that this picks in the corpus
     )
     labeled_ratio: float | None = _key(
         1.0,
         values.share,
-        "The share of training trees that are kept",
+        "The fraction of training trees that are kept as labels",
         trains=False,  # the identity holds their number
     )
     tau: float | str | None = _key(
-        0.5, either(values.ANNEAL, values.positive), "The Gumbel temperature τ. `anneal` falls from 5 to 0.05"
+        0.5,
+        either(values.ANNEAL, values.positive),
+        "The Gumbel-softmax temperature τ for sampling trees. `anneal` lowers it from 5 to 0.05",
     )
-    lambda_tc: float | None = _key(None, values.weight, "Weight of tree re-prediction. Default: by generator")
+    lambda_tc: float | None = _key(
+        None, values.weight, "Weight of the tree re-prediction loss. The default depends on `model`"
+    )
     lambda_t2i: float | None = _key(
-        None, values.weight, "Weight of the tree-to-photo VAE. Default: by generator"
+        None, values.weight, "Weight of the tree-to-photo VAE loss. The default depends on `model`"
     )
     lambda_s2i: float | None = _key(
-        None, values.weight, "Weight of the step-to-photo VAE. Default: by generator"
+        None, values.weight, "Weight of the text-to-photo VAE loss. The default depends on `model`"
     )
     forget_gate: str | None = _key(
-        "per_child", one_of(FORGET_GATES), "The Tree-LSTM's forget gate. `shared` is Eq. 9 as printed"
+        "per_child",
+        one_of(FORGET_GATES),
+        "The Tree-LSTM's forget gate: `per_child`, or `shared` as in Nishimura et al.'s Eq. 9",
     )
 
-    epochs: int = _key(20, whole(0, 10_000), "Passes over the training split. With 0, `vlm` is zero-shot")
+    epochs: int = _key(
+        20, whole(0, 10_000), "Passes over the training split. With 0, `vlm` is scored zero-shot"
+    )
     patience: int | None = _key(
         None,
         whole(1),
-        "Stop after this many epochs with no better validation figure, in the last infill stage",
+        "Stop after this many epochs without improvement in `select`",
     )
     lr: float = _key(
-        None, values.positive, "Adam's learning rate. By default 0.001, and 0.004 at `size=tiny`"
+        None, values.positive, "Adam's learning rate. The default is 0.001, or 0.004 with `size=tiny`"
     )
     warmup: float = _key(
-        0.0, values.share, "The share of all updates over which the learning rate rises from 0"
+        0.0, values.share, "The fraction of all updates over which the learning rate rises from 0"
     )
     lr_decay: str = _key(
         "constant",
         one_of(("constant", "linear", "cosine")),
-        "How the learning rate then falls to 0: `constant`, `linear` or `cosine`",
+        "The learning rate after warm-up: `constant`, or `linear` or `cosine` decay to 0",
     )
     adam_beta1: float = _key(0.9, values.decay, "Adam's β₁")
     adam_beta2: float = _key(0.999, values.decay, "Adam's β₂")
-    batch_size: int = _key(16, whole(1), "Procedures per batch, over all workers")
-    accumulate: int = _key(1, whole(1), "Batches whose gradients are added up for one update")
-    seed: int = _key(0, values.seed, "Seeds the weights, the order of the data and all sampling")
+    batch_size: int = _key(16, whole(1), "Procedures per batch, summed over all workers")
+    accumulate: int = _key(1, whole(1), "Batches whose gradients are accumulated for one update")
+    seed: int = _key(0, values.seed, "The seed for initial weights, data order and all sampling")
     select: str = _key(
         "loss",
         _selectable,
-        "The validation figure that picks epochs and settings: `loss` or a score",
+        "The validation metric that picks the best epoch and setting: `loss` or a score's name",
     )
     precision: str = _key(
         "fp32",
         one_of(("fp32", "bf16")),
-        "The arithmetic of training and of the photo encoder: `fp32` or `bf16`",
+        "The precision of training and photo encoding: `fp32` or `bf16`",
     )
     workers: int = _key(1, whole(1), "Data-parallel workers per trial")
-    cpus: int = _key(1, whole(1), "CPU cores, and torch threads, per worker")
+    cpus: int = _key(1, whole(1), "CPU cores and torch threads per worker")
     gpus: float | None = _key(
         None,
         values.gpu_share,
-        "GPUs per worker: 1, 0 or a fraction. By default 1 where there are any",
+        "GPUs per worker: 1, 0 or a fraction. The default is 1 if there is a GPU",
         trains=False,
     )
 
@@ -183,38 +203,46 @@ class Settings:
     length_penalty: float | None = _key(
         0.0,
         values.exponent,
-        "The beam ranks texts by log p / length^α. 0 is the papers' plain beam, and 1 the mean per word",
+        "α in the beam score log p / length^α. The papers use 0, and 1 gives the mean per word",
         trains=False,
     )
     no_repeat: int | None = _key(
         0,
         whole(0, 100),
-        "No n-gram of this length comes twice in a step. From 2 up, `glac`, `ssid`, `ssil`, `pretrained` "
-        "and `vlm` repeat none of an earlier step either. 0 allows any",
+        "Forbid repeating any n-gram of this length within a step. 0 allows repeats",
         trains=False,
     )
     min_words: int | None = _key(
         0,
         whole(0, 1000),
-        "No step ends before this many words or, with `pretrained` and `vlm`, pieces of words",
+        "The minimum length of a step in words, or in subword tokens for `pretrained` and `vlm`",
         trains=False,
     )
     photo_guidance: float | None = _key(
         0.0,
         values.guidance,
-        "How much the search favours words that the step's photo makes likelier. Try 1",
+        "How strongly decoding favours words that the step's photo makes more likely. Try 1",
         trains=False,
     )
     quote: bool | None = _key(
         False,
         values.flag,
-        "Whether `pretrained` puts a step together from sentences of similar training steps and of its own",
+        "Whether `pretrained` assembles each step from sentences of similar training steps and its own "
+        "output",
         trains=False,
     )
     score_by: str = _key(
-        "procedure", one_of(("procedure", "group")), "`group` scores one text per album", trains=False
+        "procedure",
+        one_of(("procedure", "group")),
+        "Score one text per `procedure`, or one per `group`, such as a VIST album",
+        trains=False,
     )
-    tagger: str | None = _key(None, values.text, "An entity tagger made by `run tagger`", trains=False)
+    tagger: str | None = _key(
+        None,
+        values.text,
+        "The entity tagger for ingredient and action scores, as trained by `run tagger`",
+        trains=False,
+    )
 
     def flat(self) -> dict[str, Any]:
         """By the keys that a user types."""
@@ -226,66 +254,81 @@ class Settings:
 class Options:
     """One job: where it works, and what it does besides training."""
 
-    corpus: str | None = _key(None, values.text, "A folder, `s3://…`, or `synthetic:N` for N drawn recipes")
+    corpus: str | None = _key(
+        None, values.text, "The corpus: a folder, `s3://…`, or `synthetic:N` for N synthetic recipes"
+    )
     workspace: str | None = _key(
-        None, values.text, "A folder or `s3://…`. By default `$STEPWEAVE_WORKSPACE`, else `./workspace`"
+        None,
+        values.text,
+        "The folder or `s3://…` path for results. The default is `$STEPWEAVE_WORKSPACE` if set, or "
+        "`./workspace`",
     )
     plugins: tuple[str, ...] = _key((), values.paths, "Python files with your own generators and metrics")
-    max_parallel: int | None = _key(None, whole(1), "Trials at once. By default as many as fit")
+    max_parallel: int | None = _key(
+        None, whole(1), "The most trials that run at once. The default is as many as fit"
+    )
     ray_train: bool = _key(
         False,
         values.flag,
-        "Whether every trial runs on Ray Train, also one that could do without. It changes no number",
+        "Whether even small CPU trials run on Ray Train. Results are the same",
     )
     hide_step: int | str | None = _key(
         None,
         either(values.EACH, whole(0)),
-        "Also score the test split with the photo at this position hidden, from 0, or with `each` in turn",
+        "Also score the test split with the photo at this position (from 0) hidden. `each` tries every "
+        "position",
     )
     swap_photos: bool = _key(
         False, values.flag, "Whether the test split is also scored with photos from other procedures"
     )
-    metrics: tuple[str, ...] = _key(
-        (), _metrics, "Scores to add to those that every run gets: `meaning`, `grounding`"
-    )
+    metrics: tuple[str, ...] = _key((), _metrics, "Extra scores to compute: `meaning`, `grounding`")
     meaning_model: str = _key(
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         values.text,
-        "The sentence encoder of `meaning`: its name on the hub, or a folder",
+        "The sentence encoder for `meaning`: a Hugging Face name or a folder",
     )
     grounding_model: str = _key(
         "google/siglip2-base-patch16-224",
         values.text,
-        "The image-text model of `grounding`: its name on the hub, or a folder",
+        "The image-text model for `grounding`: a Hugging Face name or a folder",
     )
     folds: int | str | None = _key(
         None,
         either(values.DOMAIN, whole(2, MOST_FOLDS)),
-        "Cross-validation in place of the corpus's splits: a number of folds, or `domain` for one each",
+        "Cross-validate instead of using the corpus's splits: a number of folds, or `domain` for one "
+        "per domain",
     )
     seeds: tuple[int, ...] = _key(
-        (0, 1, 2), values.seed_list, "A study trains each setting with each of these"
+        (0, 1, 2), values.seed_list, "The seeds with which a study trains each setting"
     )
     baseline: str | None = _key(
         None,
         one_of(("original", "wide", "deep")),
-        "A variant that a study also trains, as its reference line",
+        "A variant that a study also trains for comparison: `original`, `wide` or `deep`",
     )
     prune: bool = _key(False, values.flag, "Whether a study stops weak settings early")
-    trials: int | None = _key(None, whole(1), "How many settings TPE draws, each with all `seeds`")
-    minutes: float | None = _key(None, values.positive, "A budget of time, after which no new setting starts")
+    trials: int | None = _key(
+        None, whole(1), "How many settings Optuna's TPE sampler tries, each with all `seeds`"
+    )
+    minutes: float | None = _key(
+        None, values.positive, "A study starts no new setting after this many minutes"
+    )
     run: str | None = _key(
-        None, values.text, "For `evaluate` and `generate`: a trial, a study or `STUDY:key=value`"
+        None,
+        values.text,
+        "The model for `evaluate` or `generate`: a trial, a study (its best trial) or `STUDY:key=value`",
     )
     predictions: tuple[str, ...] = _key(
         (),
         values.paths,
-        "For `evaluate`, in place of `run`: another system's predictions, a file for each seed",
+        "Another system's prediction files, one per seed, for `evaluate` to score instead of `run`",
     )
     name: str | None = _key(
-        None, values.job_name, "A name for the job, which then stands for its run. It changes no result"
+        None, values.job_name, "A name by which commands can refer to this run. It changes no result"
     )
-    data: str | None = _key(None, values.text, "For `tagger`: a folder of brat or CoNLL files")
+    data: str | None = _key(
+        None, values.text, "The training data for `run tagger`: a folder of brat or CoNLL files"
+    )
 
 
 SETTINGS = {each.name: each for each in fields(Settings)}
