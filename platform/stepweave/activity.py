@@ -31,6 +31,13 @@ class Activity:
     process: int = field(default_factory=os.getpid)
     renewed: float = 0
 
+    @property
+    def is_over(self) -> bool:
+        """A suspended job renews nothing, so on this machine only its process tells."""
+        if self.host == socket.gethostname():
+            return has_ended(self.host, self.process)
+        return time.time() - self.renewed > _EXPIRY
+
 
 class _Presence:
     def __init__(self, workspace: Workspace, activity: Activity) -> None:
@@ -79,12 +86,15 @@ def declare_needs(keys: Collection[str]) -> None:
 
 
 def activities(workspace: Workspace) -> list[Activity]:
-    found = []
+    return [each for each in _stored(workspace) if not each.is_over]
+
+
+def killed_jobs(workspace: Workspace) -> set[tuple[str, int]]:
+    """Their hosts and processes."""
+    return {(each.host, each.process) for each in _stored(workspace) if each.is_over}
+
+
+def _stored(workspace: Workspace) -> Iterator[Activity]:
     for file in workspace.running.children():
-        with suppress(FileNotFoundError, ValueError):  # it has just ended, or a copy has cut it
-            found.append(Activity(**readable(file.read_json(), _FORMAT, file)))
-    return [
-        each
-        for each in found
-        if time.time() - each.renewed < _EXPIRY and not has_ended(each.host, each.process)
-    ]
+        with suppress(OSError, ValueError, KeyError, TypeError):  # it has just ended, or is not ours
+            yield Activity(**readable(file.read_json(), _FORMAT, file))

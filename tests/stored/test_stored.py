@@ -90,7 +90,9 @@ def test_its_runs_are_listed_and_cleaning_loses_nothing(project, read_then, caps
         "variant": ["original", "half"]
     }
 
-    assert main(["clean"]) == 0
+    (note := project.workspace / "logs/slurm/12.out").parent.mkdir(parents=True)
+    note.write_text("the user's own")
+    assert (main(["clean"]), note.exists()) == (0, True)
     copies = list(project.workspace.glob("artifacts/*/artifacts/checkpoint/*"))
     assert [file.stat().st_nlink for file in copies] == [2, 2]
     assert list(project.workspace.glob("trials/*/epochs/*"))
@@ -98,6 +100,12 @@ def test_its_runs_are_listed_and_cleaning_loses_nothing(project, read_then, caps
         t["test"]["bleu4"] for t in then["trials"]
     ]
     assert_writes_its_predictions(project, stepweave.load(then["trials"][0]["run_id"]), then["trials"][0])
+
+
+def test_removing_its_study_spares_the_trials_that_were_judged(read_then):
+    assert main(["clean", read_then["study"]["run_id"]]) == 0
+    runs = [trial["run_id"] for trial in read_then["study"]["trials"]]
+    assert main(["judge", *runs, "--overall", "--report"]) == 0
 
 
 def test_a_report_of_chosen_columns_leaves_the_studys_own_alone(read_then, capsys):

@@ -161,7 +161,7 @@ def test_renamed_and_added_materials_outlast_a_corrected_typo(annotating, corpus
 def test_changes_to_a_saved_tree_are_shown_as_unsaved_and_outlast_a_reload(annotating, visit):
     page = visit(annotating())
     press(page, f"{KINPIRA} Enter [ b")
-    expect(page.locator("#origin")).to_have_text("You have unsaved changes.")
+    expect(page.locator("#origin")).to_contain_text("You have unsaved changes.")
     press(page, "]")
     expect(page.locator("h1")).to_have_text(MARKUP)
     page.reload()
@@ -170,8 +170,11 @@ def test_changes_to_a_saved_tree_are_shown_as_unsaved_and_outlast_a_reload(annot
     expect(page.locator(".matches .badge")).to_have_text(["unsaved"])
     page.keyboard.press("Escape")
     page.get_by_role("button", name="1 unsaved").click()
-    expect(page.locator("#origin")).to_have_text("You have unsaved changes.")
+    expect(page.locator("#origin")).to_contain_text("You have unsaved changes.")
     assert taken(page)[0] == ["burdock", "carrot"]
+    page.get_by_role("button", name="Discard them").click()
+    expect(page.locator("#origin")).to_contain_text("Saved by tester")
+    assert taken(page)[0] == ["burdock"]
 
 
 def test_an_open_tree_outlasts_an_outage_and_a_restart_with_another_suggestion(annotating, corpus, visit):

@@ -1,6 +1,7 @@
 """`clean`: what takes a workspace's space, and which of it can go."""
 
 import filecmp
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,13 +13,16 @@ from stepweave.activity import activities, at_work
 from stepweave.errors import InputError
 from stepweave.features.remaking import can_be_remade
 from stepweave.features.shards import CLEANED, Prepared
+from stepweave.jobs.pairing import texts_digest
 from stepweave.storage import DiskLocation, StoredFile
-from stepweave.studies.lookup import CHECKPOINT, TRIAL_FILE, listed_runs, read_prepared
-from stepweave.tracking.runs import HOST, JOB, PARENT, PROCESS, PUBLISHED, TRIAL, Run
+from stepweave.studies.lookup import CHECKPOINT, TRIAL_FILE, listed_runs, read_all_texts, read_prepared
+from stepweave.tracking.runs import HOST, JOB, PARENT, PROCESS, TRIAL, Run
 from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
 
 _UNFINISHED_FOR = 86_400  # seconds, after which nothing is still writing such a file
+_OURS = re.compile(r"[0-9a-f]{24}|\d{8}-\d{6}-[0-9a-f]{4}|[0-9a-f]{32}\.json|.+-[0-9a-f]{8}")
+_UNKNOWN_FOR = 7 * 86_400  # seconds, after which a job that cannot be seen is taken to have ended
 _HOLDS = {
     "prepared": "shards and fitted tensors, which a job makes again",
     "embedding_models": "copies of the models of meaning and grounding",
@@ -43,6 +47,8 @@ class _Removal:
 
 
 def clean(given: str | None, workspace: Workspace, dry_run: bool) -> dict[str, Any]:
+    if not workspace.exists():
+        raise InputError(f"There is no workspace at {workspace.root}. Name one with --workspace DIR.")
     with Tracker(workspace) as tracker, nullcontext() if dry_run else at_work(workspace, is_cleaning=True):
         survey = _Survey(tracker, workspace)
         removal = survey.of_run(tracker.get(given)) if given else survey.of_remakeable()
@@ -81,6 +87,7 @@ class _Survey:
             for run in self._runs.values()
             if run.is_job and run.status == "running" and JOB not in run.tags
             if (run.tags[HOST], run.tags[PROCESS]) not in known
+            and time.time() - run.created / 1000 < _UNKNOWN_FOR
         ]
         self._is_busy = bool(jobs or unknown)
         self._may_need_any = bool(unknown) or any(each.needs is None for each in jobs)
@@ -88,23 +95,30 @@ class _Survey:
 
     def of_remakeable(self) -> _Removal:
         removal = _Removal(links=list(self._copies()))
-        removal.files += (
-            f
-            for f in self.files
-            if (f.is_unfinished or f.parts[0] == "running") and time.time() - f.modified > _UNFINISHED_FOR
+        litter = [file for file in self.files if file.is_unfinished]
+        litter += (
+            file for file in self._in("running") if _OURS.fullmatch(file.parts[1]) and not self._is_busy
         )
+        removal.files += (file for file in litter if time.time() - file.modified > _UNFINISHED_FOR)
         if self._is_busy:
             removal.notes.append(
                 "A job is running, so all that it may need stays. Clean again when it has ended."
             )
         else:
-            removal.files += self._in("logs") + self._in("embedding_models")
+            for part in ("logs", "embedding_models"):
+                removal.files += (file for name in self._folders(part) for file in self._in(part, name))
         by_key = self._prepared()
+        known = {run.tags.get(TRIAL) for run in self._runs.values()}
+        has_strangers = not known >= set(self._folders("trials"))  # as when their runs are on another server
         for key in self._unneeded("prepared"):
             shards = [
                 f for f in self._in("prepared", key) if f.parts[-1].endswith((".parquet", ".safetensors"))
             ]
-            if shards and key in by_key and not can_be_remade(by_key[key]):
+            if shards and key not in by_key and has_strangers:
+                removal.notes.append(
+                    f"prepared/{key} stays, as a model that MLflow does not know may need it."
+                )
+            elif shards and key in by_key and not can_be_remade(by_key[key]):
                 removal.notes.append(
                     f"prepared/{key} stays, as its corpus or its tokeniser has changed since."
                 )
@@ -133,8 +147,7 @@ class _Survey:
         listed = {study.id: self._listed_by(study) for study in studies}
         own = listed.pop(named.id, set())
         elsewhere = {run_id: study for study, run_ids in listed.items() for run_id in run_ids}
-        judgings = (run for run in self._runs.values() if run.kind == "judging")
-        judged = {run.params.get(side) for run in judgings for side in ("first", "second")}
+        judged = self._judged([named, *(self._runs[run_id] for run_id in own)])
         if named.id in judged or named.id in elsewhere:
             by = (
                 "People have judged"
@@ -144,8 +157,7 @@ class _Survey:
             raise InputError(f"{by} {named.job_name}, so it stays.")
 
         def is_wanted(run: Run) -> bool:
-            is_own_job = JOB in run.tags or PUBLISHED in run.tags
-            return run.id in elsewhere or run.id in judged or is_own_job or run.tags[TRIAL] in self._needs
+            return run.id in elsewhere or run.id in judged or run.is_job or run.tags[TRIAL] in self._needs
 
         trials = [self._runs[run_id] for run_id in sorted(own)]
         removal = _Removal(runs=[*(run for run in trials if not is_wanted(run)), named])
@@ -175,7 +187,22 @@ class _Survey:
         return self._below.get(parts, [])
 
     def _folders(self, part: str) -> list[str]:
-        return list(dict.fromkeys(file.parts[1] for file in self._in(part) if file.parts[2:]))
+        """Those that Stepweave has named. A workspace may also hold the user's own files."""
+        names = dict.fromkeys(file.parts[1] for file in self._in(part) if file.parts[2:])
+        return [name for name in names if _OURS.fullmatch(name)]
+
+    def _judged(self, runs: Sequence[Run]) -> set[str]:
+        """A round knows its two runs by their texts, and is there from before its first judgment."""
+        rounds = (file for file in self._in("judgments") if file.parts[-1] == "round.json")
+        wanted = {texts for file in rounds for texts in file.location.read_json()["runs"]}
+        judged = set()
+        for run in runs if wanted else ():
+            with suppress(InputError, FileNotFoundError):  # it has no texts
+                if wanted.intersection(
+                    map(texts_digest, read_all_texts(self._tracker, self._workspace, run))
+                ):
+                    judged.add(run.id)
+        return judged
 
     def _unneeded(self, part: str) -> list[str]:
         return [] if self._may_need_any else [key for key in self._folders(part) if key not in self._needs]
@@ -223,25 +250,26 @@ class _Survey:
 
 
 def _carry_out(removal: _Removal, tracker: Tracker, workspace: Workspace) -> None:
-    """The runs go last, so that the same command finishes what an interruption leaves."""
+    """In an order that lets the same command finish what an interruption leaves."""
+    records = [file for file in removal.files if file.parts[-1] == "trained.json"]
+    artifacts = [file for file in removal.files if file.parts[0] == "artifacts"]
+    _remove(records, workspace)  # without its record a trial is untrained, and not damaged
+    _remove([file for file in removal.files if file.parts[0] != "artifacts"], workspace)
     for key in {file.parts[1] for file in removal.files if file.parts[0] == "prepared"}:
         (workspace.prepared(key) / CLEANED).write_bytes(b"")
-    # Without its record a trial is untrained, and without its model it would count as damaged.
-    for files in _records_first(removal.files):
-        workspace.root.map(lambda file: file.location.remove(), files)
-    for folder in sorted({file.parts[:2] for file in removal.files if file.parts[2:]}):
-        (workspace.root / "/".join(folder)).remove_empty_folders()
     for copy, source in removal.links:
         copy.location.write_copy_of(source)
     for run_id, study in removal.adopted.items():
         tracker.move(run_id, study)
     for run in removal.runs:
         tracker.delete(run.id)
+    _remove(artifacts, workspace)
 
 
-def _records_first(files: Sequence[StoredFile]) -> Iterator[list[StoredFile]]:
-    for is_record in (True, False):
-        yield [file for file in files if (file.parts[-1] == "trained.json") == is_record]
+def _remove(files: Sequence[StoredFile], workspace: Workspace) -> None:
+    workspace.root.map(lambda file: file.location.remove(), files)
+    for folder in {file.parts[:2] for file in files if file.parts[2:]}:
+        (workspace.root / "/".join(folder)).remove_empty_folders()
 
 
 def _by_part(files: Iterable[StoredFile], only_whole: bool = False) -> Counter[str]:

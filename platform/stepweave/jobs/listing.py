@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from stepweave.activity import killed_jobs
 from stepweave.tracking.runs import (
     BEST,
     COMMAND,
@@ -44,7 +45,9 @@ def run_document(run: Run, workspace: Workspace) -> dict[str, Any]:
         "corpus": run.corpus or None,
         "synthetic": run.tags.get("corpus.synthetic") == "true",
         "started": datetime.fromtimestamp(run.started / 1000, UTC).isoformat(timespec="milliseconds"),
-        "state": "interrupted" if run.is_abandoned else run.status,
+        "state": "interrupted"
+        if run.is_abandoned(killed_jobs(workspace) if run.status == "running" else ())
+        else run.status,
         **dict.fromkeys(("trials_done", "trials_planned", "select", "objective")),
         **_standing(run, workspace),
         "best": run.tags.get(BEST),

@@ -1,5 +1,6 @@
 """The test procedures that two runs both wrote for, as pairs to judge."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from stepweave.corpus.photos import BadFile
@@ -7,7 +8,7 @@ from stepweave.corpus.problems import quote
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.digests import digest
 from stepweave.errors import InputError
-from stepweave.evaluation.predictions import read_predictions
+from stepweave.evaluation.predictions import Prediction, read_predictions
 from stepweave.jobs.result import announce
 from stepweave.settings.schema import describe
 from stepweave.studies.lookup import Texts
@@ -85,11 +86,20 @@ class Pairing:
         return Pair(id_, texts, photos, procedure.materials, procedure.language)
 
 
+def texts_digest(predictions: Iterable[Prediction]) -> str:
+    """What a round of judging calls the run that wrote them."""
+    return digest(_by_id(predictions))
+
+
+def _by_id(predictions: Iterable[Prediction]) -> dict[str, tuple[str, ...]]:
+    return {each.id: each.steps or () for each in predictions}
+
+
 def _texts(written: Texts) -> dict[str, tuple[str, ...]]:
     run = written.run_id
     if not (file := written.predictions).exists():
         raise InputError(f"Run {run} has no test predictions at {file}. Run its job again to restore them.")
-    texts = {each.id: each.steps or () for each in read_predictions(file)}
+    texts = _by_id(read_predictions(file))
     if not any(texts.values()):
         raise InputError(f"Run {run} is of a model that writes no text. Give two runs that do.")
     return texts

@@ -13,17 +13,9 @@ COMMON = (
 )
 
 
-def encoding_of(data: bytes, among: Sequence[str] | None = UNICODE) -> str:
-    """What fits none is called UTF-8, so that reading it shows where it is damaged.
-
-    A web page may declare any, so it has no `among`, and means the superset that browsers read.
-    """
+def encoding_of(data: bytes, among: Sequence[str] = UNICODE) -> str:
+    """What fits none is called UTF-8, so that reading it shows where it is damaged."""
     found = chardet.detect(
-        data,
-        max_bytes=len(data) + 1,
-        include_encodings=among,
-        prefer_superset=among is None,
-        compat_names=False,
-        no_match_encoding=None,
+        data, max_bytes=len(data) + 1, include_encodings=among, compat_names=False, no_match_encoding=None
     )["encoding"]
     return "utf-8" if found in (None, "ascii") else str(found)

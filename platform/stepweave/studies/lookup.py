@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from stepweave.errors import InputError
 from stepweave.evaluation.formulas import RANKS
+from stepweave.evaluation.predictions import Prediction, read_predictions
 from stepweave.evaluation.scores import Scores
 from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Snapshot
@@ -174,6 +175,18 @@ def listed_runs(tracker: Tracker, study: Run) -> set[str]:
         PROGRESS_FILE
     }
     return {trial["run_id"] for file in files for trial in _stored(tracker, study.id, file)["trials"]}
+
+
+def read_all_texts(tracker: Tracker, workspace: Workspace, run: Run) -> list[list[Prediction]]:
+    """The test predictions of a trial, or those of each row that a study pools."""
+    if run.kind == "trial":
+        lines = map(json.loads, tracker.read_bytes(run.id, "predictions/test.jsonl").splitlines())
+        return [[Prediction(each["id"], each.get("steps") and tuple(each["steps"])) for each in lines]]
+    stored = _stored(tracker, run.id)
+    names = filter(
+        None, (row["predictions"] for key in ("pooled", "best_per_fold") for row in stored.get(key, ()))
+    )
+    return [read_predictions(workspace.predictions(name)) for name in names]
 
 
 def read_prepared(tracker: Tracker, run_id: str, workspace: Workspace, known: dict[str, Prepared]) -> None:

@@ -1,8 +1,9 @@
 """What a run is, which runs stand for a job, and what they are called. This does without MLflow's import."""
 
+import json
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from stepweave.private_hooks import read_mlflow_runs
@@ -17,6 +18,7 @@ PARENT, TRIAL = "mlflow.parentRunId", "stepweave.trial"  # the latter is the key
 PUBLISHED = "stepweave.record"  # set once a study's record and its report are in MLflow
 # Of the run that stands for a job. Stepweave 0.1 set none of these.
 NAME, JOB, STARTED = "stepweave.name", "stepweave.job", "stepweave.started"
+FORMER_NAMES = "stepweave.former_names"  # a JSON list
 COMMAND, FOLDER = "stepweave.command", "stepweave.folder"
 TRIALS_DONE, OBJECTIVE, BEST = "stepweave.trials", "stepweave.objective", "best"
 LAST = "last"
@@ -52,9 +54,12 @@ class Run:
         """running, finished, failed, pruned or interrupted."""
         return self.tags.get(STATUS, "")
 
-    @property
-    def is_abandoned(self) -> bool:
-        return self.status == "running" and has_ended(self.tags[HOST], int(self.tags[PROCESS]))
+    def is_abandoned(self, killed: Collection[tuple[str, int]]) -> bool:
+        """Whether its job has died. Of one on another machine, only `killed` can tell."""
+        if self.status != "running":
+            return False
+        owner = self.tags[HOST], int(self.tags[PROCESS])
+        return owner in killed or has_ended(*owner)
 
     @property
     def is_job(self) -> bool:
@@ -74,6 +79,10 @@ class Run:
     @property
     def job_name(self) -> str:
         return self.tags.get(NAME) or _joined(self.job, self.corpus, self.id[:4])
+
+    @property
+    def former_names(self) -> list[str]:
+        return list(json.loads(self.tags.get(FORMER_NAMES, "[]")))
 
     @property
     def given_name(self) -> str:

@@ -16,17 +16,18 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
+from stepweave.activity import killed_jobs
 from stepweave.addresses import without_secrets
 from stepweave.digests import digest
 from stepweave.errors import InputError, JobError
 from stepweave.private_hooks import move_mlflow_artifacts
-from stepweave.services import has_ended
 from stepweave.storage import DiskLocation, Location
 from stepweave.tracking.database import EXPERIMENT, tracking_uri
 from stepweave.tracking.runs import (
     BEST,
     COMMAND,
     FOLDER,
+    FORMER_NAMES,
     HOST,
     JOB,
     KIND,
@@ -72,9 +73,11 @@ class Tracker:
             self.experiment = self._find_experiment()
         except MlflowException as error:
             raise self._unusable(error) from None
+        killed = killed_jobs(self._workspace)
         for run in self._search(f"tags.`{HOST}` != '' and attributes.status = 'RUNNING'"):
-            if has_ended(run.tags[HOST], int(run.tags[PROCESS])):
-                self.close(run.id, "interrupted")
+            if run.is_abandoned(killed):
+                with suppress(MlflowException):  # on a full disk, `clean` must still start
+                    self.close(run.id, "interrupted")
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -137,6 +140,7 @@ class Tracker:
         jobs = [] if is_id and len(given) == 32 else self.job_runs()
         usable = [run for run in jobs if run.kind in kinds or not kinds]
         found = usable[:1] if given == LAST else [run for run in jobs if run.job_name == given]
+        found = found or [run for run in jobs if given in run.former_names]
         if is_id and not found:
             found = self._search(f"attributes.run_id LIKE '{given}%'")
         if len(found) == 1 and (found[0].kind in kinds or not kinds):
@@ -161,7 +165,14 @@ class Tracker:
         if run.tags.get(JOB, job) == job or job == "train":
             tags |= {JOB: job, FOLDER: folder} | ({COMMAND: command} if len(command) <= _LONGEST_TAG else {})
         if name:
-            tags |= {NAME: name, "mlflow.runName": name}
+            former = [
+                each
+                for each in dict.fromkeys([*run.former_names, run.tags.get(NAME)])
+                if each not in (None, name)
+            ]
+            tags |= {NAME: name, "mlflow.runName": name} | (
+                {FORMER_NAMES: json.dumps(former[-3:])} if former else {}
+            )
         elif NAME not in run.tags:
             tags[NAME] = default_name(
                 job, run, command, [each for each in self.job_runs() if each.id != run_id]

@@ -247,3 +247,36 @@ def test_an_older_encoding_is_recognised_and_named_and_the_flag_overrides_that(t
     corpus = imported(tmp_path, table)
     assert (corpus.texts, "was read as " in corpus.result["warnings"][-1]["message"]) == ([texts], True)
     assert imported(tmp_path, table, encoding="cp437").texts != [texts]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "## Build\n![Back cover](a.png)\n\nSand the plank.\n\n![](b.png)\n\nDrill two holes.",
+        "## Plank\n1. Sand the plank. ![](a.png)\n2. Drill two holes. ![](b.png)\n## Tips\n### Plank\nWait.",
+        "<Steps>\n  <Step>\n\n    Sand the plank.\n\n    ![](a.png)\n\n  </Step>\n</Steps>\n\nDrill two "
+        "holes.![](b.png)",
+        "Sand the plank.\n```{r}\nplot(x)\n```\n![](a.png)\n\n% a remark\n\nDrill two holes.![](b.png)",
+        "+++\ntitle = 'Shelf'\n+++\n**Step 1:** Sand the plank.\n![](a.png)\n\n**Step 2**: Drill two "
+        "holes.\n![](b.png)",
+        "---\nSand the plank.\n\n![](a.png)\n\n---\nDrill two holes.\n\n![](b.png)",
+        "## Step one: Sand the plank.\n![](a.png)\n## Schritt 2 – Drill two holes.\n![](b.png)",
+    ],
+)
+def test_what_only_resembles_a_cover_contents_or_markup_is_read_as_it_stands(tmp_path, body):
+    corpus = imported(tmp_path, {"guide.md": body, **PHOTOS})
+    assert (corpus.texts, corpus.photos) == ([SHELF[:2]], [photo(0), photo(1)])
+
+
+def test_lines_count_before_the_numbers_within_them(tmp_path):
+    texts = ["Heat the oven to mark 2. Wait", "For the sauce melt the butter.", "Serve"]
+    lines = "\n".join(f"{number}. {text}" for number, text in zip((1, 2, 4), texts, strict=True))
+    materials = ["for serving: lemon", "**fresh** basil"]
+    corpus = imported(tmp_path, {"a.json": recipe(lines, recipeIngredient=materials)})
+    assert (corpus.texts, corpus.records[0]["materials"]) == ([texts], materials)
+
+
+def test_a_rows_one_photo_is_given_to_none_of_its_steps(tmp_path):
+    row = {"title": "Shelf", "directions": json.dumps(SHELF), "image": "a.png"}
+    corpus = imported(tmp_path, {"train/metadata.jsonl": json.dumps(row), "train/a.png": photo()})
+    assert (corpus.texts, corpus.photos, corpus.skipped("photo")) == ([SHELF], [None] * 3, 1)

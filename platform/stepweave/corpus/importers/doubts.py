@@ -12,7 +12,9 @@ _MARKUP = re.compile(
     r"\{[{%]|[%}]\}|\{[\w:#. -][^{}]{0,200}\}|!\[|\]\(|\[\[|:::|```|\*\*\w|&#?\w{2,8};|\\u[0-9a-f]{4}|\\n"
     r"|</[A-Za-z]+>|<[A-Za-z]+(?: [\w-]+=| ?/>)|<(?:br|p|li|b|i)>|\[/?[a-z_-]+ \w+=|\[/[a-z_-]+\]|^\.\. \w+::"
 )
-_GARBLED = re.compile("\ufffd|[ÃÂĂ][\x80-\xbf]|â€|ã[ƒ‚]|[\x80-\x9f]")  # as when UTF-8 is read as Windows-1252
+_GARBLED = re.compile(
+    "\ufffd|[ÃÂĂ][\x80-\xbf]|â€|ã[ƒ‚]|[˝˘˛˙ˇ]|(?<![^ \\d])[Ľľ] |[\x80-\x9f]"
+)  # as when UTF-8 is read as Windows-1252
 _SENTENCE_END = re.compile(r"[^\W\d][.!?]\s*[^\Wa-z]|[。！？]\w|\b[12][.)．](?!\d)")
 _TIMES_LONGER, _LONG = 6, 300  # than the median of the other steps, and in characters
 

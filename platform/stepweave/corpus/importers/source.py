@@ -14,6 +14,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
+from w3lib.encoding import html_body_declared_encoding
+
 from stepweave.corpus.importers import limits
 from stepweave.corpus.importers.draft import Unreadable
 from stepweave.corpus.importers.folder import Folder
@@ -67,14 +69,15 @@ class Source:
         """Its text as UTF-8, with no byte-order mark."""
         with file.open("rb") as stream:
             sample = stream.read(_SAMPLE_BYTES)
-        encoding = encoding_of(sample, None if file.suffix.lower() in PAGES else COMMON)
-        if (
-            self.encoding
-            and (encoding not in UNICODE or sample.isascii())
-            and not encoding.startswith("utf-16")
-        ):
+        encoding = encoding_of(sample, COMMON)
+        stated = self.encoding or (
+            html_body_declared_encoding(sample) if file.suffix.lower() in PAGES else None
+        )
+        if stated and encoding not in UNICODE and (self.encoding or not stated.startswith("utf")):
+            encoding = stated
+        if self.encoding and encoding == "utf-8" and sample.isascii():  # its first odd byte may come later
             encoding = self.encoding
-        elif encoding not in UNICODE and not sample.isascii():
+        if encoding not in UNICODE and not self.encoding:
             self.report.note(
                 f"text that is not UTF-8 was read as {encoding}. If it looks wrong, give --encoding.",
                 self.name(file),

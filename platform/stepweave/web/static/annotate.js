@@ -23,9 +23,9 @@ async function open(key) {
     if (error.status === 404) discard(key);
     throw error;
   });
-  work = new Work(key, freshOf(procedure), treeOf);
-  const news = work.basis === procedure.basis ? [] : [await carryOver(procedure)];
-  editor = new Editor(procedure, work, () => (markSeen(), showState()));
+  const opened = new Work(key, freshOf(procedure), treeOf);
+  const news = opened.basis === procedure.basis ? [] : [await carryOver(opened, procedure)];
+  [work, editor] = [opened, new Editor(procedure, opened, () => (markSeen(), showState()))];
   if (visited.at(-1) !== key) visited.push(key);
   history.replaceState(null, "", `#${key}`);
   $("title").textContent = $("title").title = procedure.title ?? procedure.id;
@@ -39,7 +39,7 @@ async function open(key) {
 }
 
 // Unsaved work meets a server that was started again, on an edited corpus.
-async function carryOver(procedure) {
+async function carryOver(work, procedure) {
   const draft = await post(`/api/procedures/${procedure.key}/carried`, { draft: treeOf(work.value), listed: work.listed });
   Object.assign(work, { basis: procedure.basis, listed: procedure.materials }).edit(draft);
   return "The text has changed since you began this tree. Check it, and save.";
@@ -47,8 +47,9 @@ async function carryOver(procedure) {
 
 function showState() {
   const { state, saved } = editor.procedure;
-  const withdrawing = saved && !work.isUnsaved && element("button", { className: "quiet", onclick: () => exclusively(withdraw) }, "Unconfirm");
-  $("origin").replaceChildren(...[origin(editor.procedure), withdrawing].filter(Boolean));
+  const button = (label, action) => element("button", { className: "quiet", onclick: () => exclusively(action) }, label);
+  const takingBack = work.isUnsaved ? button("Discard them", () => (discard(work.id), open(work.id))) : saved && button("Unconfirm", withdraw);
+  $("origin").replaceChildren(...[origin(editor.procedure), takingBack].filter(Boolean));
   $("origin").className = work.isUnsaved ? "unsaved" : state;
   $("save").firstChild.textContent = state === "done" || work.start.source === "nothing" ? "Save" : "Confirm";
 }
@@ -82,7 +83,7 @@ async function save(revision) {
   try {
     await work.save(send, () => fetchProcedure(key).then(freshOf), revision);
   } catch (error) {
-    if (error.status === 412) return open(key).then(() => tell("bad", "Not saved.", error.message));
+    if (error.status === 412) return open(key).then(() => (guardSuggestion(), tell("bad", "Not saved.", error.message)));
     if (error instanceof Conflict) return settle(error);
     throw (showState(), error);
   }
@@ -129,6 +130,8 @@ async function settle({ message, theirs }) {
   showState();
 }
 
+const guardSuggestion = () => !work.isUnsaved && work.start.source !== "nothing" && !editor.procedure.saved && markMovedOn();
+
 function find() {
   const input = element("input", { type: "search", placeholder: "Title or id", ariaLabel: "Title or id" });
   const [list, note] = [element("div", { className: "matches" }), element("p", { className: "soft", role: "status" })];
@@ -137,7 +140,7 @@ function find() {
     const badge = unsavedIds().includes(key) ? "unsaved" : STATES[state];
     return element(
       "button",
-      { onclick: () => (dialog.close(), exclusively(() => open(key))) },
+      { onclick: () => (dialog.close(), exclusively(() => open(key).then(guardSuggestion))) },
       element("span", { dir: "auto" }, title ?? id),
       badge && element("small", { className: badge === "done" ? "badge good" : "badge" }, badge),
     );

@@ -20,6 +20,9 @@ function frontier() {
 }
 
 async function resume() {
+  // Another judge has other sides, so the last one's pair must go even if the server is away.
+  pair = work = round = null;
+  $("pair").hidden = $("questions").hidden = $("save").hidden = true;
   round = await get("/api/pairs");
   await open(unsavedPlaces()[0] ?? frontier());
 }
@@ -119,8 +122,8 @@ async function save() {
 }
 
 $("save").onclick = () => isRepeatedPress() || exclusively(save);
-$("back").onclick = () => exclusively(() => position > 0 && open(position - 1));
-$("next").onclick = () => exclusively(() => position < frontier() && open(position + 1));
+$("back").onclick = () => exclusively(() => round && position > 0 && open(position - 1));
+$("next").onclick = () => exclusively(() => round && position < frontier() && open(position + 1));
 onKey((event) => {
   if (isShortcut(event) || !round) return;
   if (event.key === "[" || event.key === "]") return $(event.key === "[" ? "back" : "next").onclick;

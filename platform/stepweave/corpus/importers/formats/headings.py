@@ -7,9 +7,13 @@ from typing import Literal
 Role = Literal["materials", "aside", "method", "step"]
 
 _NUMBERING = re.compile(r"^[\W\d_]+|[\W_]+$")
-_ONE_STEP = re.compile(r"\W*(?:step|ステップ|手順|工程|步骤)\s*\d|\W*第\s*[\d一二三四五六七八九十]+\s*步")
+_STEP = (
+    r"(?:(?:step|schritt|étape|paso|passo|stap|ステップ|手順|工程|步骤)\s*\d+"
+    r"|step (?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve)\b)"
+)
+_ONE_STEP = re.compile(rf"\W*{_STEP}|\W*第\s*[\d一二三四五六七八九十]+\s*步")
 _STEP_NUMBER = re.compile(
-    r"\W*(?:(?:step|ステップ|手順|工程|步骤)\s*\d+(?:\.\d+|[a-z]\b| of \d+|/\d+)*"
+    rf"\W*(?:{_STEP}(?:\.\d+|[a-z]\b| of \d+|/\d+)*"
     r"|第\s*[\d一二三四五六七八九十]+\s*步|\d{1,3}[.)．、](?!\d))[\s.:：．、)）】–—-]*",
     re.IGNORECASE,
 )

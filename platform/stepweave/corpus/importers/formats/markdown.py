@@ -22,9 +22,7 @@ IS_DATA_SET = False
 _PHOTO_OR_NUMBER = re.compile(
     r"!\[|<img|\.(?:jpe?g|png|webp)\b|^\d+(?:[.)] |[．、])|^①", re.MULTILINE | re.IGNORECASE
 )
-_COVER = re.compile(
-    r"\b(?:cover|overview|hero|banner|finished|result|parts|teaser|thumbnail|header)\b", re.IGNORECASE
-)
+_COVER = re.compile(r"(?:all |the )*(?:cover|overview|hero|banner|finished|result|parts|teaser)(?: photo)?")
 _NAME_COLUMN = re.compile(r"name|part|item|ingredient|material|tool|component|名|部品|材料", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[\w)]{5})\. (?=[A-Z])|。")
 _LONGEST_NAME = 60  # characters
@@ -86,14 +84,14 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
                 name,
                 quote(section.heading),
             )
-    mentioned = [block.text for section in sections for block in section.blocks if block.kind == "photo"]
-    seen = {_file_name(path) for path in mentioned}
-    mentioned += (
-        path for path in PHOTO_PATH.findall(text) if not any(each.endswith(_file_name(path)) for each in seen)
+    shown = [block.text for section in sections for block in section.blocks if block.kind == "photo"]
+    seen, used = (
+        {_file_name(path).rpartition(" ")[2] for path in shown},
+        {_path(step.photo) for step in steps},
     )
-    used = {_file_name(step.photo) for step in steps if step.photo}
-    unused = {_file_name(path): path for path in mentioned if not NO_PHOTO.search(path)}
-    source.report.unused_photos((path for key, path in unused.items() if key not in used), name)
+    hidden = (path for path in PHOTO_PATH.findall(text) if _file_name(path).rpartition(" ")[2] not in seen)
+    unused = (path for path in dict.fromkeys([*shown, *hidden]) if _path(path) not in used)
+    source.report.unused_photos((path for path in unused if not NO_PHOTO.search(path)), name)
     materials = (
         each for section, role in parts if role == "materials" for each in _materials(section.blocks)
     )
@@ -104,7 +102,7 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
         "language": tag if language_code(tag) else None,
         "materials": list(dict.fromkeys(filter(None, materials))),
         "steps": [{"text": paragraph(step.texts), "image": _path(step.photo)} for step in steps],
-        **({"synthetic": True} if tidy(front.get("synthetic")) == "true" else {}),
+        **({"synthetic": True} if front.get("synthetic") in ("true", True) else {}),
     }
     yield Draft(record, file, source.name(file))
 
@@ -137,8 +135,10 @@ def _without_contents(sections: list[Section]) -> Iterator[Section]:
             instruction_in(each.heading) or each.heading for each in sections[index + 1 :][: 4 * len(items)]
         )
         headings = list(filter(None, map(_words, later)))
+        remaining = iter(headings)  # each heading is matched once, and in order
         named = [words for item in items if 0 < len(words := _words(item.text)) <= _LONGEST_TITLE]
-        matches = sum(any(words <= each or each <= words for each in headings) for words in named)
+        known = [words for words in named if any(words <= each or each <= words for each in headings)]
+        matches = sum(any(words <= each or each <= words for each in remaining) for words in known)
         if 2 * matches > len(items) and role_of(section.heading) != "materials":
             section.blocks = [block for block in section.blocks if not block.in_item]
             yield section
@@ -223,7 +223,7 @@ def _signs_of_a_cover(blocks: list[Block]) -> int:
         return 1
     names = [_file_name(photo.text) for photo in photos]
     shapes = [re.sub(r"\d+", "0", name) for name in names]
-    signs = 2 * bool(_COVER.search(f"{photos[0].alt} {names[0].replace('_', ' ')}"))
+    signs = 2 * _is_named_a_cover(photos[0])
     signs += len(shapes) > 2 and len(set(shapes[1:])) == 1 and shapes[0] != shapes[1] and "0" not in shapes[0]
     texts, number = [], 0
     for block in blocks:  # A photo's name may share a word or a number with its text.
@@ -232,10 +232,14 @@ def _signs_of_a_cover(blocks: list[Block]) -> int:
     for at, block in enumerate(blocks):
         if block.kind == "photo":
             own = _words(re.sub(r"0*(\d+)", r" \1 ", f"{block.alt} {_file_name(block.text)}"))
-            signs += any(own & each for each in texts[:at][-1:]) - any(
-                own & each for each in texts[at + 1 :][:1]
-            )
+            before, after = texts[max(0, at - 1) : at], texts[at + 1 : at + 2]
+            signs += any(own & each for each in before) - any(own & each for each in after)
     return signs
+
+
+def _is_named_a_cover(photo: Block) -> bool:
+    stem = re.sub("[-_]", " ", _file_name(photo.text).rpartition(".")[0])
+    return any(_COVER.fullmatch(each.lower()) for each in (stem, photo.alt))
 
 
 def _is_ambiguous(blocks: list[Block]) -> bool:
@@ -256,7 +260,11 @@ def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph:
         and (instruction_in(section.heading) or is_command(section.heading))
     ):
         return [_Step([instruction_in(section.heading) or section.heading], blocks[0].text)]
-    if not photo_first and any(block.kind == "photo" for block in dropwhile(_is_photo, blocks)):
+    below = [block.kind for block in dropwhile(_is_photo, blocks)]
+    heads_a_list = "photo" not in below and below.count("numbered") > 1
+    if (not photo_first and "photo" in below) or (
+        heads_a_list and (section.level < 2 or _is_named_a_cover(blocks[0]))
+    ):
         blocks = list(dropwhile(_is_photo, blocks))  # a cover
     counted = "numbered"
     if role == "method" and counted not in kinds:  # Under "Method", bullets or paragraphs stand for numbers.
@@ -278,7 +286,7 @@ def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph:
         step.is_numbered |= block.kind == counted
         was_in_item = block.in_item
     steps = _without_loose_text(steps)
-    if len(steps) == 1 and steps[0].is_marked:
+    if len(steps) == 1 and steps[0].texts:
         steps[0].texts = _led_by(instruction_in(section.heading), steps[0].texts)
     return steps
 

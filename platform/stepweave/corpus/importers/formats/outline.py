@@ -12,7 +12,7 @@ from stepweave.corpus.importers.texts import parse_html, tidy
 
 NO_PHOTO = re.compile(r"\.svg(\?|$)|shields\.io|/badges?[/.]", re.IGNORECASE)
 _UNREAD = ("script", "style", "pre", "s", "del", "iframe", "video", "summary")
-_ASIDES = ("admonition-title", "footnotes", "footnote-ref", "myst-target")
+_ASIDES = ("admonition-title", "footnotes", "footnote-ref")
 _BLOCKS = (
     "p",
     "div",

@@ -17,7 +17,10 @@ _NUMBERING = re.compile(
 )
 # Paragraphs that lost their tags, or were joined as JavaScript joins a list.
 _SEAM = re.compile(r"(?<=[^\W\d_]{2}[.!])(?:,(?=\w)|(?=[A-ZÀ-ÞА-Я][^\W\dA-Z]))")
-_HEADING = re.compile(r"[^\d.:：]{1,50}[:：]|(?i:for (?:the|serving|garnish)\b)[^\d,]{0,30}|[-=*#]{2,}[^\d]*")
+_HEADING = re.compile(
+    r"[^\d.:：]{1,50}[:：]|(?i:for (?:the [\w-]+(?: [\w-]+)?|serving|garnish))|([-=*]{2,})\D+\1|##\D+"
+)
+_IMAGE = re.compile(r"""<img\b[^<>]*?\bsrc=["']?([^"'\s<>]+)""", re.IGNORECASE)
 
 
 def plain(text: str) -> str:
@@ -26,17 +29,22 @@ def plain(text: str) -> str:
 
 def steps_in(text: str, is_all: bool) -> list[str]:
     """Without their numbers. Only a text that `is_all` the instructions is cut where it has no numbers."""
-    if len(numbered := _between_numbers(plain(text))) > 1:
-        return numbered
-    if not is_all:
-        return [plain(text)]
     text = _unescaped(text).strip()
-    if _BLOCK_TAG.search(text):
-        pieces = _BLOCK_TAG.split(text)
-    else:
-        pieces = blocks if len(blocks := re.split(r"\n\s*\n", text)) > 1 else text.splitlines()
-    pieces = [piece for piece in map(plain, pieces) if piece]
-    return [without_number(each) for each in (_SEAM.split(pieces[0]) if len(pieces) == 1 else pieces)]
+    lines = [line for line in map(plain, _BLOCK_TAG.sub("\n", text).splitlines()) if line]
+    numbered = _between_numbers(plain(text))
+    if sum(bool(_NUMBERING.match(line)) for line in lines) >= max(2, len(numbered)):
+        steps: list[str] = []
+        for line in lines:  # A line without a number goes on from the one before.
+            is_new = not steps or _NUMBERING.match(line) or is_heading(line) or is_heading(steps[-1])
+            steps += [line] if is_new else [tidy(f"{steps.pop()}\n{line}")]
+        return list(map(without_number, steps))
+    if len(numbered) > 1 or not is_all:
+        return numbered
+    if not _BLOCK_TAG.search(text) and len(paragraphs := re.split(r"\n\s*\n", text)) > 1:
+        lines = [each for each in map(plain, paragraphs) if each]
+    elif _BLOCK_TAG.search(text):
+        lines = [each for each in map(plain, _BLOCK_TAG.split(text)) if each]
+    return [without_number(each) for each in (_SEAM.split(lines[0]) if len(lines) == 1 else lines)]
 
 
 def materials_in(text: str, is_all: bool) -> list[str]:
@@ -44,6 +52,10 @@ def materials_in(text: str, is_all: bool) -> list[str]:
     lines = [line for line in map(plain, _BLOCK_TAG.sub("\n", _unescaped(text)).splitlines()) if line]
     whole = sum(bool(re.match(r"[\d¼-¾⅐-⅞].*[^\W\d]", line)) or is_heading(line) for line in lines)
     return lines if is_all or whole > 1 else [plain(text)]
+
+
+def photos_in(text: str) -> list[str]:
+    return _IMAGE.findall(_unescaped(text))
 
 
 def without_number(text: str) -> str:

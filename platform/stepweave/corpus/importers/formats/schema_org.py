@@ -12,6 +12,7 @@ from stepweave.corpus.importers.draft import Draft, Unreadable
 from stepweave.corpus.importers.formats.packed_text import (
     is_heading,
     materials_in,
+    photos_in,
     plain,
     steps_in,
     without_number,
@@ -69,10 +70,21 @@ def _in_page(source: Source, file: Path) -> list[Any]:
             except (ValueError, RecursionError):
                 faults.append(script.text)
     if "itemscope" in text and not any(_instructions(node) for node in _nodes(items) if _is_procedure(node)):
+        for listing in page.xpath("//*[self::ol or self::ul][@itemprop and not(@itemscope or .//@itemprop)]"):
+            for item in listing.iterchildren("li"):  # A list's property is that of each of its items.
+                item.set("itemprop", listing.get("itemprop"))
+            del listing.attrib["itemprop"]
+        for heading in page.xpath(
+            "//*[@itemprop='recipeInstructions'][not(.//@itemprop)][p or ol or ul]/*[self::h2 or self::h3 or "
+            "self::h4]"
+        ):
+            heading.drop_tree()
         try:
             items += extruct.extract(page, syntaxes=["microdata"], uniform=True)["microdata"]
-        except RecursionError:
-            raise Unreadable(TOO_DEEP) from None
+        except (RecursionError, ValueError) as error:
+            raise Unreadable(
+                f"its microdata cannot be read ({error}). Correct its itemtype, or close its tags."
+            ) from None
     for broken in faults:
         if not items:
             parse(broken)  # for its account of the fault
@@ -88,7 +100,7 @@ def _each_once(nodes: list[Node], known: dict[str, Node], report: Report, place:
     for node in sorted(nodes, key=lambda node: "recipe" not in _types(node)):
         words = set(re.findall(r"\w+", " ".join(map(_text, _steps(_instructions(node), known))).lower()))
         for twin, theirs in kept:
-            has_its_title = _plain(twin.get("name")).casefold() == _plain(node.get("name")).casefold()
+            has_its_title = "" != _plain(twin.get("name")).casefold() == _plain(node.get("name")).casefold()
             is_another_view = _types(twin) != _types(node) or not (words and theirs)
             has_its_steps = bool(words) and len(words & theirs) >= 0.9 * len(words | theirs)
             if (has_its_title and (is_another_view or has_its_steps)) or (has_its_steps and is_another_view):
@@ -148,7 +160,8 @@ def _record(node: Node, name: str, known: dict[str, Node], report: Report, place
     ):
         steps = [(without_number(text), photos) for text, photos in steps]
     named = [
-        _photos(each, url, known) for each in _nodes([_instructions(node), {"image": node.get("image")}])
+        _photos(each, url, known)
+        for each in _nodes([_instructions(node), {"image": node.get("image")}, {"text": _instructions(node)}])
     ]
     unused = dict.fromkeys(path for paths in named for path in paths).keys() - {
         each[0] for _, each in steps if each
@@ -185,7 +198,11 @@ def _steps(value: Any, known: dict[str, Node], is_all: bool = False) -> Iterator
         else:
             step = _resolved(entry, known) if isinstance(entry, dict) else {"text": entry}
             is_packed = is_alone and isinstance(step.get("text"), str)
-            texts = steps_in(step["text"], is_all or isinstance(entry, str)) if is_packed else []
+            texts = (
+                steps_in(step["text"], (is_all and not step.get("image")) or isinstance(entry, str))
+                if is_packed
+                else []
+            )
             yield from [{"text": text} for text in texts if text] if texts[1:] else [step]
 
 
@@ -203,7 +220,10 @@ def _text(step: Any) -> str:
 def _photos(step: Node, page: str, known: dict[str, Node]) -> list[str]:
     paths = []
     parts = [step, *objects(step.get("itemlistelement"))]
-    for image in (image for part in parts for image in listed(part.get("image"))):
+    for image in [
+        *(image for part in parts for image in listed(part.get("image"))),
+        *photos_in(tidy(step.get("text"))),
+    ]:
         if isinstance(image, dict):
             image = _resolved(image, known)
             image = image.get("url") or image.get("contenturl")

@@ -8,7 +8,7 @@ import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -88,6 +88,12 @@ def _rows_of_record(source: Source, place: str, record: dict[str, Any]) -> Itera
     record = {
         "texts" if key == "steps" and isinstance(each, list) else key: each for key, each in record.items()
     }
+    if record.get("texts") and all(isinstance(step, dict) for step in record["texts"]):
+        for step in record.pop("texts"):
+            yield from _rows_of_record(
+                source, place, {"id": record.get("id", record.get("title"))} | step | record
+            )
+        return
     if not (columns := _columns_of_keys(source, tuple(record))):
         raise Unreadable(
             f'{place} has no keys "id" (or "title") and "text", but {quote(list(record))}. '
@@ -95,7 +101,12 @@ def _rows_of_record(source: Source, place: str, record: dict[str, Any]) -> Itera
         )
     cells = list(record.values())
     own = {key: cells[at] for key, at in columns.items()}
+    if isinstance(own["text"], str) and own["text"].startswith('["'):  # a list, written as text
+        with suppress(ValueError, RecursionError):
+            own["text"] = json.loads(own["text"])
     texts = own["text"] if isinstance(own["text"], list) else [own["text"]]
+    if texts[1:] and own.get("image") and not isinstance(own["image"], list):  # of the whole, and of no step
+        source.report.unused_photos([_name_of(own.pop("image"))], place)
     lists = {key: own[key] for key in ("text", "step", "image", "features") if isinstance(own.get(key), list)}
     if isinstance(own["text"], list) and any(len(each) != len(texts) for each in lists.values()):
         source.report.skip("procedure", "its lists of texts and photos differ in length", place)
