@@ -8,6 +8,8 @@
 #SBATCH --gpus-per-node=1
 #SBATCH --time=12:00:00
 #SBATCH --signal=B:TERM@120
+#SBATCH --requeue
+#SBATCH --open-mode=append
 set -euo pipefail
 
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
@@ -16,6 +18,7 @@ if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
     RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
     port=$((20000 + SLURM_JOB_ID % 10000))
     export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_ADDRESS="${nodes[0]}:$port"
+    export RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
     # The paths of Ray's sockets may have 107 bytes, and Slurm's temporary folder is often deep.
     folder=${RAY_TMPDIR:-${TMPDIR:-/tmp}}
     if [ "${#folder}" -gt 32 ]; then export RAY_TMPDIR=/tmp; fi
@@ -25,8 +28,9 @@ if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
     on_one=(srun --nodes=1 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" --overlap)
     steps=()
     trap 'kill "${steps[@]}" 2>/dev/null || true; wait' EXIT
+    # Ray Train asks the dashboard which of its runs have died, and then frees their GPUs.
     "${on_one[@]}" --nodelist="${nodes[0]}" "${start[@]}" \
-        --head --port="$port" --include-dashboard=false --ray-client-server-port=$((port + 10000)) &
+        --head --port="$port" --dashboard-port=$((port - 10000)) --ray-client-server-port=$((port + 10000)) &
     steps+=($!)
     for node in "${nodes[@]:1}"; do
         "${on_one[@]}" --nodelist="$node" "${start[@]}" --address="$RAY_ADDRESS" &

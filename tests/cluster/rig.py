@@ -1,7 +1,9 @@
 """A local cluster, with the means to submit to it and to look at what that leaves."""
 
+import json
 import os
 import shutil
+import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
@@ -20,10 +22,37 @@ from stepweave.training.trial import TEST
 from tests.commands import QUICK
 from tests.training.bench import Listener, score_trial, train
 
+# An epoch takes a tenth of a second. While that file exists it takes four, so that each fault falls into one.
+_PACED = """
+import os, time, stepweave
+
+@stepweave.metric("paced")
+def paced(text, references, materials):
+    time.sleep(0.8 * os.path.exists({file!r}))
+    return len(text)
+"""
+
+
+def pacing(project):
+    """A plugin for `select=paced`, and the file that slows it down."""
+    (slowly := project.folder / "slowly").touch()
+    (plugin := project.folder / "paced.py").write_text(_PACED.format(file=str(slowly)))
+    return plugin, slowly
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.3)
+    return found
+
 
 class Rig(LocalCluster):
-    def __init__(self, project, folder, **options):
+    def __init__(self, project, folder, database=None, **options):
         super().__init__(folder, **options)
+        if database:
+            self.mlflow.command = [*self.mlflow.command, f"--backend-store-uri={database}"]
         self.project = project
         self.added = []
         self.workspace = Location.of(self.environment["STEPWEAVE_WORKSPACE"])
@@ -72,6 +101,14 @@ class Rig(LocalCluster):
                     return run
             time.sleep(0.3)
         raise TimeoutError(self.jobs("logs", self.last_job)[0])
+
+    def free(self):
+        """The CPUs and GPUs that nothing has reserved."""
+        asking = (
+            f"import json, ray; ray.init({self.head_address!r}); print(json.dumps(ray.available_resources()))"
+        )
+        free = json.loads(subprocess.check_output([sys.executable, "-c", asking], stderr=subprocess.DEVNULL))
+        return {name: free[name] for name in ("CPU", "GPU") if name in free}
 
     def processes(self):
         return processes_in(self._folder, self._sessions)

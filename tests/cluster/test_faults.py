@@ -9,19 +9,10 @@ from contextlib import contextmanager
 import pytest
 
 from stepweave.storage import Location
-from tests.cluster.rig import local_scores
+from tests.cluster.rig import local_scores, pacing
 
 NODES = 1  # the second is added, so that it can be killed
 OUTAGE = 8  # seconds
-# An epoch takes a tenth of a second. While that file exists it takes four, so that each fault falls into one.
-PACED = """
-import os, time, stepweave
-
-@stepweave.metric("paced")
-def paced(text, references, materials):
-    time.sleep(0.8 * os.path.exists({file!r}))
-    return len(text)
-"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -48,8 +39,7 @@ def down(service):
 
 def test_one_trial_outlives_outages_a_stop_a_cut_checkpoint_and_a_second_job(rig, prepared):
     """One after the other, since each start of Ray Train takes half a minute."""
-    (slowly := prepared.folder / "slowly").touch()
-    (plugin := prepared.folder / "paced.py").write_text(PACED.format(file=str(slowly)))
+    plugin, slowly = pacing(prepared)
     settings = {"epochs": 20, "seed": 4, "select": "paced", "beam": 1}
     keys = [f"plugins=[{plugin}]", *(f"{key}={value}" for key, value in settings.items())]
     job = rig.submit("train", *keys)

@@ -4,7 +4,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stepweave.cluster.placement import Node, granted_cpus, launchers_nodes, trials_at_once
+from stepweave.cluster.placement import (
+    Node,
+    granted_cpus,
+    launchers_nodes,
+    runs_the_head_holds,
+    trials_at_once,
+)
 from stepweave.errors import InputError
 from stepweave.settings.defaults import resolve
 from stepweave.storage import DiskLocation
@@ -89,3 +95,7 @@ def test_the_aws_file_mounts_what_an_install_needs_and_no_environment():
     ]:
         assert any((root / needed).is_relative_to(each) for each in mounted)
     assert not any((root / ".venv").is_relative_to(each) for each in mounted)
+
+
+def test_the_heads_memory_limits_the_runs_but_never_to_none():
+    assert [runs_the_head_holds(gigabytes * 1e9) for gigabytes in (0.1, 11)] == [1, 13]

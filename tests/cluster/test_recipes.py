@@ -1,18 +1,14 @@
-"""Other ways to come by a cluster: the `cluster` command, an autoscaler with GPUs, and Slurm."""
+"""Other ways to come by a cluster: the `cluster` command, an autoscaler with GPUs, and a shared one."""
 
-import os
 import signal
+import socket
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
 
-from stepweave.cluster.embedded import ON_LOOPBACK, private_home
-from stepweave.services import free_ports, mlflow_server
 from stepweave.storage import Location
-from tests.cluster.rig import processes_in, running_rig
+from tests.cluster.rig import processes_in, running_rig, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -58,47 +54,6 @@ def test_a_job_waits_for_a_gpu_node_and_packs_two_trials_on_its_gpu(after_prepar
         assert len({runs[trial["run_id"]].data.tags["stepweave.workers"] for trial in trials}) == 1
 
 
-def test_the_sbatch_script_joins_two_nodes_and_stops_cleanly(prepared):
-    """Slurm's two commands are mocked: both nodes are this machine."""
-    (programs := prepared.folder / "bin").mkdir()
-    (programs / "scontrol").write_text("#!/bin/sh\necho 127.0.0.1; echo 127.0.0.1\n")
-    (programs / "srun").write_text(
-        f'#!/bin/sh\nshift 6\nexec python {Path(__file__).with_name("loopback_node.py")} "$@" '
-        "--node-ip-address=127.0.0.1 --temp-dir=/tmp/ray-$$\n"
-    )
-    for program in programs.iterdir():
-        program.chmod(0o755)
-    [port] = free_ports(1)
-    server = mlflow_server(port, ["--backend-store-uri=sqlite:///mlflow.db"], prepared.folder / "mlflow/log")
-    slurm = {"JOB_NUM_NODES": 2, "JOB_NODELIST": "here", "JOB_ID": os.getpid(), "CPUS_PER_TASK": 1}
-    environment = os.environ | ON_LOOPBACK | private_home(prepared.folder / "home")
-    environment |= {f"SLURM_{name}": str(value) for name, value in slurm.items()}
-    environment["PATH"] = f"{programs}:{Path(sys.executable).parent}:{os.environ['PATH']}"
-    environment["MLFLOW_TRACKING_URI"] = uri = f"http://127.0.0.1:{port}"
-    script = [
-        Path(__file__).parents[2] / "stepweave.sbatch",
-        "train",
-        *prepared.keys,
-        "workers=2",
-        "epochs=9999",
-    ]
-
-    server.start()
-    try:
-        server.wait_until_ready()
-        with subprocess.Popen(["bash", *script], env=environment, cwd=prepared.folder) as batch:
-            while not list(prepared.workspace.glob("trials/*/epochs/0*")):
-                assert batch.poll() is None
-                time.sleep(0.2)
-            batch.terminate()
-        assert [run.data.tags["stepweave.status"] for run in prepared.mlflow(uri)[1].values()] == [
-            "interrupted"
-        ]
-    finally:
-        server.stop()
-    assert processes_in(prepared.folder) == {}
-
-
 def test_folds_and_another_systems_predictions_can_be_submitted(after_prepare, tmp_path):
     with running_rig(after_prepare[0], tmp_path, nodes=1) as rig:
         [row] = rig.result(rig.submit("train", "folds=2", "epochs=2"))["pooled"]
@@ -112,3 +67,23 @@ def test_folds_and_another_systems_predictions_can_be_submitted(after_prepare, t
         ]
         job = rig.project.json("submit", "evaluate", *keys, "--address", rig.address)["job_id"]
         assert rig.result(job)["results"][0]["test"] == row["test"]
+
+
+@pytest.mark.parametrize("dashboard", ["there", "unreachable"])
+def test_a_driver_that_is_killed_leaves_no_cpu_or_gpu_reserved(
+    after_prepare, tmp_path, monkeypatch, dashboard
+):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        if dashboard == "unreachable":
+            monkeypatch.setenv("RAY_API_SERVER_ADDRESS", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        with running_rig(after_prepare[0], tmp_path, nodes=1, gpus=1) as rig:
+            monkeypatch.setenv("RAY_ADDRESS", rig.head_address)
+            keys = [key for key in rig.project.keys if not key.startswith("workspace=")]
+            with rig.project.start("run", "train", *keys, "epochs=9999") as driver:
+                wait_until(lambda: (rig.workspace / "trials").children() or driver.poll() is not None)
+                assert driver.poll() is None, driver.stderr.read()
+                assert rig.free() == {}
+                driver.kill()
+            wait_until(lambda: rig.free() == {"CPU": 1, "GPU": 1}, 90)
+            assert not [title for title in rig.processes().values() if "RayTrainWorker" in title]

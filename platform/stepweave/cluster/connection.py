@@ -34,6 +34,7 @@ _QUIET = {
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # a job resumes from the workspace, not from Tune's snapshots
 }
+_LEAVING = 12  # seconds. Slurm kills a job 30 s after it has cancelled it.
 _IN_A_SUBMITTED_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 
@@ -72,6 +73,13 @@ class Cluster:
         import ray
 
         return [Node.having(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+
+    def head_memory(self) -> float:
+        """The bytes that Ray may use there, beside its object store."""
+        import ray
+
+        resources = (node["Resources"] for node in ray.nodes() if node["Alive"])
+        return float(next(each for each in resources if "node:__internal_head__" in each).get("memory", 0))
 
     def require_shared(self, file: Location, key: str) -> None:
         if not isinstance(file, DiskLocation) or not _address():
@@ -144,11 +152,10 @@ class Cluster:
 
         if ray.is_initialized():
             return
-        self._stack.callback(ray.shutdown)
         on_sigterm = signal.getsignal(signal.SIGTERM)
         if address:
+            self._stack.callback(_leave)
             _join(address, self.scratch / "code")
-            self._stack.callback(_release_reservations)
         else:
             self._stack.enter_context(ray_on_loopback())
             closed = self._stack.enter_context(socket.socket())
@@ -186,6 +193,17 @@ def _join(address: str, scratch: Path) -> None:
         ) from None
     except (OSError, ValueError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(f"RAY_ADDRESS is {address}, which we cannot join ({error}). {way_out}") from None
+
+
+def _leave() -> None:
+    """Ray waits for minutes on a head that is gone, as after `scancel`. The job must still close its runs."""
+    import ray
+
+    if ray.is_initialized():
+        (releasing := threading.Thread(target=_release_reservations, daemon=True)).start()
+        releasing.join(_LEAVING)
+        if not releasing.is_alive():
+            ray.shutdown()
 
 
 def _release_reservations() -> None:

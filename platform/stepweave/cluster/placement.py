@@ -55,6 +55,14 @@ def trials_at_once(settings: Settings, nodes: Sequence[Node]) -> int:
     return places // settings.workers
 
 
+_HEAD_BYTES_PER_RUN = 800_000_000  # measured: Tune's actor, and Train's controller with its four helpers
+
+
+def runs_the_head_holds(memory: float) -> int:
+    """Ray counts no memory for them, and would kill some when the head runs out."""
+    return max(1, int(memory // _HEAD_BYTES_PER_RUN))
+
+
 _MOST_NODES = 1000
 
 

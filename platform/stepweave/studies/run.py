@@ -18,7 +18,13 @@ from ray.tune.integration.ray_train import TuneReportCallback
 from ray.tune.search import Searcher
 
 from stepweave.cluster.connection import Cluster
-from stepweave.cluster.placement import Node, gpus_per_worker, trials_at_once, worker_places
+from stepweave.cluster.placement import (
+    Node,
+    gpus_per_worker,
+    runs_the_head_holds,
+    trials_at_once,
+    worker_places,
+)
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError, JobError
 from stepweave.evaluation.scores import Scores
@@ -46,6 +52,18 @@ def run_trials(experiment: Experiment, cluster: Cluster, progress: Progress) -> 
         cluster.require_usable_gpus()
     needs_train = uses_gpus or any(trial.settings.workers > 1 for trial in examples)
     on_ray_train = needs_train or options.ray_train or plan.job.kind == "train" or not cluster.is_embedded
+    if (
+        on_ray_train
+        and (most := runs_the_head_holds(cluster.head_memory())) < at_once
+        and not options.max_parallel
+    ):
+        if experiment.still_to_train() > most:
+            logging.getLogger("stepweave").warning(
+                "The head node has memory for %d trials at once, and the workers room for %d. Give the head "
+                "more memory, or set max_parallel to override this.",
+                *(most, at_once),
+            )
+        at_once = most
 
     coordinator: Any = ray.remote(num_cpus=0, resources=ON_THE_HEAD)(Coordinator).remote(Scorer, at_once)
     coordinator.score_floors.remote(plan.examples[0])
