@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pytest
 import torch
 
 from stepweave.training.data import Share
@@ -31,6 +32,7 @@ def write_large_corpus(folder):
             )
 
 
+@pytest.mark.slow
 def test_a_streamed_run_that_is_killed_and_resumed_equals_an_undisturbed_one(project):
     write_large_corpus(project.corpus)
     trial = project.prepare_here(**SETTINGS)

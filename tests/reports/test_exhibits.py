@@ -41,7 +41,7 @@ def test_each_shape_gets_its_tables_and_figures(report, shape, figures, tables):
         f"figure-{each}" for each in figures.split()
     }
     assert {file.stem for file in folder.glob("table-*")} == {
-        f"table-{each}" for each in [*tables.split(), "answer", "compute", "trials"]
+        f"table-{each}" for each in [*tables.split(), *["answer"] * bool(tables), "compute", "trials"]
     }
 
 

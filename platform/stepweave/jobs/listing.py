@@ -50,7 +50,8 @@ def run_document(run: Run, workspace: Workspace) -> dict[str, Any]:
         else run.status,
         **dict.fromkeys(("trials_done", "trials_planned", "select", "objective")),
         **_standing(run, workspace),
-        "best": run.tags.get(BEST),
+        "best": "; ".join(filter(None, dict.fromkeys(run.tags.get(BEST, "").split("; "))))
+        or None,  # of each fold
         "test": {each: run.metrics[f"test/{each}"] for each in _TESTED if f"test/{each}" in run.metrics},
         "command": _command(run, workspace),
     }

@@ -27,10 +27,15 @@ def find_origin(
     folder = Location.parse(run)
     if folder.is_folder():
         return read_export(folder, trust_code)
+    if folder.exists():  # as when RUN is forgotten, and the first photo takes its place
+        raise InputError(
+            f"{str(run)!r} is neither a run's id nor a folder. Give first the run's name or id, or the "
+            "folder that `stepweave export` wrote."
+        )
     located = Workspace.locate(workspace)
     if not (located.exists() or tracking_server() or re.fullmatch("[0-9a-f]+(:.*)?", str(run))):
         raise InputError(
-            f"{str(run)!r} is neither a run's id nor a folder, and there is no workspace at {located.root} "
+            f"{str(run)!r} is no folder, and there is no workspace at {located.root} "
             "to hold a run of that name. Give the folder that `stepweave export` wrote, or name the "
             "workspace."
         )
