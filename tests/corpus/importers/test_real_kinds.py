@@ -280,3 +280,11 @@ def test_a_rows_one_photo_is_given_to_none_of_its_steps(tmp_path):
     row = {"title": "Shelf", "directions": json.dumps(SHELF), "image": "a.png"}
     corpus = imported(tmp_path, {"train/metadata.jsonl": json.dumps(row), "train/a.png": photo()})
     assert (corpus.texts, corpus.photos, corpus.skipped("photo")) == ([SHELF], [None] * 3, 1)
+
+
+def test_rows_may_be_an_array_and_another_parquet_file_does_not_stop_a_table(tmp_path):
+    rows = [{"id": "shelf", "text": text} for text in SHELF]
+    assert imported(tmp_path, {"rows.jsonl": json.dumps(rows, indent=2)}).texts == [SHELF]
+    pq.write_table(pa.table({"vector": [[1.0]]}), sink := pa.BufferOutputStream())
+    files = {"a.csv": "id,text\n1,Sand.\n", "vectors.parquet": sink.getvalue().to_pybytes()}
+    assert imported(tmp_path, files).texts == [["Sand."]]

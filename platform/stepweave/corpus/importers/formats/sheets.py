@@ -46,11 +46,13 @@ Row = tuple[str, dict[str, str]]  # its place, and its cells
 
 def has_header(source: Source, file: Path) -> bool:
     if file.suffix.lower() == ".jsonl":
-        return bool(
-            _columns(re.findall(r'"([^"]{1,100})"\s*:', source.head(file).lstrip().partition("\n")[0]))
-        )
+        objects = re.findall(r"\{[^\n]+|\{[^{}]+", source.head(file))[:_ROWS_ABOVE_HEADER]
+        return any(_columns(re.findall(r'"([^"]{1,100})"\s*:', each)) for each in objects)
     if file.suffix.lower() in data_sets.SUFFIXES:
-        return True
+        with suppress(Unreadable, StopIteration):
+            _, first = next(data_sets.records(source, file))
+            return bool(_columns(["texts" if key == "steps" else key for key in first]))
+        return False
     if file.suffix.lower() != ".xlsx":
         return _delimiter(source.head(file)) is not None
     try:
