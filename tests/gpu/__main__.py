@@ -14,7 +14,7 @@ from stepweave.errors import InputError
 from stepweave.extras import require_transformers
 from stepweave_models.config import GENERATORS
 from stepweave_models.layers import forbid_tf32
-from tests.gpu import checks, speed
+from tests.gpu import checks, encoder, speed
 
 
 def cases(generators):
@@ -65,6 +65,10 @@ def main():
 
     for case in cases(each for each in generators if each not in skipped):
         document["checks"].append(case | attempt(checks.check, device, **case))
+        print(line(document["checks"][-1]), file=log, flush=True)
+    for precision in ("fp32", "bf16") if find_spec("timm") else ():
+        case = {"encoder": "resnet18", "precision": precision}
+        document["checks"].append(case | attempt(encoder.check, **case))
         print(line(document["checks"][-1]), file=log, flush=True)
     for case in speed.CASES:
         document["speed"].append(case | attempt(speed.measure, device, **case))

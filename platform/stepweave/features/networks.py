@@ -1,9 +1,11 @@
 """The pretrained photo encoders, on the GPU if this process has one. N photos, C colours, H×W pixels."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.torch
@@ -13,10 +15,12 @@ from torch import Tensor, nn
 
 from stepweave.corpus.photos import decode_photo
 from stepweave.errors import InputError
-from stepweave.features.encoders import Array, Shrunk
 from stepweave.settings.schema import ENCODERS
 from stepweave_models.layers import forbid_tf32
 from stepweave_models.ragged import send
+
+if TYPE_CHECKING:  # tests.gpu runs this file where Hydra is not installed
+    from stepweave.features.encoders import Array, Shrunk
 
 _EDGE, _CROP = 256, 224  # the shorter edge is scaled to the first, and the centre is cut to the second
 _TIMM_EDGE = 235  # its a1_in1k weights were evaluated on a crop of 0.95
