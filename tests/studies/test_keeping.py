@@ -16,6 +16,7 @@ from stepweave.activity import activities, at_work, declare_needs
 from stepweave.cli.main import main
 from stepweave.jobs.running import load
 from stepweave.studies import run as running
+from stepweave.tracking.naming import label_run
 from stepweave.tracking.runs import KIND
 from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
@@ -98,7 +99,9 @@ def test_an_interrupted_job_prints_the_command_that_resumes_it(project, ask):
 
 def test_a_name_of_two_runs_or_of_none_is_refused(project, ask):
     with Tracker(Workspace.locate(None)) as tracker:
-        tracker.label(other := tracker.open("other", "other", {}, {KIND: "study"}).id, "search", "", "", NAME)
+        label_run(
+            tracker, other := tracker.open("other", "other", {}, {KIND: "study"}).id, "search", "", "", NAME
+        )
     assert other in ask("report", NAME, status=2)
     assert "`stepweave runs` lists them" in ask("generate", "nameless", "_", status=2)
     assert "other than `last`" in ask("run", "train", *project.keys, "name=last", status=2)

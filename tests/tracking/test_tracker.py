@@ -6,6 +6,7 @@ import pytest
 from mlflow import MlflowClient
 
 from stepweave.errors import InputError
+from stepweave.tracking.naming import find_run
 from stepweave.tracking.runs import KIND
 from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
@@ -77,11 +78,11 @@ def test_a_moved_workspace_keeps_its_artifacts(workspace, tmp_path):
 def test_a_run_is_found_by_the_start_of_its_id_and_a_miss_lists_the_latest(workspace):
     with Tracker(workspace) as tracker:
         run = tracker.open("a", "temperature", {}, {KIND: "study"})
-        assert tracker.get(run.id[:6], "study").id == run.id
+        assert find_run(tracker, run.id[:6], "study").id == run.id
         with pytest.raises(InputError, match="is a study run"):
-            tracker.get(run.id, "trial")
+            find_run(tracker, run.id, "trial")
         with pytest.raises(InputError, match=f"{run.id}  temperature"):
-            tracker.get("%' OR '1", "study")
+            find_run(tracker, "%' OR '1", "study")
 
 
 def test_the_quick_reader_finds_what_mlflows_client_does(workspace, monkeypatch):

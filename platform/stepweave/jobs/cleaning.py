@@ -16,6 +16,7 @@ from stepweave.features.shards import CLEANED, Prepared
 from stepweave.jobs.pairing import texts_digest
 from stepweave.storage import DiskLocation, StoredFile
 from stepweave.studies.lookup import CHECKPOINT, TRIAL_FILE, listed_runs, read_all_texts, read_prepared
+from stepweave.tracking.naming import find_run
 from stepweave.tracking.runs import HOST, JOB, PARENT, PROCESS, TRIAL, Run
 from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
@@ -51,7 +52,7 @@ def clean(given: str | None, workspace: Workspace, dry_run: bool) -> dict[str, A
         raise InputError(f"There is no workspace at {workspace.root}. Name one with --workspace DIR.")
     with Tracker(workspace) as tracker, nullcontext() if dry_run else at_work(workspace, is_cleaning=True):
         survey = _Survey(tracker, workspace)
-        removal = survey.of_run(tracker.get(given)) if given else survey.of_remakeable()
+        removal = survey.of_run(find_run(tracker, given)) if given else survey.of_remakeable()
         if not dry_run:
             _carry_out(removal, tracker, workspace)
     sizes = _by_part(survey.files)

@@ -18,6 +18,7 @@ from stepweave.studies.lookup import (
     read_study,
     seeds_named,
 )
+from stepweave.tracking.naming import find_run, split_run
 from stepweave.tracking.runs import PUBLISHED
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import View
@@ -72,8 +73,8 @@ def compare(
 
 
 def _side(tracker: Tracker, given: str, view: View) -> _Side:
-    run_id, after_colon = tracker.split(given)
-    run, setting = tracker.get(run_id, "study", "system", "trial"), after_colon or ""
+    run_id, after_colon = split_run(tracker, given)
+    run, setting = find_run(tracker, run_id, "study", "system", "trial"), after_colon or ""
     if run.kind == "trial" and after_colon is None:
         _require(view, logged_views(finished_run(tracker, run.id)), given)
         return _Side([read_scores(tracker, run.id, view.name)], read_notes(run))

@@ -19,6 +19,7 @@ from stepweave.reports.labels import count
 from stepweave.storage import Location
 from stepweave.studies.lookup import find_texts
 from stepweave.studies.record import provenance
+from stepweave.tracking.naming import label_run, split_run
 from stepweave.tracking.runs import KIND, LAST
 from stepweave.tracking.tracker import Tracker
 from stepweave.web.judge import judge_app
@@ -43,7 +44,7 @@ class Judging:
         self._size, self._workspace, self._publishing = pairs, Workspace.locate(workspace), threading.Lock()
         with Tracker(self._workspace) as tracker:
             first, second = (find_texts(tracker, self._workspace, run) for run in runs)
-            named = [tracker.split(run) for run in runs]
+            named = [split_run(tracker, run) for run in runs]
         # `last` would soon mean another run.
         typed = [
             run if name != LAST else texts.run_id
@@ -112,7 +113,7 @@ class Judging:
             run = tracker.open(
                 key, f"judging: {' vs '.join(judged.names)}", params, {KIND: "judging", **self._tags}
             )
-            tracker.label(run.id, "judge", self._command, str(Path.cwd()))
+            label_run(tracker, run.id, "judge", self._command, str(Path.cwd()))
             names = "First is {}, and second is {}.".format(*map(markdown, judged.names))
             tracker.describe(run.id, f"{names}\n\n{describe_table(preference_table(judged, 'all'))}")
             if run.tags.get(_PUBLISHED) != state:

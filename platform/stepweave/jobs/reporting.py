@@ -27,6 +27,7 @@ from stepweave.studies.plan import Plan
 from stepweave.studies.record import report_folder
 from stepweave.studies.results import TrialResult
 from stepweave.studies.summary import summarise
+from stepweave.tracking.naming import find_run, split_run
 from stepweave.tracking.runs import PUBLISHED, Run
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import SWAPPED
@@ -51,10 +52,10 @@ def report(
         raise InputError("--metrics needs --out DIR, so that the study's own report stays whole.")
     place, files = Workspace.locate(workspace), {}
     with Tracker(place) as tracker:
-        named = [tracker.split(given) for given in (run, *others)]
+        named = [split_run(tracker, given) for given in (run, *others)]
         records = [
             with_other_texts(
-                tracker, record_of(tracker, place, tracker.get(name, "study", "trial", "system"))
+                tracker, record_of(tracker, place, find_run(tracker, name, "study", "trial", "system"))
             )
             for name, _ in named
         ]

@@ -9,6 +9,7 @@ from stepweave.jobs.reporting import record_of
 from stepweave.jobs.result import Result
 from stepweave.reports.record import StudyRecord, TrialRecord
 from stepweave.studies.lookup import VIEWS, read_progress
+from stepweave.tracking.naming import find_run
 from stepweave.tracking.runs import PUBLISHED, Run
 from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
@@ -22,7 +23,7 @@ _FACTS = ("seed", "status", "run_id", "baseline", "reused", "epochs", "kept_epoc
 
 def review(given: str, workspace: Workspace) -> Result:
     with Tracker(workspace) as tracker:
-        run = tracker.get(given)
+        run = find_run(tracker, given)
         record = _record_so_far(tracker, workspace, run)
     trials = [
         {
@@ -45,7 +46,7 @@ def results(run: str, *, workspace: str | os.PathLike[str] | None = None) -> "pd
 
     located = Workspace.locate(workspace)
     with Tracker(located) as tracker:
-        found = tracker.get(run, *_KINDS)
+        found = find_run(tracker, run, *_KINDS)
         if not (record := _record_so_far(tracker, located, found)):
             raise InputError(
                 f"Run {found.id} is {found.status}, and has no trials yet. Run its command again."

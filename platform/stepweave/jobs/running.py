@@ -42,11 +42,12 @@ def load(job: str | os.PathLike[str], arguments: Sequence[str], keys: Mapping[st
     name, colon, setting = (loaded.options.run or "").partition(":")
     if name != LAST or Location.of(name).is_folder():
         return loaded
+    from stepweave.tracking.naming import find_run
     from stepweave.tracking.tracker import Tracker  # MLflow takes seconds to import
 
     # This job will itself be the last, and its command must still mean the same run then.
     with Tracker(Workspace.locate(loaded.options.workspace)) as tracker:
-        run = tracker.get(LAST, *(() if colon else ("trial",)), "study")
+        run = find_run(tracker, LAST, *(() if colon else ("trial",)), "study")
     return load_job(os.fspath(job), overrides | {"run": f"{run.id}{colon}{setting}"})
 
 

@@ -21,6 +21,7 @@ from stepweave.settings.schema import read_value
 from stepweave.settings.values import Value
 from stepweave.storage import Location
 from stepweave.storage.integrity import readable
+from stepweave.tracking.naming import find_run, split_run
 from stepweave.tracking.runs import PUBLISHED, Run
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST, Trial
@@ -46,8 +47,8 @@ class Texts:
 
 def find_trial(tracker: Tracker, workspace: Workspace, run: str) -> tuple[Run, Trial]:
     """`run` is a trial's id, `STUDY:key=value` for a setting's first seed, or a study's id for its best."""
-    name, setting = tracker.split(run)
-    named = tracker.get(name, *(("trial",) if setting is None else ()), "study")
+    name, setting = split_run(tracker, run)
+    named = find_run(tracker, name, *(("trial",) if setting is None else ()), "study")
     found = finished_run(
         tracker, _trial_named(tracker, named, setting).run_id if named.kind == "study" else named.id
     )
@@ -66,8 +67,8 @@ def find_trial(tracker: Tracker, workspace: Workspace, run: str) -> tuple[Run, T
 
 def find_texts(tracker: Tracker, workspace: Workspace, run: str) -> Texts:
     """Of a trial, or of the first seed of another system or of a setting over all folds."""
-    name, given = tracker.split(run)
-    named, setting = tracker.get(name, "trial", "study", "system"), given or ""
+    name, given = split_run(tracker, run)
+    named, setting = find_run(tracker, name, "trial", "study", "system"), given or ""
     if named.kind != "trial" and "fold=" not in setting:
         _require_ended(named)
         if (study := _without_scores(_stored(tracker, named.id))).pooled:
@@ -81,7 +82,7 @@ def find_texts(tracker: Tracker, workspace: Workspace, run: str) -> Texts:
 
 
 def finished_run(tracker: Tracker, given: str) -> Run:
-    run = tracker.get(given, "trial")
+    run = find_run(tracker, given, "trial")
     if not run.tags.get(VIEWS):
         raise InputError(f"Run {run.id} is {run.status}, so it has no scores. Give a finished run.")
     return run

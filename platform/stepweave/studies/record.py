@@ -40,6 +40,7 @@ from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import Plan
 from stepweave.studies.results import TrialResult
 from stepweave.studies.scoring import Floors, score_floors
+from stepweave.tracking.naming import label_run
 from stepweave.tracking.runs import KIND, PARENT, PUBLISHED, TRIAL, Run
 from stepweave.tracking.tracker import DESCRIBED, Tracker
 from stepweave.training.trial import TEST, History, Trial, versions, without_timings
@@ -173,7 +174,7 @@ def open_study(tracker: Tracker, plans: Sequence[Plan]) -> str:
 
 
 def label_job(tracker: Tracker, run_id: str, job: Job) -> None:
-    tracker.label(run_id, job.name, job.again, job.folder, job.options.name)
+    label_run(tracker, run_id, job.name, job.again, job.folder, job.options.name)
 
 
 def publish_study(

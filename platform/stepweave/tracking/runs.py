@@ -1,8 +1,7 @@
-"""What a run is, which runs stand for a job, and what they are called. This does without MLflow's import."""
+"""What a run is, and which runs stand for a job. This does without MLflow's import."""
 
 import json
 import re
-import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -21,7 +20,7 @@ NAME, JOB, STARTED = "stepweave.name", "stepweave.job", "stepweave.started"
 FORMER_NAMES = "stepweave.former_names"  # a JSON list
 COMMAND, FOLDER = "stepweave.command", "stepweave.folder"
 TRIALS_DONE, OBJECTIVE, BEST = "stepweave.trials", "stepweave.objective", "best"
-LAST = "last"
+LAST = "last"  # the RUN that stands for the latest job
 MAIN_METRICS = ("val/loss", "test/bleu4", "test/rouge_l", "test/meaning", "test/grounding", "test/tree_steps")
 
 _JOBS = {
@@ -32,7 +31,6 @@ _JOBS = {
     "judging": "judge",
     "tagger": "tagger",
 }
-_DIFFERENCES_NAMED, _LONGEST_PART = 2, 24
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class Run:
 
     @property
     def job_name(self) -> str:
-        return self.tags.get(NAME) or _joined(self.job, self.corpus, self.id[:4])
+        return self.tags.get(NAME) or as_name(self.job, self.corpus, self.id[:4])
 
     @property
     def former_names(self) -> list[str]:
@@ -107,18 +105,6 @@ def newest_first(runs: Sequence[Run]) -> list[Run]:
     return sorted((run for run in runs if run.is_job), key=lambda run: -run.started)
 
 
-def default_name(job: str, run: Run, command: str, others: Sequence[Run]) -> str:
-    """The job and the corpus. If a neighbour has those too, the keys that its command lacks, or a number."""
-    taken, name = {each.job_name for each in others}, _joined(job, run.corpus)
-    if alike := [each for each in others if (each.job, each.corpus) == (job, run.corpus)]:
-        theirs = shlex.split(alike[-1].tags.get(COMMAND, ""))
-        own = [word for word in shlex.split(command) if "=" in word and word not in theirs]
-        keys = [word for word in own if not word.startswith("corpus=")][:_DIFFERENCES_NAMED]
-        name = _joined(name, *(key.removeprefix("space.")[:_LONGEST_PART] for key in keys))
-    numbered = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
-    return next(each for each in numbered if each not in taken)
-
-
-def _joined(*parts: str) -> str:
+def as_name(*parts: str) -> str:
     """A name that needs no quotes in a shell."""
     return re.sub(r"[^\w.]+", "-", " ".join(parts)).strip("-")

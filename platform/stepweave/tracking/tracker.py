@@ -3,11 +3,10 @@
 import json
 import logging
 import os
-import re
 import socket
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -25,22 +24,16 @@ from stepweave.storage import DiskLocation, Location
 from stepweave.tracking.database import EXPERIMENT, tracking_uri
 from stepweave.tracking.runs import (
     BEST,
-    COMMAND,
-    FOLDER,
-    FORMER_NAMES,
     HOST,
     JOB,
     KIND,
-    LAST,
     MAIN_METRICS,
     NAME,
     PARENT,
     PROCESS,
     PUBLISHED,
-    STARTED,
     STATUS,
     Run,
-    default_name,
     local_runs,
     newest_first,
 )
@@ -49,7 +42,7 @@ from stepweave.workspace import Workspace, tracking_server
 DESCRIBED = "stepweave.description"  # a tag: the digest of the description that we wrote
 
 _KEY, _DESCRIPTION = "stepweave.key", "mlflow.note.content"
-_LONGEST_TAG = 5000
+LONGEST_TAG = 5000
 _VIEW = "stepweave"
 _LONGEST_NAME = 250  # of a run. SQLite would take more, and PostgreSQL does not.
 # MLflow has no status for a run that was stopped on purpose, so the STATUS tag has the exact word.
@@ -127,61 +120,13 @@ class Tracker:
         wanted = [f"tags.`{KIND}` != 'trial'", f"tags.`{JOB}` != ''", f"tags.`{PUBLISHED}` != ''"]
         return newest_first(list({run.id: run for each in wanted for run in self._search(each)}.values()))
 
-    def split(self, given: str) -> tuple[str, str | None]:
-        """RUN and the setting of `RUN:key=value`. A name may hold a colon itself."""
-        names = {run.job_name for run in self.job_runs()} if ":" in given else set()
-        found = [name for name in names if f"{given}:".startswith(f"{name}:")]
-        run = max(found, key=len, default=given.partition(":")[0])
-        return run, None if run == given else given[len(run) + 1 :]
-
-    def get(self, given: str, *kinds: str) -> Run:
-        """The run with this name, or whose id starts so, or the `last`. `kinds` are those that will do."""
-        is_id = re.fullmatch("[0-9a-f]{4,32}", given)
-        jobs = [] if is_id and len(given) == 32 else self.job_runs()
-        usable = [run for run in jobs if run.kind in kinds or not kinds]
-        found = usable[:1] if given == LAST else [run for run in jobs if run.job_name == given]
-        found = found or [run for run in jobs if given in run.former_names]
-        if is_id and not found:
-            found = self._search(f"attributes.run_id LIKE '{given}%'")
-        if len(found) == 1 and (found[0].kind in kinds or not kinds):
-            if given == LAST:
-                logging.getLogger("stepweave").warning("last is %s (%s).", found[0].job_name, found[0].id[:8])
-            return found[0]
-        if found[1:]:
-            raise InputError(f"{given} stands for several runs. Give the id of one:{_listed(found)}")
-        fault = (
-            f"{given} is a {found[0].kind} run" if found else f"There is no run {given!r} in {self.shown_uri}"
-        )
-        latest = _listed([run for run in jobs or self.job_runs() if run.kind in kinds or not kinds])
-        elsewhere = "unset MLFLOW_TRACKING_URI" if tracking_server() else "name another workspace"
-        way_out = f"Give the name or the id of a {' or '.join(kinds) or 'run'}, or {elsewhere}."
-        raise InputError(
-            f"{fault}. {way_out}{latest and ' `stepweave runs` lists them. The latest are:'}{latest}"
-        )
-
-    def label(self, run_id: str, job: str, command: str, folder: str, name: str | None = None) -> None:
-        """Makes it the run of a job. It keeps its first job and its name, unless it is given another."""
-        run, tags = self.reread(run_id), {STARTED: str(time.time_ns() // 10**6)}
-        if run.tags.get(JOB, job) == job or job == "train":
-            tags |= {JOB: job, FOLDER: folder} | ({COMMAND: command} if len(command) <= _LONGEST_TAG else {})
-        if name:
-            former = [
-                each
-                for each in dict.fromkeys([*run.former_names, run.tags.get(NAME)])
-                if each not in (None, name)
-            ]
-            tags |= {NAME: name, "mlflow.runName": name} | (
-                {FORMER_NAMES: json.dumps(former[-3:])} if former else {}
-            )
-        elif NAME not in run.tags:
-            tags[NAME] = default_name(
-                job, run, command, [each for each in self.job_runs() if each.id != run_id]
-            )
-        self.tag(run_id, tags)
+    def with_id(self, prefix: str) -> list[Run]:
+        """`prefix` must be hexadecimal, as it goes into a query."""
+        return self._search(f"attributes.run_id LIKE '{prefix}%'")
 
     def describe(self, run_id: str, text: str) -> None:
         """A description that a person has written or edited stays."""
-        tags, text = self.reread(run_id).tags, text[:_LONGEST_TAG]
+        tags, text = self.reread(run_id).tags, text[:LONGEST_TAG]
         if _DESCRIPTION not in tags or tags.get(DESCRIBED) == digest(tags[_DESCRIPTION]):
             self.tag(run_id, {_DESCRIPTION: text, DESCRIBED: digest(text)})
 
@@ -237,9 +182,7 @@ class Tracker:
         self.close(run_id, "finished")
 
     def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
-        self._client.log_batch(
-            run_id, tags=[RunTag(key, value[:_LONGEST_TAG]) for key, value in tags.items()]
-        )
+        self._client.log_batch(run_id, tags=[RunTag(key, value[:LONGEST_TAG]) for key, value in tags.items()])
 
     def log_curves(self, run_id: str, by_step: Mapping[int, Mapping[str, float]]) -> None:
         now = int(time.time() * 1000)
@@ -372,7 +315,3 @@ def _lost(run_id: str, name: str) -> InputError:
 def _as_run(run: Any) -> Run:
     info, data = run.info, run.data
     return Run(info.run_id, info.run_name, data.tags, data.metrics, info.start_time, data.params)
-
-
-def _listed(runs: Sequence[Run]) -> str:
-    return "".join(f"\n  {run.id}  {run.job_name if run.is_job else run.name}" for run in runs[:8])
