@@ -124,10 +124,11 @@ def test_plain_text_may_open_with_a_bracket_or_hold_a_tab(scored):
         ("procedure\tgenerated\n1\ta\n", "procedure\tgold\n1\ta\n", "line 1: this may be a header"),
         ("91,a dog\n92,a cake\n", "92,a cake\n91,a dog\n", "is CSV"),
         ('{"id": "1", "text": "a", "output": "b"}', "1\ta\n", 'either of "text", "output" may be the text'),
+        ("utt1 a b\nutt2 c\n", "a b\nc\n", "Put a tab after each id"),
         ("id,text\n1,a\n", "id,text\n1,a\n", "is CSV"),
         ("1\ta\n", '{"1": " "}', "has no text in any reference"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_what_cannot_be_matched_is_refused_with_the_cause(scored, hypotheses, references, message):
     with pytest.raises(InputError, match=message):

@@ -21,6 +21,7 @@ _OPENS_AS_JSON = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
 _ID = re.compile(r"[!-~]{1,200}")
 _CSV_HEADER = re.compile(rf'"?({"|".join(_IDS)})"?\s*[,;]', re.IGNORECASE)
 _CSV_ROW = re.compile(r'"?([\w./-]{1,200})"?[,;][^\s\d][^\t]*$')
+_SPACED_ROW = re.compile(r"([A-Za-z][\w.-]*\d[\w.-]*(?<=\w{2})|\d{4,}) [^\t]+$", re.ASCII)
 _DIGIT = re.compile(r"\d")
 _QUOTED_CELL = re.compile(r'"([^"]|"")*+"')
 _IDS_NAMED = 5
@@ -44,6 +45,11 @@ def keyed_texts(
     if _CSV_HEADER.match(first) or _has_ids_before_commas(file, lines):
         raise InputError(
             f"{file} is CSV, whose ids would be scored as words. Save it with tabs between the columns."
+        )
+    if _has_ids_before_spaces(lines):
+        raise InputError(
+            f"{file} seems to start each line with an id, which would be scored as a word. Put a tab after "
+            "each id."
         )
     rows = {number: line.split("\t") for number, line in enumerate(lines, start=1) if line.strip()}
     named = [row for row in rows.values() if row[1:] and (has_ids or _ID.fullmatch(row[0].strip()))]
@@ -80,6 +86,12 @@ def _has_ids_before_commas(file: Location, lines: Sequence[str]) -> bool:
     names = {each[1] for each in found if each}
     is_named = file.name.lower().endswith(".csv")
     return len(names) == len(found) > 1 and (is_named or all(map(_DIGIT.search, names)))
+
+
+def _has_ids_before_spaces(lines: Sequence[str]) -> bool:
+    """As Kaldi writes them. Amounts and the numbers of steps are shorter."""
+    found = [_SPACED_ROW.match(line) for line in lines if line.strip()]
+    return len({each[1] for each in found if each}) == len(found) > 1
 
 
 def _some(names: Sequence[str]) -> str:
@@ -171,7 +183,7 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
     others = record["references"] if are_references and isinstance(record.get("references"), list) else []
     plain, predicted = ([key for key in keys if key in record] for keys in (_TEXTS, _PREDICTED))
     keys = (plain if plain or others else predicted) if are_references else predicted or plain
-    if not are_references and not predicted and keys:
+    if not are_references and not predicted:
         keys += [key for key in _EITHER if key in record]
     if keys[1:]:
         raise InputError(f"{file}, {place}: either of {_some(keys)} may be the text. Keep one.")

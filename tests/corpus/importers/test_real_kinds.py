@@ -288,3 +288,131 @@ def test_rows_may_be_an_array_and_another_parquet_file_does_not_stop_a_table(tmp
     pq.write_table(pa.table({"vector": [[1.0]]}), sink := pa.BufferOutputStream())
     files = {"a.csv": "id,text\n1,Sand.\n", "vectors.parquet": sink.getvalue().to_pybytes()}
     assert imported(tmp_path, files).texts == [["Sand."]]
+
+
+def listed(corpus, what):
+    lines = map(json.loads, (corpus.folder / "skipped.jsonl").read_text().splitlines())
+    return [line["where"].partition(": ")[2].strip('"') for line in lines if line["what"] == what]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "## TEXT\n\n![](PHOTO)",
+        "## WORDS {pagestep}\n\n![](PHOTO)",
+        "### 1.2 TEXT\n\n![](PHOTO)",
+        '<Step title="TEXT" image="PHOTO">\n</Step>',
+        "Step 1: TEXT\n\n![](PHOTO)",
+        '## Step 1\n\n=== "By hand"\n\n    TEXT\n\n![](PHOTO)',
+        "1. TEXT {% comment %}Retake it{% endcomment %}\n\n![]({{ site.url }}{% link PHOTO %})",
+        '1. TEXT\n\n{{< figure link="d.png" src="PHOTO" >}}',
+        '1. TEXT\n\n<figure markdown="span">\n  ![A](PHOTO)\n  <figcaption>A view</figcaption>\n</figure>',
+        "1. TEXT\n\n![](PHOTO)\n/// caption\nA view\n///",
+        "1. TEXT\n\n:::{card}\n:img-top: PHOTO\n:::",
+        "<figure><img src=PHOTO><figcaption>TEXT</figcaption></figure>",
+    ],
+)
+@pytest.mark.parametrize(
+    "opening", ["", "1. TOC\n{:toc}\n\n## Work", "You will:\n\n1. Make it smooth\n2. Make holes\n\n## Work"]
+)
+def test_a_step_is_found_however_it_is_laid_out(tmp_path, opening, layout):
+    steps = (
+        layout.replace("TEXT", text).replace("WORDS", text[:-1]).replace("PHOTO", name)
+        for text, name in zip(SHELF, PHOTOS, strict=False)
+    )
+    corpus = imported(tmp_path, {"guide.md": "\n\n".join(["# Shelf", opening, *steps]), **PHOTOS})
+    assert [text.rstrip(".") for text in corpus.texts[0]] == [text[:-1] for text in SHELF]
+    assert (corpus.photos, doubts(corpus)) == ([photo(0), photo(1), photo(2)], "")
+
+
+def test_text_that_no_step_or_material_got_is_listed(tmp_path):
+    guide = (
+        "## Parts\n- Wood\n  - Plank\n- Metal\n  - Screw\n\nBring glue too.\n\n## Method\nUnplug it.\n\n"
+        "1. Press <Enter>.\n   ```\n   make shelf\n   ```\n   ![](a.png)\n\n"
+        "## Drill two holes\nThis takes a while.\n\n![](b.png)\n\n```{exercise}\nWipe off dust.\n```\n"
+    )
+    corpus = imported(tmp_path, {"guide.md": guide, **PHOTOS})
+    assert corpus.texts == [["Press <Enter>.", "Drill two holes. This takes a while."]]
+    assert corpus.records[0]["materials"] == ["Plank", "Screw"]
+    assert listed(corpus, "text") == ["Bring glue too.", "Unplug it.", "make shelf", "Wipe off dust."]
+    steps = [step(PORRIDGE[0], name="Warm the milk"), step(PORRIDGE[1], name="Never let it boil")]
+    corpus = imported(tmp_path, {"a.json": recipe(steps, secretIngredient="honey")})
+    assert listed(corpus, "text") == ["Never let it boil", "honey"]
+
+
+def test_a_table_of_steps_keeps_a_row_without_a_photo(tmp_path):
+    cells = zip(SHELF, ["![](a.png)", "", "![](b.png)"], strict=True)
+    table = "|No|Do|Photo|\n|-|-|-|\n" + "".join(f"|1|{text}|{image}|\n" for text, image in cells)
+    corpus = imported(tmp_path, {"guide.md": table, **PHOTOS})
+    assert (corpus.texts, corpus.photos) == ([SHELF], [photo(0), None, photo(1)])
+
+
+ILLUSTRATED = list(zip(PORRIDGE, PHOTOS, strict=False))
+MICRODATA = '<div itemscope itemtype="http://schema.org/Recipe">{}</div>'.format
+HTML = "".join(f"<p>{text}</p><img src={name}>" for text, name in ILLUSTRATED)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        recipe(HTML),
+        recipe("".join(f"<p><img src={name}></p><p>{text}</p>" for text, name in ILLUSTRATED)),
+        recipe([{"@type": "HowToSection", "steps": [step(text, image=name)]} for text, name in ILLUSTRATED]),
+        recipe([{"@type": "ListItem", "item": step(text, thumbnailUrl=name)} for text, name in ILLUSTRATED]),
+        MICRODATA(f"<div itemprop=recipeInstructions><h3>Method</h3>{HTML}</div>"),
+        MICRODATA(
+            "".join(
+                f"<li itemprop=recipeInstructions>{text}<img src=blank.gif data-src={name}></li>"
+                for text, name in ILLUSTRATED
+            )
+        ),
+        page(
+            json.dumps(recipe(" ".join(PORRIDGE), name="Best | Blog", recipeIngredient=OATS)),
+            json.dumps(recipe([step(text, image=name) for text, name in ILLUSTRATED], recipeIngredient=OATS)),
+        ),
+    ],
+    ids=["below", "above", "sections", "items", "microdata", "lazy", "twice"],
+)
+def test_a_recipes_photos_reach_their_steps(tmp_path, source):
+    corpus = imported(tmp_path, {"a.html" if isinstance(source, str) else "a.json": source, **PHOTOS})
+    assert (corpus.texts, corpus.photos) == ([PORRIDGE], [photo(0), photo(1), photo(2)])
+
+
+@pytest.mark.parametrize(
+    "materials",
+    [
+        ", ".join(OATS),
+        {"0": OATS[0], "2": OATS[1], "3": OATS[2]},
+        [{"name": "Base", "ingredients": OATS[:2]}, {"ingredient": OATS[2]}],
+    ],
+)
+def test_materials_are_unpacked(tmp_path, materials):
+    corpus = imported(tmp_path, {"a.json": recipe(PORRIDGE, recipeIngredient=materials)})
+    assert corpus.records[0]["materials"] == OATS
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"text": text, "image": name} for text, name in ILLUSTRATED],
+        {"text": PORRIDGE, "image": list(PHOTOS)[:3]},
+    ],
+)
+def test_a_row_may_nest_its_steps_beside_a_cover(tmp_path, steps):
+    row = {"id": "a", "description": "So good.", "image": "d.png", "steps": steps}
+    pq.write_table(pa.Table.from_pylist([row]), sink := pa.BufferOutputStream())
+    corpus = imported(tmp_path, {"oats_test.parquet": sink.getvalue().to_pybytes(), **PHOTOS})
+    assert (corpus.texts, corpus.photos) == ([PORRIDGE], [photo(0), photo(1), photo(2)])
+    assert (corpus.records[0]["split"], listed(corpus, "photo")) == ("test", ["d.png"])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_doubted"),
+    [
+        *((*pair.split("/"), True) for pair in ("shelf1/shelf 1", "r01/r1", "crème/creme", "bench/bnech")),
+        *((*pair.split("/"), False) for pair in ("C/C++", "1-12/11-2", "shelf1/shelf2", "かき/かぎ")),
+    ],
+)
+def test_ids_that_differ_by_a_slip_are_listed(tmp_path, first, second, is_doubted):
+    corpus = imported(tmp_path, {"a.csv": f"id,text\n{first},Sand.\n{first},Drill.\n{second},Hang.\n"})
+    assert (f'"{first}" and "{second}"' in doubts(corpus)) == is_doubted

@@ -1,7 +1,8 @@
 """What an import left out and why, and what it had to assume."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TextIO
 
@@ -10,8 +11,10 @@ from stepweave.corpus.problems import quote
 LOGS = SKIPPED_FILE, DOUBTFUL_FILE = "skipped.jsonl", "doubtful.jsonl"
 _VERSION = 1
 _EXAMPLES = 3
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]+")  # Japanese and Chinese have no spaces
+_KEPT_SHARE = 0.8  # Publishers name a step by its first words, and cut the last of them short.
 
-Thing = Literal["file", "procedure", "section", "step", "photo", "tree", "material", "tag"]
+Thing = Literal["file", "procedure", "section", "step", "photo", "tree", "material", "tag", "text"]
 
 
 @dataclass
@@ -51,6 +54,16 @@ class Report:
     def unused_photos(self, paths: Iterable[object], place: str) -> None:
         for path in paths:
             self.skip("photo", "the source mentions it, and no step got it", place, quote(path))
+
+    def unused_texts(self, texts: Iterable[str], record: Mapping[str, Any], place: str) -> None:
+        """Lists those of a source's texts whose words are not in the procedure that was made of it."""
+        kept = [record["title"] or "", *record["materials"], *(step["text"] for step in record["steps"])]
+        whole, words = "\n".join(kept), set[str]()
+        for text in (text for text in dict.fromkeys(texts) if text not in whole):
+            words = words or set(_WORD.findall(whole.lower()))
+            own = _WORD.findall(text.lower())
+            if sum(word in words for word in own) < _KEPT_SHARE * len(own):
+                self.skip("text", "it is in the source, and in no step or material", place, quote(text))
 
     def doubt(self, reason: str, place: str, detail: object = None) -> None:
         self._doubtful.add("procedure", reason, place, detail)

@@ -9,6 +9,7 @@ from typing import Any
 from stepweave.corpus.importers.draft import Unreadable
 from stepweave.corpus.importers.json_files import values
 from stepweave.corpus.importers.source import Source
+from stepweave.corpus.records import SPLIT_NAMES
 
 SUFFIXES = (".jsonl", ".parquet", ".arrow")
 SHARD = re.compile(r"(.+)-\d{5}-of-(\d{5})(?:-\w+)?")
@@ -21,6 +22,16 @@ def shards_with(source: Source, file: Path) -> list[Path]:
         return [file]
     alike = file.parent.glob(f"{escape(shard[1])}-?????-of-{shard[2]}*{file.suffix}")
     return sorted(filter(source.folder.holds, alike))
+
+
+def split_named_by(source: Source, file: Path, steps: list[dict[str, str]]) -> str | None:
+    """As Hugging Face finds it: a word in a shard's path, or the folder of an image folder's photos."""
+    if file.stem.lower() == "metadata":
+        words = [re.split(r"[/\\]", step.get("image", ""))[0] for step in steps[:1]]
+    else:
+        words = re.split(r"[\W\d_]+", source.name(file)) if file.suffix.lower() in SUFFIXES[1:] else []
+    named = {SPLIT_NAMES[word] for word in map(str.lower, words) if word in SPLIT_NAMES}
+    return named.pop() if len(named) == 1 else None
 
 
 def records(source: Source, file: Path) -> Iterator[tuple[str, dict[str, Any]]]:

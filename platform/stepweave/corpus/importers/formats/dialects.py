@@ -9,6 +9,7 @@ from html import escape
 from typing import Any
 
 import yaml
+from lxml.html import defs
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from mdit_py_plugins.admon import admon_plugin
@@ -21,6 +22,7 @@ from mdit_py_plugins.tasklists import tasklists_plugin
 from stepweave.corpus import limits
 from stepweave.corpus.importers.draft import Unreadable
 from stepweave.corpus.importers.folder import PHOTO_SUFFIXES
+from stepweave.corpus.importers.formats.headings import is_command
 
 _SUFFIX = rf"(?i:{'|'.join(map(re.escape, sorted(PHOTO_SUFFIXES)))})"
 _PHOTO_FILE = rf"[^\n()<>\[\]|\"]{{1,300}}{_SUFFIX}"
@@ -32,20 +34,34 @@ _CODE = r"(?P<code>(?<!`)`[^`\n]{1,500}`(?!`))"
 # Inline code, or a tag of JSX, Liquid, Jinja or Hugo.
 _TAG = re.compile(
     _CODE + r"|(?P<jsx></?[A-Z]\w*(?:\s(?:=>|[^<>]){0,2000})?/?>|<img\s[^<>]{0,2000}=\{[^<>]{0,2000}>)"
+    r"|(?P<plain><[a-z][a-z_ -]{0,50}>)"
     r"|\{%(?:(?!\{%).){0,2000}?%\}|\{\{(?:(?!\{\{).){0,2000}?\}\}|\{/\*.{0,2000}?\*/\}",
     re.DOTALL,
 )
 _IMPORT = re.compile(r"""^import (.{1,200}) from ['"](.{1,300})['"];? *$""", re.MULTILINE)
+_TITLE = re.compile(r"""<Step\b.*?\btitle=(["'])(.*?)\1""", re.DOTALL)
+_SOURCE = re.compile(rf"""\bsrc=["']([^"']{{1,300}}{_SUFFIX})["']""")
+_BEFORE_TAGS = {
+    r"\{\{ ?site\.(?:base)?url ?\}\}": "",
+    r"\{%-? ?comment ?-?%\}(?s:.{0,5000}?)\{%-? ?endcomment ?-?%\}": "",
+    r"\{(?:%|\{[<%]) ?(?:end|/)?highlight\b[^\n{}]*[%>]\}\}?": "```",
+    r"^(?:1\.|[*-]) [^\n]*\n *\{:toc\}": "",  # Jekyll puts the contents in this list's place.
+}
 _REWRITES = {
+    r"^( *)=== \"[^\n\"]*\"$": r'\1!!! tab ""',  # MkDocs
+    r"^ */// caption\n([^\n]*)\n *///": r"\n<figcaption>\1</figcaption>\n",
+    r"^( *<(?:figure|div)\b[^<>\n]* markdown\b[^<>\n]*>)\n": r"\1\n\n",
     r"(?<![!\])])\[([^\[\]\n]{1,200})\]\{[^{}\n]{0,300}\}": r"\1",  # a span with attributes
     r"(?<=[\])])\{[^{}\n]{0,300}\}|^\{:[^\n{}]*\}\n|\{[:#.][^\n{}]*\}|\[\^\w+\](?!:)": "",
     r"^(#+ [^{\n]*)\{[^{}\n]*\} *$": r"\1",
+    r"^>[i!?] ": "> ",  # GitBuilding
     r"(?<=^> )(?:\[!\w+\]|\*\*(?:Note|Warning|Tip|Important|Caution):?\*\*:?$)": "",
     rf"!\[\[({_PHOTO_FILE})(?:\|[^\n\]]{{0,100}})?\]\]": r"![](<\1>)",  # Obsidian
     r"(?<!!)\[\[(?:[^\[\]\n|]{0,200}\|)?([^\[\]\n]{1,200})\]\]": r"\1",  # a wiki's link
     rf"\]\(({_PHOTO_FILE})(?: =\d*x\d*)?\)": r"](<\1>)",  # The name may have spaces, and a size may follow.
     r"^\([\w .:-]{1,100}\)=\n|(?<=\n\n)%.*": "",  # MyST's targets and comments
     r"^\*\*((?i:step) \d+[^*\n]{0,200})\*\*:? *": r"###### \1\n",
+    r"(?:\A|(?<=\n\n))(?i:step) \d{1,3}[:.] +": "1. ",
     r"^[・•] ?": "- ",
     r"^(?:[①-⑳](?![とをにのはがも、])|\d{1,2}[．、](?!\d)) ?": "1. ",  # "①と②を" refers to earlier steps.
     r"^(!\[.*\))\n(?=\d+[.)] )": r"\1\n\n",  # Else only a 1 could start a list there.
@@ -53,8 +69,8 @@ _REWRITES = {
 _DIRECTIVE = re.compile(r"\{([\w:-]+)\}\s*(.*)")
 _OPTIONS = re.compile(r"\A---\n.*?\n---\n|^ *:[\w-]+:[^\n]*\n", re.DOTALL | re.MULTILINE)
 _PROSE = re.compile(
-    "note|tip|hint|warning|caution|important|attention|danger|error|seealso|admonition|grid.*|card.*|tab.*|dropdown"
-    "|list-table|margin|sidebar|figure-md|subfigure|container|div|only|toggle|topic|callout.*|steps?"
+    "(?P<said>note|tip|hint|warning|caution|important|attention|danger|error|seealso|admonition)|grid.*|card.*"
+    "|tab.*|dropdown|list-table|margin|sidebar|subfigure|container|div|only|toggle|topic|callout.*|steps?"
 )
 _TOML = re.compile(r"\A\+\+\+\n(.*?)\n\+\+\+\n", re.DOTALL)
 
@@ -62,17 +78,24 @@ _TOML = re.compile(r"\A\+\+\+\n(.*?)\n\+\+\+\n", re.DOTALL)
 def to_html(text: str) -> tuple[dict[str, Any], str, list[str]]:
     """The front matter, the page, and the tags that were left out of it."""
     imported, dropped, front = dict(_IMPORT.findall(text)), list[str](), dict[str, Any]()
+    closed = set(re.findall(r"</(\w+)", text.lower()))
 
     def without_tag(tag: re.Match[str]) -> str:
-        if tag["code"] or re.fullmatch(r"<\w+>", tag[0]):
+        if tag["code"]:
             return tag[0]
-        filled = re.sub(r"=\{(\w+)\}", lambda name: f'="{imported.get(name[1], "")}"', tag[0])
-        paths = [path.removeprefix("@site") for path in PHOTO_PATH.findall(filled)]
+        if tag["plain"] or re.fullmatch(r"<\w+>", tag[0]):
+            name = tag[0][1:-1].split()[0].lower()  # "<Enter>" and "<your name>" are text.
+            return tag[0] if name in defs.tags or name in closed else escape(tag[0])
+        filled = re.sub(r"=\{(\w+)(?:\.src)?\}", lambda name: f'="{imported.get(name[1], "")}"', tag[0])
+        paths = [path.removeprefix("@site") for path in _SOURCE.findall(filled) or PHOTO_PATH.findall(filled)]
         if not tag["jsx"] and tag.string.endswith(("](", "]( ", '="', "='", "]: "), 0, tag.start()):
             return "".join(paths[:1])  # It stands for an address, or for the start of one.
+        photos = "".join(f"![](<{path}>)" for path in dict.fromkeys(paths))
+        if title := _TITLE.match(tag[0]):
+            return f"\n\n###### Step 1: {title[2]}\n\n{photos}\n"
         if not paths and not tag[0].startswith("</"):
             dropped.append(tag[0])
-        return "".join(f"![](<{path}>)" for path in dict.fromkeys(paths))
+        return photos
 
     # In MDX, what a component holds is indented, and is no code.
     parser = _parser(indents_code=not re.search(r"(?m)^ *</[A-Z][a-z]\w*>", text))
@@ -80,10 +103,8 @@ def to_html(text: str) -> tuple[dict[str, Any], str, list[str]]:
         text = text[toml.end() :]
         with suppress(ValueError, RecursionError):
             front = tomllib.loads(toml[1])
-    text = _TAG.sub(without_tag, _IMPORT.sub("", text)).lstrip("\n")
-    for pattern, replacement in _REWRITES.items():
-        rewrite = partial(lambda template, found: found["code"] or found.expand(template), replacement)
-        text = re.sub(f"{pattern}|{_CODE}", rewrite, text, flags=re.MULTILINE)
+    text = _rewritten(_IMPORT.sub("", text), _BEFORE_TAGS)
+    text = _rewritten(_TAG.sub(without_tag, text).lstrip("\n"), _REWRITES)
     tokens = parser.parse(text, environment := dict[str, Any](parser=parser))
     if tokens and tokens[0].type == "front_matter":
         if not re.match(r"\s*(#.*\s+)*([\w\"' -]+:|\Z)", tokens[0].content):  # it is text between two rules
@@ -93,24 +114,42 @@ def to_html(text: str) -> tuple[dict[str, Any], str, list[str]]:
     return front, parser.renderer.render(tokens, parser.options, environment), dropped
 
 
+def _rewritten(text: str, rewrites: dict[str, str]) -> str:
+    """Inline code stays as it is."""
+    for pattern, replacement in rewrites.items():
+        if re.search(pattern, text, re.MULTILINE):
+            rewrite = partial(lambda template, found: found["code"] or found.expand(template), replacement)
+            text = re.sub(f"{pattern}|{_CODE}", rewrite, text, flags=re.MULTILINE)
+    return text
+
+
 def _fence(_: Any, tokens: Sequence[Token], at: int, __: Any, environment: dict[str, Any]) -> str:
     """Code is no part of a step. A directive or a call-out is a photo, or holds more Markdown."""
     token, directive = tokens[at], _DIRECTIVE.match(tokens[at].info.strip())
     name, argument = directive.groups() if directive else ("code" if token.type == "fence" else "div", "")
-    if name in ("figure", "image", "eval-rst"):
-        paths = [argument.strip()] if argument else PHOTO_PATH.findall(token.content)
-        return "".join(f'<p><img src="{escape(path)}"></p>' for path in paths)
-    if not _PROSE.fullmatch(name):
-        return ""
+    body, prose = _OPTIONS.sub("", token.content), _PROSE.fullmatch(name)
+    if name in ("figure", "image"):
+        paths = [argument.strip()]
+    elif name in ("figure-md", "eval-rst"):
+        paths, body = PHOTO_PATH.findall(body), re.sub(rf"(?m)^.*{_SUFFIX}.*", "", body)
+    else:
+        paths = PHOTO_PATH.findall("".join(_OPTIONS.findall(token.content))) if prose else []
+    photos = "".join(f'<p><img src="{escape(path)}"></p>' for path in paths)
+    if not prose:
+        return f"{photos}<pre>{escape(body)}</pre>"
     if (depth := environment.get("depth", 0)) >= limits.NESTING:
         raise Unreadable(f"its directives are nested more than {limits.NESTING} deep. Close each one.")
-    said = argument if name in ("note", "tip", "hint", "warning", "caution", "important") else ""
+    said = argument if prose["said"] and (name != "admonition" or is_command(argument)) else ""
     inner = {
         "depth": depth + 1,
         "parser": environment["parser"],
         "references": environment.get("references", {}),
     }
-    return str(inner["parser"].render(f"{said}\n{_OPTIONS.sub('', token.content)}", inner))
+    unsaid = (
+        f"<pre>{escape(argument)}</pre>" if name in ("admonition", "card", "dropdown") and not said else ""
+    )
+    gap = "\n\n" if name == "admonition" else "\n"
+    return photos + unsaid + str(inner["parser"].render(f"{said}{gap}{body}", inner))
 
 
 def _role(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:

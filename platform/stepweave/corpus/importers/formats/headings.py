@@ -14,12 +14,17 @@ _STEP = (
 _ONE_STEP = re.compile(rf"\W*{_STEP}|\W*第\s*[\d一二三四五六七八九十]+\s*步")
 _STEP_NUMBER = re.compile(
     rf"\W*(?:{_STEP}(?:\.\d+|[a-z]\b| of \d+|/\d+)*"
-    r"|第\s*[\d一二三四五六七八九十]+\s*步|\d{1,3}[.)．、](?!\d))[\s.:：．、)）】–—-]*",
+    r"|第\s*[\d一二三四五六七八九十]+\s*步|\d{1,3}[.)．、](?!\d)"
+    r"|\d{1,2}(?:\.\d{1,2})+\.?(?= (?-i:[A-Z][a-z])))[\s.:：．、)）】–—-]*",
     re.IGNORECASE,
 )
 _ACTION = re.compile(
     r"[\W\d_]*(?:add|assemble|attach|blend|chop|clean|combine|connect|cook|cut|fit|glue|insert|install|measure"
-    r"|mix|mount|paint|place|prep|prepare|print|remove|sand|sift|solder|stir|test|wash|weigh|whisk) ",
+    r"|mix|mount|paint|place|prep|prepare|print|remove|sand|sift|solder|stir|test|wash|weigh|whisk) "
+    # Any other first word before an article is a verb too, unless it is one of these.
+    r"|[\W\d_]*(?!(?:about|after|all|and|are|at|before|for|from|if|in|inside|is|of|on|to|when|with|"
+    r"then|\w+ing) )"
+    r"[a-z]+ (?:the|an?|your|all|both|each|it|them|two|three|four)\b",
     re.IGNORECASE,
 )
 _THINGS = r"(?:materials?|ingredients?|parts?|tools?|supplies|equipment|components)"
@@ -61,3 +66,12 @@ def role_of(heading: str) -> Role | None:
 def instruction_in(heading: str) -> str:
     """What follows the number in "Step 1: Sand the plank" or "1. Sand the plank"."""
     return heading[found.end() :] if (found := _STEP_NUMBER.match(heading)) else ""
+
+
+def instruction_of(heading: str, text: str) -> str:
+    """The words of a heading that belong to the step below it, which starts with `text`.
+
+    A topic such as "Sanding" has none. Nor has "Sand the plank", if the text gives an instruction itself.
+    """
+    is_instruction = is_command(heading) and not (is_command(text) and not re.match(r"\w+ your ", text))
+    return instruction_in(heading) or (heading if is_instruction or heading.endswith((".", "。")) else "")

@@ -2,13 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import dropwhile, zip_longest
 from pathlib import Path
 from urllib.parse import unquote
 
 from stepweave.corpus.importers.draft import Draft
-from stepweave.corpus.importers.formats.headings import Role, instruction_in, is_command, role_of
+from stepweave.corpus.importers.formats.headings import (
+    Role,
+    instruction_in,
+    instruction_of,
+    is_command,
+    role_of,
+)
 from stepweave.corpus.importers.formats.outline import NO_PHOTO, Block, Section, outline
 from stepweave.corpus.importers.source import Source
 from stepweave.corpus.importers.texts import paragraph, tidy
@@ -47,16 +53,13 @@ def claims(source: Source, file: Path) -> bool:
 
 
 def read(source: Source, file: Path) -> Iterator[Draft]:
-    from stepweave.corpus.importers.formats.dialects import (
-        PHOTO_PATH,
-        to_html,
-    )  # only Markdown needs its parser
+    from stepweave.corpus.importers.formats import dialects  # only Markdown needs its parser
 
     text, name = visible(source.text(file)), source.name(file)
-    front, page, dropped = to_html(text)
+    front, page, dropped = dialects.to_html(text)
     sections = outline(page)
     for tag in dropped:
-        source.report.skip("tag", "it is a template's, and names no photo", name, quote(tag))
+        source.report.skip("tag", "it is a template tag with no photo's file name", name, quote(tag))
     for section in _without_contents(sections):
         source.report.skip("section", "it lists the headings below it", f"{name}, {quote(section.heading)}")
     first = sections[1] if len(sections) > 1 else None
@@ -70,9 +73,11 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
         source.report.skip("file", "it has neither numbered steps nor text with photos", source.name(file))
         return
     steps = [step for section in found.values() for step in section if step.texts]
+    texts = []
     for index, (section, role) in enumerate(parts):
-        is_read = any(_materials(section.blocks)) if role == "materials" else found.get(index)
-        if section.blocks and not is_read:
+        if any(_materials(section.blocks)) if role == "materials" else found.get(index):
+            texts += _texts_to_keep(section, role)
+        elif section.blocks or section.asides:
             place = f"{source.name(file)}, {quote(section.heading)}"
             source.report.skip("section", "it introduces or follows the steps, or is an aside", place)
     for section in (
@@ -80,7 +85,7 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
     ):
         if _is_ambiguous(section.blocks):
             source.report.doubt(
-                "photos were given to the text below them, but the first may be a cover",
+                "photos may be one step off, since the first may be a cover",
                 name,
                 quote(section.heading),
             )
@@ -89,12 +94,15 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
         {_file_name(path).rpartition(" ")[2] for path in shown},
         {_path(step.photo) for step in steps},
     )
-    hidden = (path for path in PHOTO_PATH.findall(text) if _file_name(path).rpartition(" ")[2] not in seen)
+    named = dialects.PHOTO_PATH.findall(text)
+    hidden = (path for path in named if _file_name(path).rpartition(" ")[2] not in seen)
     unused = (path for path in dict.fromkeys([*shown, *hidden]) if _path(path) not in used)
     source.report.unused_photos((path for path in unused if not NO_PHOTO.search(path)), name)
-    materials = (
+    lists = (front[key] for key in ("materials", "ingredients", "parts", "tools") if key in front)
+    materials = [tidy(each) for given in lists if isinstance(given, list) for each in given]
+    materials += [
         each for section, role in parts if role == "materials" for each in _materials(section.blocks)
-    )
+    ]
     tag = tidy(front.get("lang") or front.get("language"))
     record = {
         "id": source.id_of(file),
@@ -104,7 +112,17 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
         "steps": [{"text": paragraph(step.texts), "image": _path(step.photo)} for step in steps],
         **({"synthetic": True} if front.get("synthetic") in ("true", True) else {}),
     }
+    source.report.unused_texts(texts, record, name)
     yield Draft(record, file, source.name(file))
+
+
+def _texts_to_keep(section: Section, role: Role | None) -> list[str]:
+    """All that a section with steps or materials says, apart from a table's other columns."""
+    blocks = [block for block in section.blocks if block.kind != "photo"]
+    if role == "materials":
+        return [block.text for block in blocks if block.kind == "text"]
+    texts = [" ".join(block.cells) if block.kind == "row" else block.text for block in blocks]
+    return [*([section.heading] if role is None else []), *texts, *section.asides]
 
 
 def _path(link: str | None) -> str | None:
@@ -149,7 +167,7 @@ def _cut_at_labels(section: Section) -> Iterator[Section]:
     if role_of(section.heading) == "step":
         yield section
         return
-    part, listing = Section(section.level, section.heading), None
+    part, listing = Section(section.level, section.heading, asides=section.asides), None
     for block, following in zip_longest(section.blocks, section.blocks[1:]):
         is_above_list = block.kind == "text" and not block.in_item and following and following.in_item
         role = role_of(block.text) if is_above_list and not is_command(block.text) else None
@@ -201,18 +219,27 @@ def _steps_by_section(
     if sum(len(found[index]) * (1 if index > opening else -1) for index in marked) <= 0:  # a late list
         opening = 0
     opening = max(opening, title is not None)
-    while len(marked) > 1 and marked[0] <= opening and len(first := found[marked[0]]) == 1:
-        if first[0].is_numbered:
+    while len(marked) > 1 and marked[0] <= opening:
+        first, later = found[marked[0]], [step for index in marked[1:] for step in found[index]]
+        if not ((len(first) == 1 and not first[0].is_numbered) or _is_summary(first, later)):
             break
         del marked[0]
     return {index: steps for index, steps in found.items() if marked and marked[0] <= index <= marked[-1]}
 
 
+def _is_summary(first: list[_Step], later: list[_Step]) -> bool:
+    """A few short lines with no photo, before at least as many steps that have one."""
+    is_short = all(not step.photo and len(step.texts[-1].split()) <= _LONGEST_TITLE for step in first)
+    return is_short and sum(step.photo is not None for step in later) >= max(2, len(first))
+
+
 def _photo_position(blocks: list[Block]) -> int:
     """1 where photos stand above their text, -1 where below, and 0 where the section does not show it."""
     kinds = [block.kind for block in blocks if block.kind != "row"]
-    if kinds[:1] == ["photo"] and kinds.count("photo") > 1 and _signs_of_a_cover(blocks) > 0:
-        return -1
+    if kinds[:1] == ["photo"] and kinds.count("photo") > 1 and kinds[1] != "photo":
+        signs = _signs_of_a_cover(blocks)
+        if signs > 0 or (signs < -1 and kinds[-1] == "photo"):
+            return -1 if signs > 0 else 1
     return (kinds[0] == "photo") - (kinds[-1] == "photo") if kinds else 0
 
 
@@ -243,8 +270,9 @@ def _is_named_a_cover(photo: Block) -> bool:
 
 
 def _is_ambiguous(blocks: list[Block]) -> bool:
-    photos = sum(block.kind == "photo" for block in blocks)
-    return photos > 1 and _photo_position(blocks) > 0 and not _signs_of_a_cover(blocks)
+    kinds = [block.kind for block in blocks]
+    starts_with_one = kinds[:1] == ["photo"] and "photo" in dropwhile("photo".__eq__, kinds)
+    return starts_with_one and not _signs_of_a_cover(blocks)
 
 
 def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph: bool) -> list[_Step]:
@@ -254,12 +282,12 @@ def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph:
         texts = [block.text for block in blocks if block.kind != "photo"]
         texts = _led_by(instruction_in(section.heading), texts) or [section.heading] * bool(blocks)
         return [_Step(texts, next((block.text for block in blocks if block.kind == "photo"), None), True)]
-    if (
-        kinds == {"photo"}
-        and section.level > 1
-        and (instruction_in(section.heading) or is_command(section.heading))
-    ):
-        return [_Step([instruction_in(section.heading) or section.heading], blocks[0].text)]
+    first = next((block.text for block in blocks if block.kind != "photo"), "")
+    instruction = (
+        instruction_of(section.heading, first) if section.level > 1 else instruction_in(section.heading)
+    )
+    if kinds == {"photo"} and section.level > 1 and instruction:
+        return [_Step([instruction], blocks[0].text)]
     below = [block.kind for block in dropwhile(_is_photo, blocks)]
     heads_a_list = "photo" not in below and below.count("numbered") > 1
     if (not photo_first and "photo" in below) or (
@@ -276,7 +304,8 @@ def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph:
         if block.kind == "photo":
             if photo_first and step.is_marked and not block.in_item:
                 steps.append(step := _Step())
-            step.photo = step.photo or block.text
+            follows_cover = section.level < 2 and photo_first and len(steps) == 1 and not step.texts
+            step.photo = block.text if follows_cover else step.photo or block.text
             continue
         is_done = step.photo is not None and not photo_first and not (block.in_item and step.is_numbered)
         is_done |= was_in_item and step.is_numbered and not block.in_item and step.photo is not None
@@ -286,8 +315,11 @@ def _steps(section: Section, role: Role | None, photo_first: bool, by_paragraph:
         step.is_numbered |= block.kind == counted
         was_in_item = block.in_item
     steps = _without_loose_text(steps)
-    if len(steps) == 1 and steps[0].texts:
-        steps[0].texts = _led_by(instruction_in(section.heading), steps[0].texts)
+    if section.level < 2 < len(steps) and [step.is_numbered for step in steps].count(False) == 1:
+        steps = steps if steps[0].is_numbered else steps[1:]  # an introduction with the cover
+    # Above a numbered list, a heading names the whole list.
+    if steps[0].texts and (len(steps) == 1 or (section.level > 1 and not steps[0].is_numbered)):
+        steps[0].texts = _led_by(instruction, steps[0].texts)
     return steps
 
 
@@ -313,6 +345,15 @@ def _without_loose_text(steps: list[_Step]) -> list[_Step]:
 
 def _materials(blocks: list[Block]) -> Iterator[str]:
     column = None
+    listed = [block for block in blocks if block.kind in ("bullet", "numbered") or block.starts_subitem]
+    if listed and all(
+        after and after.starts_subitem
+        for each, after in zip_longest(listed, listed[1:])
+        if not each.starts_subitem
+    ):
+        blocks = [
+            replace(each, kind="bullet") for each in listed if each.starts_subitem
+        ]  # Each item heads a group.
     for block in blocks:
         if block.kind in ("bullet", "numbered"):
             is_explained = block.cells and len(block.text) > _LONGEST_NAME

@@ -11,14 +11,23 @@ _INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|span|img|sup|sub|small|font|m
 _ENTITY = re.compile(r"&#?\w{1,31};")
 _STEP = r"(?i:step|stap|steg|schritt|étape|paso|passo|krok|шаг|步骤|手順)"
 _NO_PARTICLE = "(?![とをにのはがも、])"  # "①と②を" refers to earlier steps
-_AFTER_A_NUMBER = r"(?:[.)．、）](?!\d)|:(?= ))"
+_AFTER_A_NUMBER = r"(?:[.)．、）](?!\d)|:(?= )|[-–](?= [A-Z]))"
 _NUMBERING = re.compile(
     rf"^(?:{_STEP} ?\d{{1,3}}\b[ .:)–-]*|\(?\d{{1,3}} ?{_AFTER_A_NUMBER}\s*|[①-⑳]{_NO_PARTICLE})"
 )
 # Paragraphs that lost their tags, or were joined as JavaScript joins a list.
-_SEAM = re.compile(r"(?<=[^\W\d_]{2}[.!])(?:,(?=\w)|(?=[A-ZÀ-ÞА-Я][^\W\dA-Z]))")
+_SEAM = re.compile(r"(?<=[^\W\d_]{2}[.!])(?:,(?=\w)|(?=[A-ZÀ-ÞА-Я][^\W\dA-Z]))|\s*•\s*")
+_LABEL = re.compile(r"\A[^\W\d]{1,20}: (?=1[.)] )")
 _HEADING = re.compile(
-    r"[^\d.:：]{1,50}[:：]|(?i:for (?:the [\w-]+(?: [\w-]+)?|serving|garnish))|([-=*]{2,})\D+\1|##\D+"
+    r"[^\d.:：]{1,50}[:：]|(?i:for (?:the [\w-]+(?: and [\w-]+)?(?: [\w-]+)?|serving|garnish)|advertisement)"
+    r"|([-=*]{2,})\D+\1|##\D+"
+)
+_SEPARATOR = re.compile(r"[;；|、\n]")
+_COMMA = re.compile(r"(?:(?<!\d),|,(?!\d))(?![^()]*\))|，")  # not within a number or brackets
+_REMARK = re.compile(  # as in "1 onion, finely chopped"
+    r"(?:\w+ly )?(?:\w+[^e]ed|beaten|cut|ground|torn)(?: \w+ly| (?:and|or|in|into) .*)?"
+    r"|(?:at|for|or|plus|to) .*|optional",
+    re.IGNORECASE,
 )
 _IMAGE = re.compile(r"""<img\b[^<>]*?\bsrc=["']?([^"'\s<>]+)""", re.IGNORECASE)
 
@@ -29,7 +38,7 @@ def plain(text: str) -> str:
 
 def steps_in(text: str, is_all: bool) -> list[str]:
     """Without their numbers. Only a text that `is_all` the instructions is cut where it has no numbers."""
-    text = _unescaped(text).strip()
+    text = _LABEL.sub("", _unescaped(text).strip())
     lines = [line for line in map(plain, _BLOCK_TAG.sub("\n", text).splitlines()) if line]
     numbered = _between_numbers(plain(text))
     if sum(bool(_NUMBERING.match(line)) for line in lines) >= max(2, len(numbered)):
@@ -47,11 +56,37 @@ def steps_in(text: str, is_all: bool) -> list[str]:
     return [without_number(each) for each in (_SEAM.split(lines[0]) if len(lines) == 1 else lines)]
 
 
+def illustrated_steps_in(text: str) -> list[tuple[str, list[str]]]:
+    """Each paragraph of some HTML, with the photos after it or, if the HTML starts with one, before it."""
+    pieces = [(without_number(plain(each)), photos_in(each)) for each in _BLOCK_TAG.split(_unescaped(text))]
+    pieces = [piece for piece in pieces if any(piece)]
+    order = 1 if not pieces or pieces[0][0] else -1
+    steps: list[tuple[str, list[str]]] = []
+    for words, photos in pieces[::order]:
+        if words:
+            steps.append((words, photos))
+        elif steps:
+            steps[-1][1].extend(photos)
+    return steps[::order]
+
+
 def materials_in(text: str, is_all: bool) -> list[str]:
     """One entry of several may be one material that is spread over lines, such as "1 cup" and "flour"."""
     lines = [line for line in map(plain, _BLOCK_TAG.sub("\n", _unescaped(text)).splitlines()) if line]
     whole = sum(bool(re.match(r"[\d¼-¾⅐-⅞].*[^\W\d]", line)) or is_heading(line) for line in lines)
-    return lines if is_all or whole > 1 else [plain(text)]
+    return lines if is_all or whole > 1 or (lines[2:] and _BLOCK_TAG.search(text)) else [plain(text)]
+
+
+def materials_in_line(text: str) -> list[str]:
+    if _SEPARATOR.search(text):
+        return list(filter(None, map(tidy, _SEPARATOR.split(text))))
+    names: list[str] = []
+    for piece in filter(None, map(tidy, _COMMA.split(text))):
+        if names and _REMARK.fullmatch(piece):
+            names[-1] += f", {piece}"
+        else:
+            names.append(piece)
+    return names
 
 
 def photos_in(text: str) -> list[str]:

@@ -1,17 +1,22 @@
 """schema.org's Recipe and HowTo as JSON-LD or a page's microdata, as publishers really write it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
+from lxml.html import HtmlElement, tostring
+
 from stepweave.corpus import limits
 from stepweave.corpus.importers.draft import Draft, Unreadable
 from stepweave.corpus.importers.formats.packed_text import (
+    illustrated_steps_in,
     is_heading,
     materials_in,
+    materials_in_line,
     photos_in,
     plain,
     steps_in,
@@ -33,6 +38,11 @@ _MOST_COMPARED = 50  # procedures in one document. With more, it is a collection
 _WRAPPING = re.compile(
     r"\A\s*(?://|/\*)?\s*(?:<!\[CDATA\[|<!--)(?:\s*\*/)?|(?://|/\*)?\s?(?:\]\]>|-->)[\s*/]*\Z"
 )
+_STEP_KEYS = ("recipeinstructions", "recipeinstruction", "step", "steps", "instructions")
+_MATERIAL_KEYS = ("recipeingredient", "ingredients", "recipeingredients", "ingredient", "supply")
+_PHOTO_KEYS = ("image", "duringmedia", "aftermedia", "beforemedia", "associatedmedia", "thumbnailurl")
+_OF_THE_PROCEDURE = re.compile("ingredient|instruction|^steps?$|^supply$|^tool$")
+_NO_PROSE = re.compile(r"^@|url|position|video|identifier|time|duration|unit|quantity|amount|^(type|id)$")
 
 Node = dict[str, Any]
 
@@ -69,16 +79,9 @@ def _in_page(source: Source, file: Path) -> list[Any]:
                 items += extruct.JsonLdExtractor().extract_items(script)
             except (ValueError, RecursionError):
                 faults.append(script.text)
-    if "itemscope" in text and not any(_instructions(node) for node in _nodes(items) if _is_procedure(node)):
-        for listing in page.xpath("//*[self::ol or self::ul][@itemprop and not(@itemscope or .//@itemprop)]"):
-            for item in listing.iterchildren("li"):  # A list's property is that of each of its items.
-                item.set("itemprop", listing.get("itemprop"))
-            del listing.attrib["itemprop"]
-        for heading in page.xpath(
-            "//*[@itemprop='recipeInstructions'][not(.//@itemprop)][p or ol or ul]/*[self::h2 or self::h3 or "
-            "self::h4]"
-        ):
-            heading.drop_tree()
+    whole = (node for node in _nodes(items) if _is_procedure(node) and _instructions(node))
+    if "itemscope" in text and not any(_first(node, _MATERIAL_KEYS) for node in whole):
+        _keep_markup_in_microdata(page)
         try:
             items += extruct.extract(page, syntaxes=["microdata"], uniform=True)["microdata"]
         except (RecursionError, ValueError) as error:
@@ -92,6 +95,20 @@ def _in_page(source: Source, file: Path) -> list[Any]:
     return items
 
 
+def _keep_markup_in_microdata(page: HtmlElement) -> None:
+    """A property is only its element's text, which would lack the photos and the bounds between items."""
+    for image in page.xpath("//img[@data-src or @data-lazy-src]"):  # Until it is shown, src is a blank.
+        image.set("src", image.get("data-src") or image.get("data-lazy-src"))
+    for element in page.xpath(
+        "//*[@itemprop][not(@itemscope or @content or .//*/@itemprop)][.//img or .//li or p]"
+    ):
+        if _OF_THE_PROCEDURE.search(element.get("itemprop").lower()):
+            for heading in element.xpath("self::*[p or ol or ul]/*[self::h2 or self::h3 or self::h4]"):
+                heading.text = f"{heading.text_content().rstrip(': ')}:"
+                heading[:] = []
+            element.set("content", tostring(element, encoding=str, with_tail=False))
+
+
 def _each_once(nodes: list[Node], known: dict[str, Node], report: Report, place: str) -> list[Node]:
     """Pages often describe one procedure twice, as a Recipe and as a HowTo. Each fills the other's gaps."""
     if not nodes[1:] or nodes[_MOST_COMPARED:]:
@@ -102,9 +119,12 @@ def _each_once(nodes: list[Node], known: dict[str, Node], report: Report, place:
         for twin, theirs in kept:
             has_its_title = "" != _plain(twin.get("name")).casefold() == _plain(node.get("name")).casefold()
             is_another_view = _types(twin) != _types(node) or not (words and theirs)
+            has_its_materials = _first(twin, _MATERIAL_KEYS) == _first(node, _MATERIAL_KEYS) is not None
             has_its_steps = bool(words) and len(words & theirs) >= 0.9 * len(words | theirs)
-            if (has_its_title and (is_another_view or has_its_steps)) or (has_its_steps and is_another_view):
+            if has_its_title + is_another_view + has_its_steps > 1 or (has_its_steps and has_its_materials):
+                fuller = max(_instructions(twin), _instructions(node), key=lambda each: _detail(each, known))
                 twin.update({key: value for key, value in node.items() if not twin.get(key)})
+                twin[_STEP_KEYS[0]] = fuller
                 report.skip("procedure", "its file describes it twice, and the two were joined", place)
                 break
         else:
@@ -118,18 +138,28 @@ def _is_procedure(node: Node) -> bool:
 
 def _instructions(node: Node) -> Any:
     """Of several accounts, one that has photos."""
-    found = [node[key] for key in ("recipeinstructions", "step", "steps", "instructions") if node.get(key)]
+    found = [node[key] for key in _STEP_KEYS if node.get(key)]
     return max(found, key=lambda each: any(step.get("image") for step in _nodes(each)), default=None)
 
 
+def _detail(instructions: Any, known: dict[str, Node]) -> tuple[bool, bool]:
+    """Whether they have photos, and whether they are divided."""
+    steps = list(_steps(instructions, known))
+    return any(_photos(step, "", known) for step in steps), len(steps) > 1
+
+
+def _first(node: Node, keys: Sequence[str]) -> Any:
+    return next((node[key] for key in keys if node.get(key)), None)
+
+
 def _nodes(value: Any, depth: int = 0) -> Iterator[Node]:
-    """Their keys are put into lower case, and lose any prefix such as "schema:"."""
+    """Their keys are put into lower case, and lose underscores and any prefix such as "schema:"."""
     if isinstance(value, dict | list):
         if depth >= limits.NESTING:
             raise Unreadable(TOO_DEEP)
         if isinstance(value, dict):
-            for key in [key for key in value if not key.islower() or ":" in key]:
-                given, name = value.pop(key), re.split("[/:]", key)[-1].lower()
+            for key in [key for key in value if not key.islower() or ":" in key or "_" in key]:
+                given, name = value.pop(key), re.split("[/:]", key)[-1].lower().replace("_", "")
                 value[name] = value.get(name) or given
             yield value
         for inner in value.values() if isinstance(value, dict) else value:
@@ -141,19 +171,23 @@ def _types(node: Node) -> set[str]:
 
 
 def _record(node: Node, name: str, known: dict[str, Node], report: Report, place: str) -> dict[str, Any]:
-    def is_kept(text: str, what: Thing) -> bool:
-        if is_heading(text):
+    refused = set()
+
+    def is_kept(text: str, what: Thing, has_photo: bool = False) -> bool:
+        if is_heading(text) and not has_photo:
             report.skip(what, "it is a heading", place, quote(text))
-        elif text and not any(map(str.isalpha, without_number(text))):
+        elif text in ("null", "undefined") or (text and not any(map(str.isalpha, without_number(text)))):
             report.skip(what, "it has no words", place, quote(text))
         else:
             return True
+        refused.add(text)
         return False
 
     addresses = (tidy(node.get(key)) for key in ("url", "mainentityofpage", "@id"))
     url = next((address.partition("#")[0] for address in addresses if address.startswith("http")), "")
     entries = _steps(_instructions(node), known, is_all=True)
-    steps = [(text, _photos(step, url, known)) for step in entries if is_kept(text := _text(step), "step")]
+    steps = [(_text(step), _photos(step, url, known)) for step in entries]
+    steps = [(text, photos) for text, photos in steps if is_kept(text, "step", bool(photos))]
     if all(
         re.match(rf"\D{{0,9}}{number}\b", text)
         for number, text in enumerate((text for text, _ in steps if text), start=1)
@@ -167,10 +201,9 @@ def _record(node: Node, name: str, known: dict[str, Node], report: Report, place
         each[0] for _, each in steps if each
     }
     report.unused_photos(sorted(unused), place)
-    supplies = [node.get("recipeingredient") or node.get("ingredients") or node.get("recipeingredients")]
-    supplies = [supplies[0] or node.get("supply"), node.get("tool")]
+    supplies = [_first(node, _MATERIAL_KEYS), node.get("tool")]
     tag = next(map(tidy, listed(node.get("inlanguage"))), "")
-    return {
+    record = {
         "id": name,
         "title": _plain(node.get("name")),
         "language": tag if language_code(tag) else None,
@@ -181,6 +214,18 @@ def _record(node: Node, name: str, known: dict[str, Node], report: Report, place
         "steps": [{"text": text, "image": photos[0] if photos else None} for text, photos in steps],
         **({"url": url} if url else {}),
     }
+    said = _prose([value for key, value in node.items() if _OF_THE_PROCEDURE.search(key)])
+    report.unused_texts((without_number(text) for text in said if text not in refused), record, place)
+    return record
+
+
+def _prose(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [each for key, each in value.items() if key not in _PHOTO_KEYS and not _NO_PROSE.search(key)]
+    if isinstance(value, list):
+        yield from (text for each in value for text in _prose(each))
+    elif isinstance(value, str):
+        yield plain(value)
 
 
 def _steps(value: Any, known: dict[str, Node], is_all: bool = False) -> Iterator[Node]:
@@ -189,21 +234,27 @@ def _steps(value: Any, known: dict[str, Node], is_all: bool = False) -> Iterator
     positions = [position(entry.get("position")) for entry in objects(entries)]
     if None not in positions and len(set(positions)) == len(entries):
         entries = sorted(entries, key=lambda entry: position(entry["position"]) or 0)
-    for entry in entries:
+    for entry, following in zip_longest(entries, entries[1:]):
         is_alone = len(entries) == 1
-        if isinstance(entry, list):
-            yield from _steps(entry, known, is_all and is_alone)
-        elif isinstance(entry, dict) and entry.get("itemlistelement") and "howtostep" not in _types(entry):
-            yield from _steps(entry["itemlistelement"], known, is_all and is_alone)
-        else:
-            step = _resolved(entry, known) if isinstance(entry, dict) else {"text": entry}
-            is_packed = is_alone and isinstance(step.get("text"), str)
-            texts = (
-                steps_in(step["text"], (is_all and not step.get("image")) or isinstance(entry, str))
-                if is_packed
-                else []
+        step = _resolved(entry, known) if isinstance(entry, dict) else {"text": entry}
+        inner = None if "howtostep" in _types(step) else _first(step, ("itemlistelement", "step", "steps"))
+        if isinstance(entry, list) or inner:
+            yield from _steps(inner or entry, known, is_all and is_alone)
+        elif isinstance(step.get("item"), dict):  # a ListItem
+            yield step | _resolved(step["item"], known)
+        elif not isinstance(text := step.get("text"), str):
+            yield step
+        elif is_alone and photos_in(text) and len(pairs := illustrated_steps_in(text)) > 1:
+            yield from ({"text": words, "image": photos} for words, photos in pairs)
+        elif photos_in(text):
+            yield step
+        elif is_alone or not (step.get("image") or re.match(r"\D{0,9}2\b", _text(following))):
+            texts = steps_in(
+                text, is_alone and ((is_all and not step.get("image")) or isinstance(entry, str))
             )
-            yield from [{"text": text} for text in texts if text] if texts[1:] else [step]
+            yield from [{"text": each} for each in texts if each] if texts[1:] else [step]
+        else:
+            yield step
 
 
 def _resolved(node: Node, known: dict[str, Node]) -> Node:
@@ -214,23 +265,29 @@ def _text(step: Any) -> str:
     if not isinstance(step, dict):
         return _plain(step)
     parts = paragraph(map(_text, listed(step.get("itemlistelement") or step.get("item"))))
-    return _plain(step.get("text")) or parts or _plain(step.get("description")) or _plain(step.get("name"))
+    if (text := _plain(step.get("text"))) and len(parts) > 2 * len(
+        text
+    ):  # The text only heads the directions.
+        return parts if text in parts else paragraph([text, parts])
+    return text or parts or _plain(step.get("description")) or _plain(step.get("name"))
 
 
 def _photos(step: Node, page: str, known: dict[str, Node]) -> list[str]:
     paths = []
     parts = [step, *objects(step.get("itemlistelement"))]
     for image in [
-        *(image for part in parts for image in listed(part.get("image"))),
+        *(image for part in parts for key in _PHOTO_KEYS for image in listed(part.get(key))),
         *photos_in(tidy(step.get("text"))),
     ]:
         if isinstance(image, dict):
             image = _resolved(image, known)
-            image = image.get("url") or image.get("contenturl")
+            address = tidy(image.get("@id"))
+            image = _first(image, ("url", "contenturl")) or (
+                "#" not in address and "//" in address and address
+            )
         if path := tidy(next(iter(listed(image)), None)):
-            with suppress(
-                ValueError
-            ):  # A path from the site's root is on the web. Any other may be beside the file.
+            # A path from the site's root is on the web. Any other may be beside the file.
+            with suppress(ValueError):
                 path = urljoin(page, path) if path.startswith("/") else path
             paths.append(path)
     return paths
@@ -241,13 +298,16 @@ def _materials(value: Any) -> Iterator[str]:
         if isinstance(entry, list):
             yield from _materials(entry)
         elif isinstance(entry, str):
-            yield from materials_in(entry, is_all=len(entries) == 1)
-        elif isinstance(entry, dict) and entry.get("itemlistelement"):
-            yield from _materials(entry["itemlistelement"])
+            lines = materials_in(entry, is_all=len(entries) == 1)
+            yield from materials_in_line(lines[0]) if entry is value and len(lines) == 1 else lines
+        elif not isinstance(entry, dict):
+            yield _plain(entry)
+        elif group := _first(entry, ("itemlistelement", "ingredients", "recipeingredient")):
+            yield from _materials(group)
+        elif all(map(str.isdigit, entry)):  # as PHP writes a list with a gap
+            yield from _materials(list(entry.values()))
         else:
-            yield _plain(
-                entry.get("name") or entry.get("text") or entry if isinstance(entry, dict) else entry
-            )
+            yield _plain(_first(entry, ("name", "text", "ingredient", "item", "value")) or entry)
 
 
 def _plain(value: Any) -> str:

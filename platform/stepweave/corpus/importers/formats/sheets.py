@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,12 @@ _OWNER = "procedure|recipe|guide|story"
 COLUMNS = {
     "id": (f"({_OWNER})id", "id", _OWNER),
     "step": ("step(number|no|num|nr|index|order)", "step", "order|position", "stepid"),
-    "text": ("steptext", "text", "instructions?|directions?", "(step)?description", "captions?|texts"),
-    "image": ("(step)?(image|photo|img|picture)s?(path|file|filename|name|url)?s?", "file(name|path)?s?"),
+    "text": ("steptext", "text", "texts", "instructions?|directions?", "(step)?description", "captions?"),
+    "image": (
+        "step(image|photo)s",
+        "(step)?(image|photo|img|picture)s?(path|file|filename|name|url)?s?",
+        "file(name|path)?s?",
+    ),
     "features": ("features?(path|file)?",),
     "title": (f"({_OWNER})(title|name)", "title"),
     "materials": ("materials?|ingredients?",),
@@ -47,6 +51,7 @@ Row = tuple[str, dict[str, str]]  # its place, and its cells
 def has_header(source: Source, file: Path) -> bool:
     if file.suffix.lower() == ".jsonl":
         objects = re.findall(r"\{[^\n]+|\{[^{}]+", source.head(file))[:_ROWS_ABOVE_HEADER]
+        objects = [re.sub(r'"steps"(?=\s*:\s*\[\s*")', '"texts"', each) for each in objects]
         return any(_columns(re.findall(r'"([^"]{1,100})"\s*:', each)) for each in objects)
     if file.suffix.lower() in data_sets.SUFFIXES:
         with suppress(Unreadable, StopIteration):
@@ -87,22 +92,32 @@ def rows(source: Source, file: Path) -> Iterator[Row]:
 
 def _rows_of_record(source: Source, place: str, record: dict[str, Any]) -> Iterator[Row]:
     """A record is one step or, with lists of texts and photos, a whole procedure."""
+    steps = record.get("steps")
+    if isinstance(steps, dict) and all(isinstance(each, list) for each in steps.values()):
+        # Hugging Face keeps a sequence of objects as an object of lists.
+        record = record | {
+            "steps": [dict(zip(steps, row, strict=True)) for row in zip_longest(*steps.values())]
+        }
     record = {
         "texts" if key == "steps" and isinstance(each, list) else key: each for key, each in record.items()
     }
     if record.get("texts") and all(isinstance(step, dict) for step in record["texts"]):
-        for step in record.pop("texts"):
-            yield from _rows_of_record(
-                source, place, {"id": record.get("id", record.get("title"))} | step | record
-            )
+        of_a_step = "|".join(COLUMNS["text"] + COLUMNS["image"])  # Beside steps, these describe the whole.
+        shared = {key: each for key, each in record.items() if not re.fullmatch(of_a_step, _key(key))}
+        covers = (each for key, each in record.items() if re.fullmatch("|".join(COLUMNS["image"]), _key(key)))
+        source.report.unused_photos(map(_name_of, filter(None, covers)), place)
+        for step in record["texts"]:
+            yield from _rows_of_record(source, place, step | {"id": record.get("title")} | shared)
         return
     if not (columns := _columns_of_keys(source, tuple(record))):
         raise Unreadable(
-            f'{place} has no keys "id" (or "title") and "text", but {quote(list(record))}. '
+            f'a row needs the key "text", and "id" or "title". The one at {place} has {quote(list(record))}. '
             f"Name the columns from these: {', '.join(COLUMNS)}."
         )
     cells = list(record.values())
     own = {key: cells[at] for key, at in columns.items()}
+    covers = (at for at, key in enumerate(record) if _key(key) == "image" and at != columns.get("image"))
+    source.report.unused_photos((_name_of(cells[at]) for at in covers if cells[at]), place)
     if isinstance(own["text"], str) and own["text"].startswith('["'):  # a list, written as text
         with suppress(ValueError, RecursionError):
             own["text"] = json.loads(own["text"])
@@ -147,7 +162,11 @@ def _name_of(photo: Any) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, list):
-        return json.dumps(list(map(tidy, value)), ensure_ascii=False)
+        names = (
+            each.get("name") or each.get("text") or str(each) if isinstance(each, dict) else each
+            for each in value
+        )
+        return json.dumps(list(map(tidy, names)), ensure_ascii=False)
     if isinstance(value, dict | bytes | str) or value is None:
         return _name_of(value)
     return tidy(value) or str(value)

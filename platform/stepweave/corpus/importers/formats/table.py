@@ -12,6 +12,7 @@ from typing import Any
 from stepweave.corpus import limits
 from stepweave.corpus.importers.draft import Draft, Unreadable
 from stepweave.corpus.importers.formats import data_sets, sheets
+from stepweave.corpus.importers.formats.packed_text import materials_in_line
 from stepweave.corpus.importers.source import Source, gathered
 from stepweave.corpus.importers.texts import position, tidy
 from stepweave.corpus.problems import quote
@@ -24,13 +25,6 @@ _OF_THE_PROCEDURE = ("title", "split", "group", "language", "domain")
 _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", r"\n")
 _DIGITS_SHOWN = 11  # A spreadsheet writes longer numbers as 7.21576E+16, and the rest is lost.
 _FLOAT = re.compile(r"\d+\.0+|\d(?:[.,]\d+)?(?:E\+\d\d?|e\+\d\d)")
-_SEPARATOR = re.compile(r"[;；|、\n]")
-_COMMA = re.compile(r"(?:(?<!\d),|,(?!\d))(?![^()]*\))|，")  # not within a number or brackets
-_REMARK = re.compile(  # as in "1 onion, finely chopped"
-    r"(?:\w+ly )?(?:\w+[^e]ed|beaten|cut|ground|torn)(?: \w+ly| (?:and|or|in|into) .*)?"
-    r"|(?:at|for|or|plus|to) .*|optional",
-    re.IGNORECASE,
-)
 
 claims = sheets.has_header
 
@@ -63,12 +57,15 @@ def read(source: Source, file: Path) -> Iterator[Draft]:
             and (numbers[0] > 1 or numbers[-1] - numbers[0] >= len(numbers))
             and numbers[-1] < 2 * len(numbers) + 9
         ):
-            source.report.doubt("a procedure's steps skip a number", place, f"{quote(name)} has {numbers}")
+            source.report.doubt(
+                "a procedure's steps skip a number", place, f"{quote(name)} has steps {numbers}"
+            )
         # A lone test.csv is more often a first try than a test split.
         is_lone = (
             source.file and not data_sets.SHARD.fullmatch(file.stem) and file.suffix.lower() != ".parquet"
         )
         record["split"] = record["split"] or (None if is_lone else source.split_of(file))
+        record["split"] = record["split"] or data_sets.split_named_by(source, file, steps)
         yield Draft(record, file, place)
 
 
@@ -137,12 +134,4 @@ def _materials(cell: str) -> list[str]:
             ValueError, SyntaxError, TypeError, RecursionError, MemoryError
         ):  # as pandas writes a list
             return list(filter(None, map(tidy, ast.literal_eval(cell))))
-    if _SEPARATOR.search(cell):
-        return list(filter(None, map(tidy, _SEPARATOR.split(cell))))
-    names: list[str] = []
-    for piece in filter(None, map(tidy, _COMMA.split(cell))):
-        if names and _REMARK.fullmatch(piece):
-            names[-1] += f", {piece}"
-        else:
-            names.append(piece)
-    return names
+    return materials_in_line(cell)
