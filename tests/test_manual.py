@@ -34,7 +34,7 @@ def test_the_studies_page_opens_with_real_output_and_its_file_is_a_study(tmp_pat
 
     Path("widths.yaml").write_text(blocks("docs/studies.md", "yaml")[0])
     assert main(["run", "widths.yaml", "--dry-run"]) == 0
-    assert "Different trials to train: 12." in capsys.readouterr().out
+    assert "Trials to train: 12." in capsys.readouterr().out
 
 
 def test_the_python_example_runs(tmp_path, monkeypatch):

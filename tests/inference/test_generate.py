@@ -102,7 +102,7 @@ def test_the_options_of_the_search_reach_it(trained, model):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["absent.jpg"], "absent.jpg: no such file. Give another, or _."),
+        (["absent.jpg"], "absent.jpg: no such file. Give another photo, or _ for"),
         (["notes.txt"], "notes.txt: the file is damaged"),
         (["short.npy"], "has 3 numbers, and this model reads 264"),
         (["pickled.npy"], "not real numbers"),

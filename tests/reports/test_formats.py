@@ -182,4 +182,4 @@ def test_a_table_in_a_paper_of_two_columns_keeps_the_studys_notes_as_comments(st
     (tmp_path / "paper.tex").write_text(f"{start}\n{wide}{narrow}\\end{{document}}")
     run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex", folder=tmp_path)
     text = run("pdftotext", "paper.pdf", "-", folder=tmp_path)
-    assert (text.count("Text scores of"), "two lines" in text) == (2, False)
+    assert (text.count("Text scores for"), "two lines" in text) == (2, False)

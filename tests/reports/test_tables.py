@@ -158,8 +158,8 @@ def test_the_answer_holds_the_best_against_the_next_by_validation_and_not_by_tes
     record = studies.record("lr", {"lr": list(designs)}, trials)
     table, tests = answer(Study(record)), [trial.scores["test"] for trial in trials]
     for label, theirs in (
-        ("minus lr = 0.2, the next best", tests[2:4]),
-        ("minus floor nearest_photo", [record.floors["nearest_photo"]["test"]]),
+        ("lead over lr = 0.2, the next best", tests[2:4]),
+        ("lead over the floor nearest_photo", [record.floors["nearest_photo"]["test"]]),
     ):
         lead, shown = compare(theirs, tests[:2])["rouge_l"], cell(table, label, "ROUGE-L")
         assert (shown.text, shown.interval) == (

@@ -62,4 +62,7 @@ def test_the_table_and_the_report_name_them(studies):
     ]
     record = studies.record("temperature", {"tau": [1, 2, 3]}, trials, seeds=(0, 1, 2))
     assert [row[0] for row in summary(record)[1][:3]] == ["* tau=1 (best)", "= tau=2 (tied)", "  tau=3"]
-    assert "Validation cannot tell it from 1 other setting: τ = 2." in compose(Study(record)).findings
+    assert (
+        "The best is statistically tied on validation with 1 other setting: τ = 2."
+        in compose(Study(record)).findings
+    )

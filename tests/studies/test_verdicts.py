@@ -54,7 +54,10 @@ def test_a_run_says_that_its_texts_are_degenerate_and_have_not_beaten_the_floors
     assert ("of their trigrams are repeats" in note, note.count("It wrote “")) == (True, 2)
     assert "The model has not beaten the floors on any of" in Path(result["report"]).read_text()
     assert main(["run", "train", *project.keys, *BARELY]) == 0
-    assert "The model has not beaten the floors on any of 2 main scores.\nBLEU-4: " in capsys.readouterr().out
+    assert (
+        "The model has not beaten the floors on any of the 2 main scores.\nBLEU-4: "
+        in capsys.readouterr().out
+    )
 
 
 def test_real_text_is_not_called_degenerate_but_one_word_a_step_is(trained, tmp_path):

@@ -11,8 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suggest",
         metavar="rules|RUN",
-        help="start each tree from a suggestion: `rules` derives it from the text, and a run has its model "
-        "predict it and shows the least confident trees first",
+        help="start each tree from a suggestion: `rules` derives it from the text; RUN uses the trees "
+        "that this run's model predicts, the least confident first",
     )
     add_listening(parser, 8600)
     add_workspace(parser)

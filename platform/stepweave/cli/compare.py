@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.output import print_json, print_table
+    from stepweave.cli.output import plain, print_json, print_table
     from stepweave.jobs.comparing import compare
 
     differences = compare(*arguments.runs, hide_step=arguments.hide_step, workspace=arguments.workspace)
@@ -43,6 +43,13 @@ def execute(arguments: argparse.Namespace) -> int:
         ]
         for metric, each in differences.items()
     ]
-    print_table(["test score", "second - first", "95% interval", "p", "seeds"], rows)
-    print("\nEach p stands alone. A study's report corrects for testing many at once.")
+    print_table(["test score", "difference", "95% interval", "p", "seeds"], rows)
+    first, second = map(plain, arguments.runs)
+    print(f"\nEach difference is {second} minus {first}.")
+    print(
+        "The p-values are not corrected for multiple comparisons, so expect 1 in 20 below 0.05 by chance "
+        "alone."
+    )
+    if "repetition" in differences:
+        print("For repetition, less is better.")
     return 0

@@ -62,7 +62,9 @@ class _Stage(Progress):
         now = time.monotonic()
         is_known = self._ends is not None and self._ends > now
         clock = (
-            f"about {duration((self._ends or now) - now)} left" if is_known else duration(now - self._began)
+            f"about {duration((self._ends or now) - now)} left"
+            if is_known
+            else f"{duration(now - self._began)} so far"
         )
         return ", ".join(filter(None, [self._detail, clock]))
 

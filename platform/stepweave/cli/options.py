@@ -4,7 +4,7 @@ import argparse
 
 from stepweave.services import LOOPBACK
 
-RUN = "a run's name, its id or the start of it, or `last` for the latest run"
+RUN = "a run's name, its id (or a prefix of it), or `last` for the latest run"
 
 
 def add_workspace(parser: argparse.ArgumentParser) -> None:

@@ -72,7 +72,7 @@ def resumable(job: Job) -> Iterator[None]:
 def _print_study(record: StudyRecord, trials: Sequence[tuple[bool, str]] | None) -> None:
     """`trials` has whether each was reused, and its status."""
     print_table(*summary(record))
-    how = "± half of a 95% interval" if len(record.seeds) > 1 else "of one seed"
+    how = "are means ± their 95% confidence margins" if len(record.seeds) > 1 else "are of one seed"
     pooled = f", pooled over {len(record.folds)} folds" if record.folds else ""
     counts = ""
     if trials:
@@ -81,8 +81,8 @@ def _print_study(record: StudyRecord, trials: Sequence[tuple[bool, str]] | None)
     has_scores = any(trial.scores for trial in record.trials + record.pooled)
     print(f"\nTest scores {how}{pooled}.{counts}" if has_scores or counts else "")
     if len(Study(record).tied_with_best) > 1:
-        why = "With one seed, validation" if len(record.seeds) == 1 else "Validation"
-        print(f"{why} cannot tell the tied settings from the best.")
+        why = ", as one seed allows no test" if len(record.seeds) == 1 else ""
+        print(f"= marks a setting that is not significantly worse than the best on validation{why}.")
 
 
 def _prepare(document: Document) -> None:
@@ -163,7 +163,7 @@ def _dry_run(job: Job, document: Document) -> None:
     print_table(["setting", "seed", "state"], rows, labels=3)
     count, seconds = document["to_train"], document["estimated_seconds"]
     undrawn = f", {document['to_draw']} of them yet to be drawn" if document["to_draw"] else ""
-    print(f"\nDifferent trials to train: {count}{undrawn}.")
+    print(f"\nTrials to train: {count}{undrawn}.")
     if job.options.minutes:
         print(f"New settings are drawn until {duration(60 * job.options.minutes)} are spent.")
     if seconds is None:

@@ -77,12 +77,12 @@ def figures_from(sums: Mapping[str, float], vocabulary: int | None) -> dict[str,
 TABLES = {
     "Size": {name: (name, ",") for name in COUNTS},
     "Text": {
-        "mean_steps": ("steps each", ".2f"),
-        "mean_materials": ("materials each", ".2f"),
-        "mean_tokens": ("tokens each", ",.1f"),
-        "mean_step_tokens": ("tokens a step", ",.1f"),
+        "mean_steps": ("mean steps", ".2f"),
+        "mean_materials": ("mean materials", ".2f"),
+        "mean_tokens": ("mean tokens", ",.1f"),
+        "mean_step_tokens": ("tokens / step", ",.1f"),
         "vocabulary": ("vocabulary", ","),
-        "unique_to_step": ("unique to a step", ".1%"),
+        "unique_to_step": ("step-only tokens", ".1%"),
     },
     "Tree shapes": {
         "chains": ("chains", ".1%"),

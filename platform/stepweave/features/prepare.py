@@ -99,7 +99,7 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
     if own := [shard for shard in shards if not prepared.is_borrowed(shard[0])]:
         list(spread(partial(write_shard, prepared), own, progress))
 
-    progress.begin("Finding the floors' texts")
+    progress.begin("Computing the floors")
     scored = [(split, number) for split, number, _ in shards if split != "train"]
     list(spread(partial(write_floor_texts, prepared), scored, progress))
 
@@ -176,7 +176,7 @@ def _encode_photos(
     if not missing:
         return 0, cached
 
-    progress.begin(f"Encoding photos with {encoder.name}: {len(missing):,}")
+    progress.begin(f"Encoding {len(missing):,} photos (encoder={encoder.name})")
     packs = [(missing[start : start + PACK_SIZE],) for start in range(0, len(missing), PACK_SIZE)]
     build: Callable[[], PhotoEncoder]
     if isinstance(encoder, Tower):

@@ -34,7 +34,8 @@ class StepInput:
     def refusal(self, reason: object) -> InputError:
         # What a corpus's reader advises does not fit a list of photos.
         return InputError(
-            f"{self.name}: {str(reason).partition('. ')[0].rstrip('.')}. Give another, or {MISSING}."
+            f"{self.name}: {str(reason).partition('. ')[0].rstrip('.')}. Give another photo, or {MISSING} "
+            "for a step without one."
         )
 
 

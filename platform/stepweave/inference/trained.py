@@ -121,4 +121,7 @@ class TrainedModel:
                 else "This model reads a title, and none is given."
             )
         if any(step.file is None for step in steps) and not settings.infill.strip("0-"):
-            yield "This model trained with no photo hidden. One with infill=1 has learned to fill a gap."
+            yield (
+                "This model trained with no photo hidden, so its text for a missing one may be poor. Train "
+                "it with infill=1."
+            )

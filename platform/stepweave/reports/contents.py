@@ -130,7 +130,8 @@ def choice(study: Study) -> Iterator[str]:
     if best and best.objective is not None:
         seeds = count(len(best.having("finished")), "seed")
         yield (
-            f"Best by validation {study.objective_name}: {best.name}, with {best.objective:.3f} over {seeds}."
+            f"Best by validation {study.objective_name}: {best.name}, with {best.objective:.3f} (mean of "
+            f"{seeds})."
         )
         yield from _ties(study)
     elif study.chosen:
@@ -149,11 +150,13 @@ def _ties(study: Study) -> Iterator[str]:
     if more := len(tied[_TIES_NAMED:]):
         names += f"; and {more} more"
     if tied and len(study.record.seeds) == 1:
-        yield f"With one seed, validation cannot tell it from any other setting: {names}."
+        yield f"One seed allows no test, so every other setting counts as tied with the best: {names}."
     elif tied:
-        yield f"Validation cannot tell it from {count(len(tied), 'other setting')}: {names}."
+        yield (
+            f"The best is statistically tied on validation with {count(len(tied), 'other setting')}: {names}."
+        )
     elif sum(bool(row.objectives) and not row.baseline for row in study.rows) > 1:
-        yield "Validation tells it from every other setting that could be the best."
+        yield "Every other setting is significantly worse on validation."
 
 
 def _facts(study: Study) -> dict[str, dict[str, str]]:
@@ -171,7 +174,7 @@ def _facts(study: Study) -> dict[str, dict[str, str]]:
             "seeds": ", ".join(map(str, record.seeds)) or "those of each run",
         },
         "Shared settings": {key: str(value) for key, value in record.settings.items() if value is not None},
-        "What constant_text writes": record.constant_texts,
+        "What constant_text writes (optimised for a score, so it need not make sense)": record.constant_texts,
         "Signatures": {
             listing(metrics, len(metrics)): signature for signature, metrics in signatures.items()
         },

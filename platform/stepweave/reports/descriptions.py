@@ -25,8 +25,10 @@ def describe_study(record: StudyRecord) -> str:
     if lead := answer(study):
         own, *others = lead.rows
         opening.append(markdown(f"Test: {_in_words(lead, own, intervals=False)}."))
-        for rival in (row for row in others[:1] if not row.label.startswith("minus floor")):
-            opening.append(markdown(f"Over {rival.label.removeprefix('minus ')}: {_in_words(lead, rival)}."))
+        for rival in (row for row in others[:1] if not row.label.startswith("lead over the floor")):
+            opening.append(
+                markdown(f"Over {rival.label.removeprefix('lead over ')}: {_in_words(lead, rival)}.")
+            )
     parts = [" ".join([*opening, *map(markdown, short_verdict(record)[:1])])]
     parts += [describe_table(lead)] if lead else []
     if record.kind == "study":

@@ -98,13 +98,13 @@ def resampling(study: Study) -> str:
         return f"Intervals and tests resample the {group_U.max() + 1:,} groups."
     if any(len(set(run.groups)) == 1 for run in runs):
         return "All test procedures are of one group, so intervals and tests say nothing of other groups."
-    return "Intervals and tests resample procedures."
+    return "Intervals and tests resample the test examples."
 
 
 def explain_marks(study: Study, results: Results, subject: str) -> str:
     cells = results.cells.values()
     seeds = {cell.seeds for cell in cells if cell.interval}
-    margins = " ± half of a 95% interval" if seeds else ""
+    margins = " ± 95% confidence margins" if seeds else ""
     sentences = [f"{subject} on {on_corpus(study)}: means over seeds{margins}."]
     if folds := study.record.folds:
         sentences.append(f"The predictions of {len(folds)} folds are pooled.")
@@ -119,13 +119,15 @@ def explain_marks(study: Study, results: Results, subject: str) -> str:
     if tests := sum(cell.p_holm is not None for cell in cells):
         family = f"this table's {count(tests, 'test')}"
         if tests < results.tests:
-            family = f"{results.tests} tests, which include scores that are not shown"
+            family = f"{results.tests} tests, including those of scores not shown"
         sentences.append(
             f"{HIGHER}/{LOWER}: higher or lower than {_name_references(results)} (paired test, "
             f"p < {LEVEL} after Holm's correction over {family})."
         )
     if any(cell.beats_floors is False for cell in cells):
-        sentences.append(f"{UNDER_FLOOR}: it does not beat every floor by the paired test.")
+        sentences.append(
+            f"{UNDER_FLOOR}: not significantly above the best floor (a baseline that needs no training)."
+        )
     if less := [
         each.metric
         for each in results.columns
@@ -143,7 +145,7 @@ def explain_marks(study: Study, results: Results, subject: str) -> str:
     if study.best in results.rows:
         sentences.append(f"{BEST}: the best setting by validation {study.objective_name}.")
         if tied := len(study.tied_with_best) - 1:
-            sentences.append(f"Validation cannot tell it from {count(tied, 'other setting')}.")
+            sentences.append(f"It is statistically tied on validation with {count(tied, 'other setting')}.")
     return " ".join(sentences)
 
 

@@ -33,8 +33,9 @@ def verdict(study: Study, tables: Sequence[Results], noun: str = "test score") -
 def tells_nothing(columns: Sequence[Column]) -> str:
     names = list(dict.fromkeys(metric_name(column.metric) for column in columns))
     return (
-        f"{_all_of(names)} {'tells' if len(names) == 1 else 'tell'} nothing here: one fixed paragraph "
-        f"for every photo ({CONSTANT}) scores as high as any model or other floor."
+        f"The score{'s' * (len(names) > 1)} {_all_of([f'“{name}”' for name in names])} "
+        f"{'tells' if len(names) == 1 else 'tell'} nothing here, because writing the same paragraph for "
+        f"every photo ({CONSTANT}) scores as high as any model or other floor."
     )
 
 
@@ -54,14 +55,14 @@ def _about_row(subject: str, cells: dict[str, Result], noun: str, explained: boo
     beaten = [metric_name(metric) for metric, cell in cells.items() if cell.beats_floors]
     scores = count(len(cells), noun)
     if not beaten and cells:
-        yield f"{subject} has not beaten the floors on any of {scores}."
+        yield f"{subject} has not beaten the floors on any of the {scores}."
     elif len(beaten) < len(cells):
         yield (
-            f"{subject} has not beaten the floors on {len(cells) - len(beaten)} of {scores}. By the paired "
-            f"test it beats them on {_all_of(beaten)}."
+            f"{subject} beats the floors significantly on {_all_of(beaten)}. It has not beaten the floors on "
+            f"the other {len(cells) - len(beaten)} of the {scores}."
         )
     elif cells:
-        yield f"{subject} beats every floor by the paired test, on {len(cells)} of {scores}."
+        yield f"{subject} beats every floor significantly, on {len(cells)} of {scores}."
     for metric in EXPLAINED if explained else ():
         if (cell := cells.get(metric)) and not cell.beats_floors and cell.floor:
             yield f"{metric_name(metric)}: {_why(cell)}"
@@ -72,4 +73,4 @@ def _why(cell: Result) -> str:
     figures = f"{cell.mean:.1f}, against {cell.floor.value:.1f} for {cell.floor.name}."
     if cell.floor.p is None:
         return figures
-    return f"{figures} The paired test cannot tell that lead from chance (p = {cell.floor.p:.2g})."
+    return f"{figures} That lead is not significant (paired test, p = {cell.floor.p:.2g})."

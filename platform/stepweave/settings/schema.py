@@ -93,8 +93,8 @@ class Settings:
     use_materials: bool | None = _key(
         None,
         values.flag,
-        "Whether the model reads the materials list. The default is true, but `xe` and `inet` read it only "
-        "with `copy` or a variant other than `original`",
+        "Whether the model reads the materials list. The default is true, except for `xe` and `inet` "
+        "with `variant=original` and `copy=false`",
     )
     copy: bool | None = _key(False, values.flag, "Whether the model can copy words from the materials list")
     encoder: str | None = _key(

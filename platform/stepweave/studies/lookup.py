@@ -54,7 +54,7 @@ def find_trial(tracker: Tracker, workspace: Workspace, run: str) -> tuple[Run, T
     )
     if named.kind == "study":
         logging.getLogger("stepweave").warning(
-            "%s stands for its trial %s: %s.", run, found.id[:8], found.name
+            "%s is a study, so this uses its trial %s: %s.", run, found.id[:8], found.name
         )
     trial = read_trial(tracker, found, workspace)
     if not trial.record_file.exists():

@@ -81,7 +81,7 @@ def _about_folds(trials: Sequence[Trial]) -> Iterator[str]:
 def about_corpus(trial: Trial) -> Iterator[str]:
     snapshot = trial.prepared.snapshot
     if snapshot.synthetic:
-        yield "The corpus is synthetic. Its scores say nothing of how a model does on real photos."
+        yield "The corpus is synthetic. Scores on it do not show how a model does on real photos."
     yield from snapshot.leaks
     if len(snapshot.splits["train"].parts) > BANK_SHARDS:
         yield f"The text floors copy from about {BANK_SHARDS * PART_SIZE:,} training procedures, not all."

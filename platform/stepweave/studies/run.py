@@ -253,7 +253,7 @@ class _Display(_Unsaved, tune.Callback):
         total = max(1, experiment.ended + len(experiment.running) + experiment.still_to_train())
         details = [f"{experiment.ended} of {total} trials done"]
         if epochs:
-            details.append(f"epochs {' '.join(epochs[:4])}")
+            details.append(f"running at epoch {' and '.join(epochs[:4])}")
         if self._lacks_nodes():
             details.append("waiting for nodes")
         elif is_kept_waiting:

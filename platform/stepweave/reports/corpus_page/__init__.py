@@ -18,10 +18,11 @@ from stepweave.storage import Location, StorageError
 _MESSAGES_SHOWN = 200
 
 _CAPTIONS = {
-    "Size": "Photos are steps with an image or a ready vector. Trees are those in the file.",
-    "Text": "“Each” is a mean over procedures. Tokens include punctuation, and rare ones count in the "
-    "vocabulary. “Unique to a step” is the share of a step's different tokens that no other step of its "
-    "procedure has, as a mean over steps.",
+    "Size": "“Photos” counts the steps that have an image or a precomputed feature vector. “Trees” counts "
+    "the merging trees that the corpus holds, which are optional.",
+    "Text": "The means are per procedure. Punctuation counts as tokens, and the vocabulary includes rare "
+    "tokens. A step-only token occurs in no other step of its procedure, and the table gives their mean "
+    "share of a step's distinct tokens.",
     "Tree shapes": "In a chain every step feeds the next, and a link skips if it does not. Depth is the "
     "number of steps on the longest path. A branch starts at each step that takes no product.",
 }

@@ -35,13 +35,13 @@ def answer(study: Study, wanted: Collection[str] | None = None) -> Table | None:
     others = [(f"{rival.name}{role}", rival.runs("test")) for rival, role in rivals(study, row)]
     for name, theirs in [
         *others,
-        *((f"floor {name}", [each]) for name, each in study.floors("test").items()),
+        *((f"the floor {name}", [each]) for name, each in study.floors("test").items()),
     ]:
         if leads := _leads(theirs, runs, metrics):
-            rows.append(Row(f"minus {name}", [_lead_cell(leads.get(metric)) for metric in metrics]))
+            rows.append(Row(f"lead over {name}", [_lead_cell(leads.get(metric)) for metric in metrics]))
     caption = (
         f"Test scores on {on_corpus(study)} and their paired differences, with 95% intervals. "
-        "The intervals are not corrected for their number."
+        "The intervals are not corrected for multiple comparisons."
     )
     return Table("answer", "The lead", caption, "Test score", list(map(metric_name, metrics)), rows)
 

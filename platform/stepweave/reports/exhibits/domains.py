@@ -49,7 +49,7 @@ def by_domain(study: Study, domains: Domains) -> Iterator[Block]:
     units = study.record.domains
     caption = (
         f"Test scores within each domain of {on_corpus(study)}, with its number of texts: means over seeds ± "
-        f"half of a 95% interval. {UNDER_FLOOR}: not above every floor by the paired test. The interval of a "
+        f"95% confidence margins. {UNDER_FLOOR}: not significantly above the best floor. The interval of a "
         "domain with one group covers only that group's procedures."
     )
     if len(units) > len(domains):

@@ -94,10 +94,11 @@ def trial_table(study: Study) -> Table:
         objective,
         "Run id",
     ]
-    caption = (
-        f"Every trial on {on_corpus(study)}. A pruned trial shows the best validation figure that it had "
-        "reached, and is in no table of scores. A reused one was trained by an earlier job."
-    )
+    caption = f"Every trial on {on_corpus(study)}."
+    if any(trial.status == "pruned" for trial in study.record.trials):
+        caption += " Pruned trials show their best validation result, and are left out of the score tables."
+    if any(trial.reused for trial in study.record.trials):
+        caption += " Reused trials were trained by an earlier job."
     return Table("trials", "All trials", caption, "Setting", header, rows)
 
 

@@ -17,9 +17,9 @@ def reproducing(study: Study) -> Iterator[Block]:
     rows = [row for row in study.rows if row.trained]
     if rows:
         caption = (
-            f"What each row took on {on_corpus(study)}, over all its seeds and folds. Hours are those of "
-            "training and validation, times the number of workers. They count reused trials too, and leave "
-            "out preparing, predicting and scoring."
+            f"The compute for each setting on {on_corpus(study)}, summed over its trials. Hours are training "
+            "and validation time, multiplied by the number of workers. That includes reused trials, but not "
+            "data preparation, prediction or scoring."
         )
         header = ["Trials", "Parameters", "Epochs", "Hours", "Hardware", "Trained with"]
         yield Table("compute", "Compute", caption, "Setting", header, list(map(_compute, rows)))
@@ -29,7 +29,7 @@ def reproducing(study: Study) -> Iterator[Block]:
             "The job" if source is study else f"The job {record.name}, run {record.run_id[:8]}", _job(source)
         )
     if commands := {_seeds(row): row.trained[0].command for row in rows if row.trained[0].command}:
-        yield Facts("Each row by itself", commands)
+        yield Facts("Commands that train each setting", commands)
 
 
 def _compute(row: Setting) -> Row:
@@ -63,7 +63,7 @@ def _hours(trials: Iterable[TrialRecord]) -> str:
 
 def _seeds(row: Setting) -> str:
     _, *others = dict.fromkeys(trial.seed for trial in row.trained)
-    return f"{row.name} (again with seed {', '.join(map(str, others))})" if others else row.name
+    return f"{row.name} (repeat with seed {', '.join(map(str, others))})" if others else row.name
 
 
 def _job(study: Study) -> dict[str, str]:
@@ -98,7 +98,7 @@ def _choice(study: Study) -> Iterator[str]:
         yield f"There were {tried}, {how}. {where} {figure} as a mean over seeds."
     if pruned := sum(trial.status == "pruned" for trial in record.trials):
         yield f"The pruner stopped {count(pruned, 'trial')} early."
-    yield "No test score had a say."
+    yield "Test scores were not used for selection."
 
 
 def _dimension(values: list[object] | dict[str, float]) -> str:

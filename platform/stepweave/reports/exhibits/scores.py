@@ -52,8 +52,8 @@ def score_tables(study: Study, tables: Sequence[Results]) -> Iterator[Block]:
             sizes = listing(count(run.counts["trees"], "test tree") for run in runs)
             subject = f"Percent of links that are right in {sizes} ({listing(_tree_makers(runs))})"
         else:
-            units = listing(count(len(run.units), "test text") for run in runs)
-            subject = f"{title} of {units}"
+            units = listing(count(len(run.units), "test example") for run in runs)
+            subject = f"{title} for {units}"
         table = score_table(study, results, title, subject)
         if "variant" in study.record.space:
             number = 6 if results.name == "trees" else 4

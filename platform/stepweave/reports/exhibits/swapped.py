@@ -41,7 +41,7 @@ def swapped_photos(study: Study, results: Results) -> Iterator[Block]:
     ]
     caption = (
         f"How far each test score drops on {on_corpus(study)} when a model is given the photos of other "
-        f"procedures: means over seeds ± half of a 95% interval. {resampling(study)} {HIGHER}/{LOWER}: the "
+        f"procedures: means over seeds ± 95% confidence margins. {resampling(study)} {HIGHER}/{LOWER}: the "
         f"true photos score higher or lower (paired test, p < {LEVEL} after Holm's correction over "
         f"{count(results.tests, 'test')})."
     )
