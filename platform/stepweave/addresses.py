@@ -2,6 +2,8 @@
 
 import re
 
+LOOPBACK = "127.0.0.1"
+
 
 def without_secrets(text: str) -> str:
     """Drops each `user:password@`, and each URL's query, where a database's password may stand."""

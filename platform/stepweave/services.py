@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
+from stepweave.addresses import LOOPBACK
 from stepweave.errors import JobError
-
-LOOPBACK = "127.0.0.1"
 
 _START_SECONDS = 180
 _STOP_SECONDS = 10

@@ -2,7 +2,7 @@
 
 import argparse
 
-from stepweave.services import LOOPBACK
+from stepweave.addresses import LOOPBACK
 
 RUN = "a run's name, its id (or a prefix of it), or `last` for the latest run"
 

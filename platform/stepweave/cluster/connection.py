@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from stepweave.addresses import LOOPBACK
 from stepweave.cluster.embedded import ON_LOOPBACK, require_no_failed_start, start_embedded
 from stepweave.cluster.gpus import require_usable_gpu
 from stepweave.cluster.placement import Node, granted_cpus, launchers_nodes, trials_at_once
@@ -19,7 +20,7 @@ from stepweave.cluster.shipping import runtime_environment
 from stepweave.errors import InputError
 from stepweave.private_hooks import ray_on_loopback
 from stepweave.progress import Progress
-from stepweave.services import LOOPBACK, environment_variables
+from stepweave.services import environment_variables
 from stepweave.settings.schema import Settings
 from stepweave.storage import DiskLocation, Location
 from stepweave.workspace import Workspace, require_tracking_server

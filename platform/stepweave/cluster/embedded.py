@@ -13,10 +13,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from stepweave.addresses import LOOPBACK
 from stepweave.cluster.placement import granted_cpus
 from stepweave.cluster.shipping import copy_code
 from stepweave.errors import JobError
-from stepweave.services import LOOPBACK, environment_variables
+from stepweave.services import environment_variables
 
 ON_LOOPBACK = {
     "RAY_USAGE_STATS_ENABLED": "0",

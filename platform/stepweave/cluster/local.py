@@ -15,9 +15,10 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from stepweave.addresses import LOOPBACK
 from stepweave.cluster.embedded import ON_LOOPBACK, private_home
 from stepweave.errors import InputError
-from stepweave.services import LOOPBACK, Service, free_ports, http_status, mlflow_server
+from stepweave.services import Service, free_ports, http_status, mlflow_server
 
 BUCKET = "stepweave"
 

@@ -5,9 +5,10 @@ import os
 import warnings
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import lru_cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from stepweave.corpus import limits
@@ -16,10 +17,10 @@ from stepweave.corpus.leaks.photos import SimilarPhotos, perceptual_hash
 from stepweave.corpus.photos import BadFile, decode_features, decode_photo, read_file
 from stepweave.corpus.problems import Problem, quote
 from stepweave.corpus.records import Procedure
-from stepweave.storage import Location
+from stepweave.storage.location import A, B, Location
 
 _MOST_THREADS = 8  # Each holds one decoded photo.
-_FILES_AT_ONCE = 1024
+_FILES_AT_ONCE, _CHUNK = 1024, 16
 _FILES_REMEMBERED = 50_000  # An album's stories, or a product's guides, use the same photos.
 
 
@@ -36,6 +37,12 @@ class _Finding(NamedTuple):
     sketch: bytes | None = None  # of a photo
     width: int | None = None  # of a vector
     fault: str | None = None
+
+
+def map_in_chunks(pool: Executor, work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
+    """Handing a small photo to a thread takes longer than reading it."""
+    chunks = (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
+    return chain.from_iterable(pool.map(lambda chunk: list(map(work, chunk)), chunks))
 
 
 class Files:
@@ -64,13 +71,13 @@ class Files:
         return usual, [*self._problems, *self._odd_vectors(usual)]
 
     def _open_waiting(self) -> None:
-        keys, paths = [use.key for use in self._waiting], [use.path for use in self._waiting]
+        files = [(use.key, use.path) for use in self._waiting]
         # Decoding changes the warning filters, which threads share. The outer block puts them back.
         with (
             warnings.catch_warnings(action="ignore"),
             ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool,
         ):
-            findings = list(pool.map(self._inspect, keys, paths))
+            findings = list(map_in_chunks(pool, lambda file: self._inspect(*file), files))
         for use, finding in zip(self._waiting, findings, strict=True):
             self._note(use, finding)
         self._waiting.clear()

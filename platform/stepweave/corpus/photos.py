@@ -25,6 +25,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a printer's co
 
 # Pillow knows more formats, but some of them (EPS) start other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM")
+_SMALL_FILE = 2**16  # bytes
 _REPLACE = "Replace the file, or set its path to null to count the photo as missing."
 _TOO_MANY_PIXELS = f"the photo has more than {limits.PIXELS:,} pixels. Scale it down."
 _LOOKALIKES = (
@@ -38,7 +39,9 @@ _LOOKALIKES = (
 def read_file(corpus: Location, relative_path: str) -> bytes:
     try:
         with _open_any_spelling(corpus, path_inside_corpus(relative_path)) as stream:
-            data = stream.read(limits.FILE_BYTES + 1)
+            data = stream.read(_SMALL_FILE)  # A read reserves as much memory as it asks for.
+            if len(data) == _SMALL_FILE:
+                data += stream.read(limits.FILE_BYTES + 1)
     except (FileNotFoundError, NotADirectoryError):
         raise BadFile(
             "no such file. Paths are relative to the corpus folder, and case matters. "

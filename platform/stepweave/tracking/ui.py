@@ -7,8 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from stepweave.addresses import LOOPBACK
 from stepweave.errors import InputError
-from stepweave.services import LOOPBACK, mlflow_server
+from stepweave.services import mlflow_server
 from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
 

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from stepweave.corpus.files import map_in_chunks
 from stepweave.corpus.importers import limits
 from stepweave.corpus.importers.doubts import Doubts
 from stepweave.corpus.importers.draft import Draft, PhotoName
@@ -48,8 +49,10 @@ class Admission:
         threads = limits.DOWNLOADS_AT_ONCE if self.photos.downloader else min(8, os.cpu_count() or 1)
         with ThreadPoolExecutor(threads) as pool:
             while batch := list(islice(candidates, _PROCEDURES_AT_ONCE)):
-                wanted = dict.fromkeys(each for candidate in batch for each in candidate.wanted if each)
-                found = dict(zip(wanted, pool.map(self.photos.fetch, wanted), strict=True))
+                wanted = list(dict.fromkeys(each for candidate in batch for each in candidate.wanted if each))
+                fetch, downloads = self.photos.fetch, self.photos.downloader
+                fetched = pool.map(fetch, wanted) if downloads else map_in_chunks(pool, fetch, wanted)
+                found = dict(zip(wanted, fetched, strict=True))
                 for candidate in batch:
                     if procedure := self._with_photos(candidate, found):
                         doubts.look_at(procedure, candidate.draft.place)

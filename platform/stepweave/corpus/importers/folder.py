@@ -30,7 +30,11 @@ class Folder:
         self._listing = lru_cache(_LISTINGS_KEPT)(_listing)
 
     def holds(self, path: Path) -> bool:
-        return Path(os.path.realpath(path)).is_relative_to(self.root)
+        return self._is_below(os.path.realpath(path))
+
+    def _is_below(self, path: str) -> bool:
+        """Of a normalised path. pathlib would take longer over this than a small photo takes to read."""
+        return f"{path}/".startswith(f"{str(self.root).rstrip('/')}/")
 
     def walk(self, report: Report | None = None) -> Iterator[Path]:
         waiting = [self.root]
@@ -64,10 +68,11 @@ class Folder:
 
     def find(self, start: Path, written: str) -> Path | None:
         """The file at a path as someone on Windows or a Mac wrote it, where case and accents are loose."""
-        path = Path(posixpath.normpath(posixpath.join(start, written.replace("\\", "/"))))
-        if not path.is_relative_to(self.root):
+        if not self._is_below(
+            joined := posixpath.normpath(posixpath.join(start, written.replace("\\", "/")))
+        ):
             raise Outside
-        if not _is_file(path):
+        if not _is_file(path := Path(joined)):
             parts, path = path.relative_to(self.root).parts, self.root
             for part in parts:
                 if (name := self._listing(path).get(_loose(part))) is None:

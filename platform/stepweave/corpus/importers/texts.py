@@ -18,6 +18,8 @@ def tidy(value: object) -> str:
     """One line with single spaces. A whole number is its digits, and anything else that is no text is ""."""
     if not isinstance(value, str):
         return "" if (number := whole_number(value)) is None else str(number)
+    if value.isascii() and value.isprintable():
+        return " ".join(value.split())
     lines = (" ".join(line.split()) for line in unicodedata.normalize("NFC", visible(value)).splitlines())
     return _BREAK_IN_CJK.sub("", "\n".join(filter(None, lines))).replace("\n", " ")
 

@@ -54,9 +54,12 @@ def detect(source: Source) -> str:
     if (source.folder.root / PROCEDURES_FILE).is_file():
         return "corpus"
     files = list(islice((f for f in source.folder.walk() if f.suffix.lower() in _SUFFIXES), _FILES_LOOKED_AT))
-    found = defaultdict(list)
+    found: dict[str, list[Path]] = defaultdict(list)
     for file in files:
-        if name := _claimant(source, file):
+        is_known = all(
+            name in found and found[name][-1].stem.lower() != "readme" for name in _by_suffix(file)
+        )
+        if not is_known and (name := _claimant(source, file)):
             found[name].append(file)
     if len(found) > 1 and all(file.stem.lower() == "readme" for file in found.get("markdown", ())):
         found.pop("markdown", None)

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from html import escape
@@ -72,6 +72,15 @@ _PROSE = re.compile(
     "(?P<said>note|tip|hint|warning|caution|important|attention|danger|error|seealso|admonition)|grid.*|card.*"
     "|tab.*|dropdown|list-table|margin|sidebar|subfigure|container|div|only|toggle|topic|callout.*|steps?"
 )
+# Each slows the parser, so it is used only on a text that has its sign.
+_PLUGINS: dict[str, Callable[[MarkdownIt], None]] = {
+    "---": front_matter_plugin,
+    **dict.fromkeys(("[^", "^["), footnote_plugin),
+    **dict.fromkeys(("[ ]", "[x]", "[X]"), tasklists_plugin),
+    **dict.fromkeys(("!!!", "???"), admon_plugin),
+    ":::": colon_fence_plugin,
+    "}`": myst_role_plugin,
+}
 _TOML = re.compile(r"\A\+\+\+\n(.*?)\n\+\+\+\n", re.DOTALL)
 
 
@@ -98,13 +107,14 @@ def to_html(text: str) -> tuple[dict[str, Any], str, list[str]]:
         return photos
 
     # In MDX, what a component holds is indented, and is no code.
-    parser = _parser(indents_code=not re.search(r"(?m)^ *</[A-Z][a-z]\w*>", text))
+    indents_code = not re.search(r"(?m)^ *</[A-Z][a-z]\w*>", text)
     if toml := _TOML.match(text):
         text = text[toml.end() :]
         with suppress(ValueError, RecursionError):
             front = tomllib.loads(toml[1])
     text = _rewritten(_IMPORT.sub("", text), _BEFORE_TAGS)
     text = _rewritten(_TAG.sub(without_tag, text).lstrip("\n"), _REWRITES)
+    parser = _parser(indents_code, tuple(sign for sign in _PLUGINS if sign in text))
     tokens = parser.parse(text, environment := dict[str, Any](parser=parser))
     if tokens and tokens[0].type == "front_matter":
         if not re.match(r"\s*(#.*\s+)*([\w\"' -]+:|\Z)", tokens[0].content):  # it is text between two rules
@@ -157,13 +167,12 @@ def _role(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
 
 
 @cache
-def _parser(indents_code: bool) -> MarkdownIt:
+def _parser(indents_code: bool, signs: tuple[str, ...]) -> MarkdownIt:
     parser = (
         MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable([] if indents_code else "code")
     )
-    for plugin in (front_matter_plugin, footnote_plugin, tasklists_plugin, admon_plugin, colon_fence_plugin):
+    for plugin in dict.fromkeys(map(_PLUGINS.__getitem__, signs)):
         parser.use(plugin)
-    parser.use(myst_role_plugin)
     for kind, rule in {"fence": _fence, "colon_fence": _fence, "myst_role": _role}.items():
         parser.add_render_rule(kind, rule)
     return parser

@@ -96,7 +96,7 @@ def _parts(page: HtmlElement) -> Iterator[Section | Block]:
 
     def flush() -> Iterator[Block]:
         nonlocal is_start, is_substart, follows_number
-        if text := tidy("".join(pending)):
+        if (text := "".join(pending).strip()) and (text := tidy(text)):
             if follows_number:
                 yield Block("numbered", text)
             elif is_start:

@@ -33,6 +33,8 @@ _IMAGE = re.compile(r"""<img\b[^<>]*?\bsrc=["']?([^"'\s<>]+)""", re.IGNORECASE)
 
 
 def plain(text: str) -> str:
+    if "<" not in text and "&" not in text:
+        return tidy(text)
     return tidy(_INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", _unescaped(tidy(text)))))
 
 

@@ -276,7 +276,7 @@ def _photos(step: Node, page: str, known: dict[str, Node]) -> list[str]:
     paths = []
     parts = [step, *objects(step.get("itemlistelement"))]
     for image in [
-        *(image for part in parts for key in _PHOTO_KEYS for image in listed(part.get(key))),
+        *(image for part in parts for key in _PHOTO_KEYS if key in part for image in listed(part[key])),
         *photos_in(tidy(step.get("text"))),
     ]:
         if isinstance(image, dict):
