@@ -57,6 +57,7 @@ def visit(browser):
         page.get_by_label("Your name").fill(person)
         page.keyboard.press("Enter")
         page.wait_for_selector("body[aria-busy=false]")
+        page.wait_for_timeout(300)  # before that, an Enter counts as a double press
         return page
 
     with ExitStack() as contexts:

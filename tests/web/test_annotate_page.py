@@ -223,3 +223,14 @@ def test_a_low_window_shows_errors_and_find_says_where_it_stops(annotating, corp
     expect(page.locator("dialog")).to_contain_text("These are the first 50 matches")
     page.keyboard.type("tea 59")
     expect(page.locator("dialog")).not_to_contain_text("first 50")
+
+
+def test_a_second_enter_after_ones_name_confirms_nothing(annotating, corpus, visit):
+    page = visit(annotating("rules"))
+    page.evaluate("person.addEventListener('click', () => (performance.now = () => 1e9))")  # no time passes
+    page.click("#person")
+    press(page, "Enter")
+    expect(page.locator("dialog")).to_have_count(0)
+    press(page, "Enter ]")
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    assert check(str(corpus))["trees"] == 0

@@ -55,11 +55,15 @@ export async function exclusively(work) {
   }
 }
 
+// A second Enter after typing one's name must not confirm what has only just appeared.
+const DOUBLE_PRESS = 300; // ms
+let namedAt = -Infinity;
+
 // `actionFor` gives what a key does, or nothing. Enter on a button that Tab has reached still presses it.
 export function onKey(actionFor) {
   document.addEventListener("keydown", (event) => {
     if (document.querySelector("dialog[open]") || event.isComposing) return;
-    if (event.key === "Enter" && event.target.closest("button")) return;
+    if (event.key === "Enter" && (event.target.closest("button") || event.timeStamp - namedAt < DOUBLE_PRESS)) return;
     const action = actionFor(event);
     if (!action) return;
     event.preventDefault();
@@ -124,6 +128,7 @@ export async function signIn(hint, begin) {
   const askName = async () => {
     do person = (await ask("Your name", hint, person, { maxLength: 60 })) ?? person;
     while (!person);
+    namedAt = performance.now();
   };
   const enter = () => {
     $("person").textContent = sessionStorage.person = localStorage.person = person;
