@@ -128,10 +128,9 @@ def _findings(study: Study, tables: list[Results], swapped: Results | None) -> I
 def choice(study: Study) -> Iterator[str]:
     record, best = study.record, study.best
     if best and best.objective is not None:
-        seeds = count(len(best.having("finished")), "seed")
+        seeds = f"mean of {number} seeds" if (number := len(best.having("finished"))) > 1 else "one seed"
         yield (
-            f"Best by validation {study.objective_name}: {best.name}, with {best.objective:.3f} (mean of "
-            f"{seeds})."
+            f"Best by validation {study.objective_name}: {best.name}, with {best.objective:.3f} ({seeds})."
         )
         yield from _ties(study)
     elif study.chosen:
