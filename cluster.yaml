@@ -19,7 +19,7 @@ available_node_types:
     resources: {CPU: 2}
     node_config:
       InstanceType: m6i.xlarge
-      ImageId: &image YOUR-AMI # Ubuntu 22.04 or newer with NVIDIA's driver. Ray's default is too old for PyTorch.
+      ImageId: &image YOUR-AMI # Ubuntu 22.04 or newer with NVIDIA's driver 580 or newer. Ray's default is too old.
       IamInstanceProfile: &role {Name: stepweave}
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3}}

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs one job on Slurm, on one node or several:  sbatch --nodes=2 stepweave.sbatch temperature corpus=DIR
 # Activate Stepweave's environment first. The corpus and the workspace must be on S3 or a shared disk.
+# Your site may also need --partition and --account. The output goes to slurm-JOBID.out.
 #SBATCH --job-name=stepweave
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8
@@ -13,6 +14,7 @@
 set -euo pipefail
 
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
+    : "${MLFLOW_TRACKING_URI:?Several nodes need an MLflow server. Export its address, which all nodes must reach.}"
     mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
     # Other users share these machines: a token of this job's own, and ports that differ between jobs.
     RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="RUN",
         nargs="?",
         help=f"a study or run to delete permanently, with the models that nothing else uses. Give {RUN}. "
-        "Without this argument, all models, scores and judgments are kept",
+        "Without RUN, only preprocessed data, logs and the checkpoints of pruned trials are removed",
     )
     parser.add_argument(
         "--dry-run",
@@ -39,10 +39,8 @@ def execute(arguments: argparse.Namespace) -> int:
         if part["holds"] or part["freed"] or part["bytes"] >= 0.01 * document["bytes"]
     ]
     print_table(["part", "holds", "size", "to free" if arguments.dry_run else "freed"], rows, labels=2)
-    runs = len(document["removed_runs"])
-    deleted = f", and {'delete' if arguments.dry_run else 'deleted'} {runs} of MLflow's runs" if runs else ""
     verb = "Without --dry-run, this would free" if arguments.dry_run else "Freed"
-    say(f"\n{verb} {decimal(document['freed'])} of {decimal(document['bytes'])}{deleted}.")
+    say(f"\n{verb} {decimal(document['freed'])} of {decimal(document['bytes'])}.")
     for note in document["notes"]:
         say(note)
     if not arguments.run:

@@ -36,8 +36,8 @@ def execute(arguments: argparse.Namespace) -> int:
     rows = [
         [
             metric,
-            f"{each['delta']:+.2f}",
-            "{:+.2f} to {:+.2f}".format(*each["interval"]),
+            f"{each['delta']:+z.2f}",
+            "{:+z.2f} to {:+z.2f}".format(*each["interval"]),
             "<0.001" if each["p"] < 0.001 else f"{each['p']:.3f}",
             each["seeds"],
         ]
@@ -50,6 +50,6 @@ def execute(arguments: argparse.Namespace) -> int:
         "The p-values are not corrected for multiple comparisons, so expect 1 in 20 below 0.05 by chance "
         "alone."
     )
-    if "repetition" in differences:
-        print("For repetition, less is better.")
+    if less := [metric for metric in ("repetition", "materials_unlisted") if metric in differences]:
+        print(f"For {' and '.join(less)}, less is better.")
     return 0

@@ -4,7 +4,7 @@ import argparse
 
 from stepweave.addresses import LOOPBACK
 
-RUN = "a run's name, its id (or a prefix of it), or `last` for the latest run"
+RUN = "a run's full name, the first characters of its id, or `last` for the latest run"
 
 
 def add_workspace(parser: argparse.ArgumentParser) -> None:
@@ -55,8 +55,8 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run",
         metavar="RUN",
-        help=f"the model to use. Give {RUN}. A study stands for its best trial, and STUDY:key=value selects "
-        "another. An exported folder also works",
+        help=f"the model to use. Give {RUN}. For a study, its best trial is used; write STUDY:key=value "
+        "to choose another. An exported folder also works",
     )
 
 

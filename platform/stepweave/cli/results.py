@@ -55,7 +55,11 @@ def print_result(job: Job, dry_run: bool, result: Result) -> None:
 def print_record(record: StudyRecord, is_over: bool) -> None:
     """A run's table again. Until a study is over, it is of the trials so far, and has no verdict."""
     _print_study(record, [(trial.reused, trial.status) for trial in record.trials] if is_over else None)
-    for sentence in short_verdict(record) if is_over else ["The best setting may yet change."]:
+    for sentence in (
+        short_verdict(record)
+        if is_over
+        else ["The best setting may yet change. Pruned trials are not shown."]
+    ):
         print(plain(sentence))
 
 
@@ -72,17 +76,21 @@ def resumable(job: Job) -> Iterator[None]:
 def _print_study(record: StudyRecord, trials: Sequence[tuple[bool, str]] | None) -> None:
     """`trials` has whether each was reused, and its status."""
     print_table(*summary(record))
-    how = "are means ± their 95% confidence margins" if len(record.seeds) > 1 else "are of one seed"
+    how = "are means ± their 95% confidence margins" if len(record.seeds) > 1 else "come from a single seed"
     pooled = f", pooled over {len(record.folds)} folds" if record.folds else ""
     counts = ""
     if trials:
         reused, pruned = sum(each for each, _ in trials), sum(status == "pruned" for _, status in trials)
-        counts = f" Trials: {len(trials)} ({reused} reused{f', {pruned} pruned' if pruned else ''})."
+        counts = (
+            f" Trials: {len(trials)} ({reused} reused{f', {pruned} pruned and not shown' if pruned else ''})."
+        )
     has_scores = any(trial.scores for trial in record.trials + record.pooled)
     print(f"\nTest scores {how}{pooled}.{counts}" if has_scores or counts else "")
     if len(Study(record).tied_with_best) > 1:
-        why = ", as one seed allows no test" if len(record.seeds) == 1 else ""
-        print(f"= marks a setting that is not significantly worse than the best on validation{why}.")
+        if len(record.seeds) == 1:
+            print("With one seed, the settings cannot be tested against each other, so all count as tied.")
+        else:
+            print("= marks a setting that is not significantly worse than the best on validation.")
 
 
 def _prepare(document: Document) -> None:

@@ -69,10 +69,14 @@ def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
 
 @contextmanager
 def _fetching(setting: str, folder: str) -> Iterator[None]:
+    from huggingface_hub.errors import HFValidationError
+
     try:
         yield
     except Exception as error:  # The hub's client fails with many kinds of error.
         cause = str(error).strip().partition("\n")[0]
+        if isinstance(error, HFValidationError):
+            cause = "There is no such folder, and it is not a name that the hub allows."
         raise InputError(
             f"{setting}: cannot get the language model. {cause}\nGive its name on the Hugging Face hub, or "
             f"{folder}."

@@ -66,7 +66,7 @@ def prepare(
 def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -> int:
     """Returns the number of photos that had to be encoded."""
     if prepared.tower and not is_whole(prepared.chat_format_file):
-        progress.begin(f"Trying out {prepared.tower.name}")
+        progress.begin(f"Checking that {prepared.tower.name} works with cached photos")
         list(
             spread_over_actors(_write_chat_format, [(prepared, prepared.tower)], progress, *_for_large(nodes))
         )
@@ -176,7 +176,7 @@ def _encode_photos(
     if not missing:
         return 0, cached
 
-    progress.begin(f"Encoding {len(missing):,} photos (encoder={encoder.name})")
+    progress.begin(f"Encoding {len(missing):,} photos ({encoder.name})")
     packs = [(missing[start : start + PACK_SIZE],) for start in range(0, len(missing), PACK_SIZE)]
     build: Callable[[], PhotoEncoder]
     if isinstance(encoder, Tower):

@@ -113,7 +113,7 @@ class TrainedModel:
         if materials and not settings.use_materials:
             yield "This model does not read materials."
         if settings.use_materials and not materials:
-            yield "This model reads materials, and none are given."
+            yield "This model expects materials (ingredients or parts), and none are given."
         if bool(title) != reads_titles(settings):
             yield (
                 "This model does not read a title."

@@ -14,6 +14,7 @@ from stepweave.errors import InputError
 from stepweave.features.remaking import can_be_remade
 from stepweave.features.shards import CLEANED, Prepared
 from stepweave.jobs.pairing import texts_digest
+from stepweave.reports.labels import count
 from stepweave.storage import DiskLocation, StoredFile
 from stepweave.studies.lookup import CHECKPOINT, TRIAL_FILE, listed_runs, read_all_texts, read_prepared
 from stepweave.tracking.naming import find_run
@@ -25,13 +26,16 @@ _UNFINISHED_FOR = 86_400  # seconds, after which nothing is still writing such a
 _OURS = re.compile(r"[0-9a-f]{24}|\d{8}-\d{6}-[0-9a-f]{4}|[0-9a-f]{32}\.json|.+-[0-9a-f]{8}")
 _UNKNOWN_FOR = 7 * 86_400  # seconds, after which a job that cannot be seen is taken to have ended
 _HOLDS = {
-    "prepared": "shards and fitted tensors, which a job makes again",
+    "prepared": "preprocessed data, which is rebuilt when needed",
     "embedding_models": "copies of the models of meaning and grounding",
     "logs": "Ray's output",
-    "trials": "trained models, predictions and checkpoints",
+    "mlflow.db": "MLflow's list of runs",
+    "corpora": "the synthetic corpora that jobs generated",
+    "reports": "each run's report",
+    "trials": "trained models, predictions, and pruned trials' checkpoints",
     "artifacts": "MLflow's files",
-    "photos": "encoded photos, kept as they are slow to make",
-    "embeddings": "vectors for meaning and grounding, kept as they are slow to make",
+    "photos": "photo features, kept because they are slow to compute",
+    "embeddings": "vectors for meaning and grounding, also slow to compute",
     "language_models": "the weights that pretrained models build on",
     "judgments": "what people answered, which is never removed",
     "uploads": "what was submitted",
@@ -52,7 +56,13 @@ def clean(given: str | None, workspace: Workspace, dry_run: bool) -> dict[str, A
         raise InputError(f"There is no workspace at {workspace.root}. Name one with --workspace DIR.")
     with Tracker(workspace) as tracker, nullcontext() if dry_run else at_work(workspace, is_cleaning=True):
         survey = _Survey(tracker, workspace)
-        removal = survey.of_run(find_run(tracker, given)) if given else survey.of_remakeable()
+        named = find_run(tracker, given) if given else None
+        removal = survey.of_run(named) if named else survey.of_remakeable()
+        if named:
+            trials = count(len(removal.runs) - 1, "trial")
+            removal.notes.insert(
+                0, f"{'It would delete' if dry_run else 'Deleted'} {named.job_name} and {trials}."
+            )
         if not dry_run:
             _carry_out(removal, tracker, workspace)
     sizes = _by_part(survey.files)
@@ -103,7 +113,7 @@ class _Survey:
         removal.files += (file for file in litter if time.time() - file.modified > _UNFINISHED_FOR)
         if self._is_busy:
             removal.notes.append(
-                "A job is running, so all that it may need stays. Clean again when it has ended."
+                "A job is running, so files that it may need are kept. Clean again when it has ended."
             )
         else:
             for part in ("logs", "embedding_models"):

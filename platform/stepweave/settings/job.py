@@ -24,6 +24,7 @@ from stepweave.settings.schema import (
 from stepweave.settings.space import MAX_GRID, Range, Space, grid_size, read_space
 from stepweave.settings.values import nearest
 from stepweave.storage import Location
+from stepweave_models.config import GENERATORS
 
 _COMMON = {"name", "workspace", "max_parallel", "ray_train", "plugins"}
 _SCORING = {"metrics", "meaning_model", "grounding_model", "score_by", "tagger"}
@@ -111,10 +112,9 @@ def _check_keys(job: str, kind: str, keys: Mapping[str, Any], space: Any) -> Non
     accepted, required = _FORMS[kind]
     for typed, raw in keys.items():
         if (key := "model_args" if typed.startswith(ARGUMENT) else typed) not in KEYS:
-            raise InputError(
-                f"{job}: there is no setting {key!r}.{nearest(key, accepted)} "
-                "`stepweave run --keys` lists them."
-            )
+            is_argument = any(key in traits.arguments for traits in GENERATORS.values())
+            hint = f" Did you mean {ARGUMENT}{key}?" if is_argument else nearest(key, accepted)
+            raise InputError(f"{job}: there is no setting {key!r}.{hint} `stepweave run --keys` lists them.")
         if key not in accepted:
             takers = ", ".join(name for name, (taken, _) in _FORMS.items() if key in taken)
             raise InputError(f"{key} has no meaning for this job ({kind}), only for: {takers}. Leave it out.")

@@ -371,7 +371,9 @@ def _argument_reader(key: str) -> Reader:
         ARGUMENT + name: each for traits in GENERATORS.values() for name, each in traits.arguments.items()
     }
     if key not in defaults:
-        raise InputError(f"No generator has {key}. There are {', '.join(defaults)}.")
+        raise InputError(
+            f"No generator has {key}.{values.nearest(key, defaults)} There are {', '.join(defaults)}."
+        )
     readers = {bool: values.flag, int: whole(0), float: values.finite, str: values.text}
     return readers[type(defaults[key])]
 

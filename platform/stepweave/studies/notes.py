@@ -117,8 +117,8 @@ def _about_trial(trial: Trial) -> Iterator[str]:
         yield f"Tree scores are {how} rule-derived trees, not a person's."
     if settings.variant in TREE_VARIANTS and trial.labels == splits["train"].size:
         yield (
-            "Where every training procedure keeps its tree, lambda_t2i and lambda_s2i have no effect: their "
-            "losses apply to procedures without one. Use labeled_ratio=1/2 to bring them into play."
+            "lambda_t2i and lambda_s2i have no effect where every training procedure has a tree, since they "
+            "apply only to procedures without one. To use them, set labeled_ratio=1/2."
         )
     if not settings.epochs:
         yield (
