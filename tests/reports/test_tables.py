@@ -213,7 +213,7 @@ def test_chosen_columns_keep_their_marks_and_their_correction(studies):
     assert (text.header[2:], trees.name) == (["ROUGE-L"], "trees")
     at = whole.header.index("ROUGE-L")
     assert [row.cells[2] for row in text.rows] == [row.cells[at] for row in whole.rows]
-    assert f"over {results_of(study.record)['text'].tests} tests, which include" in text.caption
+    assert f"over {results_of(study.record)['text'].tests} tests, including those" in text.caption
     for metrics, message in [(["rouge"], "no score 'rouge'. Choose from bleu1"), ([], "is empty")]:
         with pytest.raises(InputError, match=message):
             compose(study, metrics)
