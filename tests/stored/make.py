@@ -30,8 +30,10 @@ def save_a_tree(project):
             "material_links": [at % steps for at in range(len(shown["materials"]))],
             "step_links": [steps - 1] * (steps - 1) + [None],
         }
-        answer = client.save(shown, shown["draft"] | draft)
-        assert answer.ok, answer.text
+        assert client.save(shown, shown["draft"] | draft).ok
+        # A withdrawal has a format of its own.
+        assert client.post(f"/api/procedures/{shown['key']}/withdrawal", revision=1).ok
+        assert client.save(shown | {"revision": 2}, shown["draft"] | draft).ok
 
 
 def judge(project, runs):

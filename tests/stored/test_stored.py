@@ -144,10 +144,10 @@ def test_its_study_is_reused_whole_and_mlflow_gains_no_run(project, read_then, m
     runs, [tagger] = project.mlflow()[1].keys(), (project.workspace / "taggers").iterdir()
     now = stepweave.run("study.yaml", *project.keys, tagger=tagger)
     for trial in now["trials"]:  # a score that came later joins the run that is there
-        assert (
-            trial["test"].pop("repetition")
-            == project.mlflow()[1][trial["run_id"]].data.metrics["test/repetition"]
-        )
+        logged = project.mlflow()[1][trial["run_id"]].data.metrics
+        assert trial["test"]["repetition"] == logged["test/repetition"]
+        if "repetition" not in then["trials"][0]["test"]:
+            del trial["test"]["repetition"]
     assert [(each["run_id"], each["reused"], each["test"]) for each in now["trials"]] == [
         (each["run_id"], True, each["test"]) for each in then["trials"]
     ]
