@@ -15,6 +15,8 @@ from tests.cluster.rig import local_scores
 from tests.commands import Project
 from tests.manual import ROOT
 
+pytestmark = pytest.mark.slow
+
 STUDY = ["run", "temperature", "corpus=synthetic:30", "size=tiny", "epochs=2", "seeds=[0]", "space.tau=[1,2]"]
 STUDY += ["trials=2", f"plugins=[{ROOT}/examples/fresh_steps.py]", "--json"]
 
@@ -98,7 +100,6 @@ def test_what_the_driver_made_is_restored_without_ray(finished, copy, capsys, ha
     assert main(["report", finished[1]["run_id"]]) == 0
 
 
-@pytest.mark.slow
 def test_what_ray_made_is_made_again_with_a_note(finished, copy):
     first, second = sorted(copy.workspace.glob("trials/*"))
     damaged = spoil(copy, cut, "photos/*/*", "prepared/*/floors/test*", "prepared/*/fitted/*/*")
@@ -127,7 +128,6 @@ def test_a_job_that_does_not_read_the_corpus_names_a_cut_snapshot(finished, copy
     assert f"{copy.workspace}/snapshots/" in capsys.readouterr().err
 
 
-@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_job_resumes_once_there_is_room(prepared, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "small", disk]).returncode:
@@ -160,7 +160,6 @@ def test_a_full_disk_is_named_and_the_job_resumes_once_there_is_room(prepared, t
     assert trial["test"] == local_scores(prepared, epochs=30)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("harm", [cut, delete])
 @pytest.mark.parametrize("pattern", [*MADE_BY_THE_DRIVER, "photos/*/*", *MADE_ON_RAY])
 def test_each_kind_of_file_in_turn(finished, copy, capsys, pattern, harm):
