@@ -70,6 +70,7 @@ def test_one_trial_outlives_outages_a_stop_a_cut_checkpoint_and_a_second_job(rig
     rig.assert_recorded_once(results[0])
 
 
+@pytest.mark.slow
 def test_one_run_spans_two_nodes_and_outlives_the_loss_of_one(rig, prepared):
     settings = {"epochs": 10, "workers": 2, "lr": 0.01}
     job = rig.submit("train", *(f"{key}={value}" for key, value in settings.items()))
