@@ -15,7 +15,7 @@ from stepweave.corpus.synthetic import draw_kitchen
 from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.scores import METRICS
 from stepweave.evaluation.scoring import ScoreOptions, score_predictions
-from stepweave.reports.record import Sample, StudyRecord, TrialRecord
+from stepweave.runs.records import Run, Sample, TrialResult
 
 OPTIONS = ScoreOptions(metrics=tuple(each for each in METRICS if not each.startswith("meteor")))
 WEIGHTS = [0.001, 0.01, 0.1]
@@ -72,7 +72,7 @@ class Studies:
         scores |= {
             f"test_hide_{k}": self.score(skill - drop, seed, text, tree) for k, drop in enumerate(hidden)
         }
-        trial = TrialRecord(
+        trial = TrialResult(
             params,
             seed,
             f"{random.getrandbits(128):032x}",
@@ -98,7 +98,7 @@ class Studies:
             for each in self.procedures
         ]
         shared = {"model": "images2seq", "variant": "full", "size": "tiny", "epochs": EPOCHS, "lr": 0.001}
-        record = StudyRecord(
+        record = Run(
             name,
             "5f1d" * 8,
             {"name": "kitchen", "digest": "c0de" * 8, "synthetic": True, "splits": {"test": len(chains)}},

@@ -7,23 +7,21 @@ from scipy.stats import ttest_ind
 
 from stepweave.evaluation.significance import p_higher
 from stepweave.reports.contents import compose
-from stepweave.reports.record import StudyRecord, TrialRecord
 from stepweave.reports.study import Study
 from stepweave.reports.summary import summary
+from stepweave.runs.records import Run, TrialResult
 
 
 def tied(figures, select="loss", key="lr", baseline=None):
     """`figures` holds each setting's validation figure by seed."""
     trials = [
-        TrialRecord({key: name}, seed, "", "finished", baseline=name == baseline, objective=figure)
+        TrialResult({key: name}, seed, "", "finished", baseline=name == baseline, objective=figure)
         for name, by_seed in figures.items()
         for seed, figure in enumerate(by_seed)
     ]
     candidates = [name for name in figures if name not in (baseline, "tree_only")]
     best = (min if select == "loss" else max)(candidates, key=lambda name: sum(figures[name]))
-    record = StudyRecord(
-        "", "", {}, {}, {key: list(figures)}, [], select, {key: best}, trials, {}, [], [], {}
-    )
+    record = Run("", "", {}, {}, {key: list(figures)}, [], select, {key: best}, trials, {}, [], [], {})
     return [row.params[key] for row in Study(record).tied_with_best]
 
 

@@ -12,9 +12,9 @@ from stepweave.addresses import without_secrets
 from stepweave.cli.output import duration, plain, print_table
 from stepweave.errors import InputError, JobError
 from stepweave.jobs.result import Result
-from stepweave.reports.record import StudyRecord
 from stepweave.reports.study import Study
 from stepweave.reports.summary import short_verdict, summary
+from stepweave.runs.records import Run as StudyRecord
 from stepweave.settings.job import Job
 from stepweave.settings.schema import describe
 from stepweave.workspace import Workspace, tracking_server

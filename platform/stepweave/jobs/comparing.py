@@ -9,7 +9,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation import significance
 from stepweave.evaluation.scores import Scores
 from stepweave.jobs.result import announce
-from stepweave.reports.record import StudyRecord
+from stepweave.runs.records import Run as StudyRecord
 from stepweave.studies.lookup import (
     finished_run,
     logged_views,

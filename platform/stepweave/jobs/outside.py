@@ -19,8 +19,8 @@ from stepweave.jobs.result import Result, announce
 from stepweave.keys import result_key
 from stepweave.progress import Progress
 from stepweave.reports.labels import count, shorten
-from stepweave.reports.record import TrialRecord
 from stepweave.reports.study import means_of
+from stepweave.runs.records import TrialResult as TrialRecord
 from stepweave.settings.job import Job
 from stepweave.storage import Location
 from stepweave.studies.notes import about_corpus, absences, degenerate_texts

@@ -7,10 +7,11 @@ from dataclasses import replace
 from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.scores import metric_names
-from stepweave.reports.record import OPTUNA_FILE, StudyRecord
 from stepweave.reports.several import Several
 from stepweave.reports.study import Study
 from stepweave.reports.writing import write_report
+from stepweave.runs.records import OPTUNA_FILE
+from stepweave.runs.records import Run as StudyRecord
 from stepweave.settings.job import Job
 from stepweave.settings.schema import Options
 from stepweave.storage import Location

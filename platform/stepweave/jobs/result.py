@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from stepweave.reports.record import StudyRecord
+from stepweave.runs.records import Run as StudyRecord
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from stepweave.errors import InputError
 from stepweave.jobs.listing import run_document
 from stepweave.jobs.reporting import record_of
 from stepweave.jobs.result import Result
-from stepweave.reports.record import StudyRecord, TrialRecord
+from stepweave.runs.records import Run as StudyRecord
+from stepweave.runs.records import TrialResult as TrialRecord
 from stepweave.studies.lookup import VIEWS, read_progress
 from stepweave.tracking.naming import find_run
 from stepweave.tracking.runs import PUBLISHED, Run

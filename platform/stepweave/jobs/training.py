@@ -12,8 +12,9 @@ from stepweave.evaluation.scores import Scores
 from stepweave.features.prepare import embed, prepare
 from stepweave.jobs.result import Result, announce
 from stepweave.progress import Progress
-from stepweave.reports.record import StudyRecord, TrialRecord
 from stepweave.reports.study import Study, means_of
+from stepweave.runs.records import Run as StudyRecord
+from stepweave.runs.records import TrialResult as TrialRecord
 from stepweave.settings.job import Job
 from stepweave.settings.schema import describe
 from stepweave.storage import Location

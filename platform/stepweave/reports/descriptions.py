@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from stepweave.reports.document import Row, Table
 from stepweave.reports.escaping import markdown
 from stepweave.reports.labels import metric_name
-from stepweave.reports.record import StudyRecord
 from stepweave.reports.study import Study
 from stepweave.reports.summary import short_verdict, summary
+from stepweave.runs.records import Run
 
 _LONGEST = 4700  # characters, of the 5,000 that a tag holds
 _MAIN = ("bleu1", "bleu4", "rouge_l", "cider", "meaning", "grounding", "tree_steps")
 _WHERE = "Artifacts has the whole report, as report/report.html."
 
 
-def describe_study(record: StudyRecord) -> str:
+def describe_study(record: Run) -> str:
     """Also of a single run or another system."""
     from stepweave.reports.contents import choice  # scipy and matplotlib would slow a dry run
     from stepweave.reports.exhibits.answer import answer

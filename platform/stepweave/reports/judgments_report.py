@@ -9,9 +9,9 @@ from stepweave.reports.document import DASH, Block, Cell, Remark, Row, Table
 from stepweave.reports.escaping import csv_field
 from stepweave.reports.judgments import CRITERIA, JudgedRound, Verdict, corrected
 from stepweave.reports.labels import count
-from stepweave.reports.record import PAGE
 from stepweave.reports.templating import html_templates, latex_table
 from stepweave.reports.writing import write_files
+from stepweave.runs.records import PAGE
 from stepweave.storage import Location
 
 _COLUMNS = ("corpus", "synthetic", "first", "second", "id", "judge", "at", "side_a", "criterion", "choice")

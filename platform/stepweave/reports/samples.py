@@ -6,8 +6,8 @@ from itertools import zip_longest
 
 from markupsafe import Markup
 
-from stepweave.reports.record import Sample
 from stepweave.reports.tree_drawing import Links, draw_tree
+from stepweave.runs.records import Sample
 
 
 @dataclass(frozen=True)

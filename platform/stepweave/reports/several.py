@@ -6,8 +6,8 @@ from dataclasses import replace
 from stepweave.errors import InputError
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.labels import THIS_MODEL, listing, params_name, value_name
-from stepweave.reports.record import Sample, StudyRecord
 from stepweave.reports.study import Setting, Study
+from stepweave.runs.records import Run, Sample
 from stepweave.settings.values import Value
 
 Part = tuple[Study, dict[str, Value] | None]  # a run, and the one setting that is wanted of it, if not all
@@ -35,7 +35,7 @@ class Several(Study):
             "synthetic": any(each["synthetic"] for each in corpora.values()),
         }
         super().__init__(
-            StudyRecord(
+            Run(
                 name="Several runs",
                 run_id=key,
                 corpus=corpus,
@@ -115,17 +115,17 @@ def _names(studies: Sequence[Study]) -> dict[str, str]:
     names = {}
     for record in (study.record for study in studies):
         model = value_name("model", record.settings.get("model", ""))
-        if record.kind == "system" or record.title:
-            names[record.run_id] = record.name if record.kind == "system" else record.title
+        if record.kind == "system" or record.is_named:
+            names[record.run_id] = record.name
         elif record.space:
-            names[record.run_id] = ", ".join(filter(None, (record.name, model)))
+            names[record.run_id] = ", ".join(filter(None, (record.job, model)))
         else:
             names[record.run_id] = params_name({key: record.settings.get(key) for key in ("model", *varied)})
     taken = list(names.values())
     return {run: name if taken.count(name) == 1 else f"{name} (run {run[:8]})" for run, name in names.items()}
 
 
-def _floors(records: Sequence[StudyRecord], names: dict[str, str]) -> Iterator[tuple[str, dict[str, Scores]]]:
+def _floors(records: Sequence[Run], names: dict[str, str]) -> Iterator[tuple[str, dict[str, Scores]]]:
     """A floor stands once, unless the runs' own differ, as `nearest_photo` does by encoder."""
     for floor in dict.fromkeys(name for record in records for name in record.floors):
         kinds: dict[str, dict[str, Scores]] = {}

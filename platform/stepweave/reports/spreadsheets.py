@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from stepweave.evaluation.scores import in_table_order
 from stepweave.reports.escaping import csv_field
-from stepweave.reports.record import TrialRecord
 from stepweave.reports.results import Results
 from stepweave.reports.study import Setting, Study
+from stepweave.runs.records import TrialResult
 
 _Line = dict[str, object]
 
@@ -40,7 +40,7 @@ def trials_csv(study: Study) -> bytes:
     return _encode(study, (*_TRIALS, *fold, *in_table_order(found)), _trial_lines(study))
 
 
-def _listed(setting: Setting) -> list[TrialRecord]:
+def _listed(setting: Setting) -> list[TrialResult]:
     """After the trials of the folds come their pooled scores, which have no fold and no run id."""
     return setting.trained + [trial for trial in setting.trials if not trial.run_id]
 

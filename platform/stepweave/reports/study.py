@@ -9,7 +9,7 @@ from statistics import fmean
 
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.labels import metric_name, params_name, value_name
-from stepweave.reports.record import StudyRecord, TrialRecord
+from stepweave.runs.records import Run, TrialResult
 from stepweave.settings.values import Value
 
 _LEVEL = 0.05
@@ -24,12 +24,12 @@ class Setting:
 
     params: dict[str, Value]
     effective: dict[str, Value]  # the shared settings too
-    trials: list[TrialRecord]  # one for each seed; under cross-validation each pools its folds
+    trials: list[TrialResult]  # one for each seed; under cross-validation each pools its folds
     best: bool
     group: str  # the generator, where it is searched along with something else
     label: str  # tells it from the rest of its group
     aside: str  # "baseline", or its name in a paper; the label ends with it
-    trained: list[TrialRecord]  # the trials that are behind those
+    trained: list[TrialResult]  # the trials that are behind those
     planned: int  # seeds
 
     @property
@@ -59,7 +59,7 @@ class Setting:
     def objectives(self) -> list[float]:
         return [trial.objective for trial in self.having("finished") if trial.objective is not None]
 
-    def having(self, status: str) -> list[TrialRecord]:
+    def having(self, status: str) -> list[TrialResult]:
         return [trial for trial in self.trials if trial.status == status]
 
     def runs(self, view: str) -> list[Scores]:
@@ -67,13 +67,13 @@ class Setting:
 
 
 class Study:
-    def __init__(self, record: StudyRecord) -> None:
+    def __init__(self, record: Run) -> None:
         self.record = record
         self.has_range = any(isinstance(values, dict) for values in record.space.values())
-        by_params: dict[frozenset[tuple[str, Value]], list[TrialRecord]] = {}
+        by_params: dict[frozenset[tuple[str, Value]], list[TrialResult]] = {}
         for trial in record.pooled or record.trials:
             by_params.setdefault(_identity(trial.params), []).append(trial)
-        self._trained: dict[frozenset[tuple[str, Value]], list[TrialRecord]] = {}
+        self._trained: dict[frozenset[tuple[str, Value]], list[TrialResult]] = {}
         for trial in record.trials:
             self._trained.setdefault(_identity(trial.params), []).append(trial)
         self.tried = [self._setting(trials) for trials in by_params.values()]  # in the order of the trials
@@ -197,7 +197,7 @@ class Study:
             return "its rows were scored on different procedures"
         return None
 
-    def _setting(self, trials: list[TrialRecord]) -> Setting:
+    def _setting(self, trials: list[TrialResult]) -> Setting:
         record, first = self.record, trials[0]
         params = {key: first.params[key] for key in record.space if key in first.params} | first.params
         effective = record.settings | params

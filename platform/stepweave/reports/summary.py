@@ -7,8 +7,8 @@ from rich.cells import cell_len, set_cell_size
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.escaping import printable
 from stepweave.reports.labels import params_as_typed
-from stepweave.reports.record import StudyRecord
 from stepweave.reports.study import Setting, Study, mean_of, seeds_of
+from stepweave.runs.records import Run
 
 _WIDTH = 99
 _GAP = 2
@@ -26,7 +26,7 @@ _HEADLINES = {
 }
 
 
-def summary(record: StudyRecord) -> tuple[list[str], list[list[str]]]:
+def summary(record: Run) -> tuple[list[str], list[list[str]]]:
     """The header and the rows: a few test scores with their intervals, and the floors below."""
     study = Study(record)
     wanted = sorted(study.scored(_HEADLINES), key=_HEADLINES.__getitem__)
@@ -41,7 +41,7 @@ def summary(record: StudyRecord) -> tuple[list[str], list[list[str]]]:
         wanted.pop()
 
 
-def short_verdict(record: StudyRecord) -> list[str]:
+def short_verdict(record: Run) -> list[str]:
     """On the few scores that a terminal has room for. The report has all."""
     from stepweave.reports.exhibits.swapped import (
         gain_from_looking,

@@ -6,11 +6,11 @@ from stepweave.errors import InputError
 from stepweave.reports import escaping
 from stepweave.reports.contents import compose
 from stepweave.reports.document import BEST, Figure, Table
-from stepweave.reports.record import PAGE
 from stepweave.reports.samples import sample_drawing, sample_steps, writers
 from stepweave.reports.spreadsheets import domains_csv, means_csv, trials_csv
 from stepweave.reports.study import Study
 from stepweave.reports.templating import html_templates, latex_table, latex_templates, templates
+from stepweave.runs.records import PAGE
 from stepweave.storage import Location, StorageError
 from stepweave.storage.integrity import is_whole
 

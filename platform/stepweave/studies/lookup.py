@@ -15,8 +15,10 @@ from stepweave.evaluation.predictions import Prediction, read_predictions
 from stepweave.evaluation.scores import Scores
 from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Snapshot
-from stepweave.reports.record import FoldRecord, Sample, StudyRecord, TrialRecord
 from stepweave.reports.study import Study
+from stepweave.runs.records import FoldRecord, Sample
+from stepweave.runs.records import Run as StudyRecord
+from stepweave.runs.records import TrialResult as TrialRecord
 from stepweave.settings.schema import read_value
 from stepweave.settings.values import Value
 from stepweave.storage import Location
@@ -241,7 +243,8 @@ def _without_scores(stored: Mapping[str, Any]) -> StudyRecord:
     }
     for rows in ("pooled", "best_per_fold"):
         parts[rows] = [TrialRecord(**row | {"scores": inline(row["scores"])}) for row in stored.get(rows, ())]
-    return StudyRecord(**{key: value for key, value in stored.items() if key != "ranks"} | parts)
+    fields = {key: value for key, value in stored.items() if key not in ("ranks", "title")}
+    return StudyRecord(**{"job": stored["name"]} | fields | parts)
 
 
 def seeds_named(study: StudyRecord, setting: str) -> list[TrialRecord]:

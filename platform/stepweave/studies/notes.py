@@ -11,7 +11,7 @@ from stepweave.features.floor_texts import BANK_SHARDS
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.plugins import PLUGIN_METRICS
 from stepweave.reports.labels import THIS_MODEL, listing, shorten
-from stepweave.reports.record import TrialRecord
+from stepweave.runs.records import TrialResult as TrialRecord
 from stepweave.settings.defaults import (
     SMALL_CORPUS,
     about_length,

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from stepweave.digests import digest
 from stepweave.evaluation.predictions import Prediction, write_predictions
-from stepweave.reports.record import TrialRecord
+from stepweave.runs.records import TrialResult as TrialRecord
 from stepweave.settings.defaults import has_tree, writes_text
 from stepweave.storage.integrity import is_whole
 from stepweave.studies.results import TrialResult

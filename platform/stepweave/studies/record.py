@@ -17,8 +17,10 @@ from stepweave.evaluation.scores import Scores
 from stepweave.features.snapshot import Snapshot
 from stepweave.keys import result_key, study_key, study_options
 from stepweave.reports.descriptions import describe_scores, describe_study
-from stepweave.reports.record import OPTUNA_FILE, PAGE, StudyRecord, TrialRecord
 from stepweave.reports.study import Study
+from stepweave.runs.records import OPTUNA_FILE, PAGE
+from stepweave.runs.records import Run as StudyRecord
+from stepweave.runs.records import TrialResult as TrialRecord
 from stepweave.settings.job import Job
 from stepweave.settings.schema import describe
 from stepweave.settings.space import space_to_json
@@ -184,7 +186,8 @@ def publish_study(
     optuna_database: Callable[[], bytes] | None = None,
 ) -> Location:
     """Stores the record, and builds the report from what MLflow then holds. Returns the report's page."""
-    record = replace(record, title=tracker.reread(record.run_id).given_name)
+    given = tracker.reread(record.run_id).given_name
+    record = replace(record, name=given or record.name, is_named=bool(given))
     # A repeated study differs only in that all its trials are reused, and keeps the report that it has.
     essence = replace(record, trials=[replace(trial, reused=False) for trial in record.trials])
     scores = [{view: each.values for view, each in trial.scores.items()} for trial in record.trials]
@@ -213,7 +216,7 @@ def publish_study(
 
 def report_folder(record: StudyRecord, workspace: Workspace) -> Location:
     """A system's name is the user's text, and so no part of a path."""
-    name = record.name if record.kind == "study" else record.kind
+    name = record.job if record.kind == "study" else record.kind
     return workspace.report(f"{name}-{record.run_id[:8]}")
 
 

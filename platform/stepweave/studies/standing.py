@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from stepweave.reports.record import StudyRecord
 from stepweave.reports.study import Study, means_of
+from stepweave.runs.records import Run as StudyRecord
 from stepweave.settings.schema import describe
 from stepweave.studies.lookup import PROGRESS_FILE
 from stepweave.studies.plan import Plan

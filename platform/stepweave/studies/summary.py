@@ -14,8 +14,10 @@ from stepweave.digests import digest
 from stepweave.evaluation.scoring import scored_units
 from stepweave.features.floor_texts import constant_texts
 from stepweave.features.snapshot import Snapshot, Split
-from stepweave.reports.record import FoldRecord, Sample, StudyRecord, TrialRecord
 from stepweave.reports.thumbnails import inline_jpeg
+from stepweave.runs.records import FoldRecord, Sample
+from stepweave.runs.records import Run as StudyRecord
+from stepweave.runs.records import TrialResult as TrialRecord
 from stepweave.settings.defaults import (
     FOR_A_SMALL_CORPUS,
     SMALL_CORPUS,
@@ -137,6 +139,7 @@ def summarise_so_far(plans: Sequence[Plan], results: Sequence[TrialResult], run_
         rows[repr(params), row.seed] = replace(row, scores={}) if has_folds else row
     return StudyRecord(
         name=job.name,
+        job=job.name,
         run_id=run_id,
         corpus=example.prepared.snapshot.summary(),
         settings={key: value for key, value in example.settings.flat().items() if key not in job.space},
@@ -164,6 +167,7 @@ def describe_test(job: Job, trials: Sequence[Trial], run_id: str, notes: list[st
     parts = [part for each in snapshots for part in each.splits["test"].parts]
     return StudyRecord(
         name=job.name,
+        job=job.name,
         run_id=run_id,
         corpus=corpus,
         settings={},

@@ -5,14 +5,14 @@ from typing import Any
 
 from stepweave.reports.document import Block
 from stepweave.reports.plotting import COLOURS, GREY, canvas, drawable, legend_label, pens
-from stepweave.reports.record import TrialRecord
 from stepweave.reports.study import Setting, Study
+from stepweave.runs.records import TrialResult
 
 _MOST_PANELS = 12
 
 
 def learning_curves(study: Study) -> Iterator[Block]:
-    panels: dict[str, list[tuple[Setting, TrialRecord, str]]] = {}
+    panels: dict[str, list[tuple[Setting, TrialResult, str]]] = {}
     for setting in study.settings:
         for trial in setting.trained:
             for series in _series(study, setting, trial):
@@ -54,7 +54,7 @@ def learning_curves(study: Study) -> Iterator[Block]:
     yield figure
 
 
-def _series(study: Study, setting: Setting, trial: TrialRecord) -> list[str]:
+def _series(study: Study, setting: Setting, trial: TrialResult) -> list[str]:
     """With panels for each generator, there is room for the main losses only."""
     recorded = dict.fromkeys(key for row in trial.history for key in row)
     main = ["val/loss", f"val/{study.record.select}", "train/tree" if setting.tree_only else "train/text"]

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from stepweave.reports.document import BEST, DASH, Block, Cell, Row, Table
 from stepweave.reports.labels import metric_name, value_name
 from stepweave.reports.plotting import canvas, drawable, fit_percent, floor_pen, pens
-from stepweave.reports.record import TrialRecord
 from stepweave.reports.results import Column, Results, table_with
 from stepweave.reports.study import Setting, Study
 from stepweave.reports.tables import on_corpus
+from stepweave.runs.records import TrialResult
 
 _METRICS = ("bleu4", "rouge_l", "meaning", "grounding", "tree_steps")
 _MOST_ROWS = 40
@@ -102,7 +102,7 @@ def trial_table(study: Study) -> Table:
     return Table("trials", "All trials", caption, "Setting", header, rows)
 
 
-def _trial_cells(trial: TrialRecord) -> list[Cell]:
+def _trial_cells(trial: TrialResult) -> list[Cell]:
     style = {"failed": "hole", "pruned": "absent"}.get(trial.status, "")
     return [
         Cell(str(trial.seed) if trial.fold is None else f"{trial.seed}, {trial.fold}"),

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from stepweave.reports.document import DASH, Block, Cell, Facts, Row, Table
 from stepweave.reports.exhibits.overview import size_cell
 from stepweave.reports.labels import count, listing, params_name
-from stepweave.reports.record import TrialRecord
 from stepweave.reports.study import Setting, Study
 from stepweave.reports.tables import on_corpus
+from stepweave.runs.records import TrialResult
 
 _VERSIONS = ("stepweave", "torch")
 _UNKNOWN = "not recorded"
@@ -49,13 +49,13 @@ def _compute(row: Setting) -> Row:
     return Row(row.label, cells, row.group)
 
 
-def _hardware(trial: TrialRecord) -> str | None:
+def _hardware(trial: TrialResult) -> str | None:
     return trial.hardware and (
         trial.hardware if trial.workers == 1 else f"{trial.workers} workers on {trial.hardware}"
     )
 
 
-def _hours(trials: Iterable[TrialRecord]) -> str:
+def _hours(trials: Iterable[TrialResult]) -> str:
     trials = {trial.key or trial.run_id: trial for trial in trials}.values()
     hours = sum(trial.workers * row.get("seconds", 0) for trial in trials for row in trial.history) / 3600
     return f"{hours:,.1f}" if hours >= 1 else f"{hours:.2g}" if hours >= 0.001 else "under 0.001"

@@ -12,8 +12,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from stepweave.reports.document import Block, Figure, Remark
 from stepweave.reports.labels import count, key_name, listing
 from stepweave.reports.plotting import COLOURS, GREY, canvas, drawable
-from stepweave.reports.record import TrialRecord
 from stepweave.reports.study import Study
+from stepweave.runs.records import TrialResult
 
 _FEWEST_SETTINGS = 10
 _TOP = 0.25
@@ -37,12 +37,12 @@ def search(study: Study) -> Iterator[Block]:
     yield _importance(study, measured)
 
 
-def _objective(trial: TrialRecord) -> float | None:
+def _objective(trial: TrialResult) -> float | None:
     usable = trial.status != "failed" and trial.objective is not None and math.isfinite(trial.objective)
     return trial.objective if usable else None
 
 
-def _progress(study: Study, trials: list[TrialRecord]) -> Figure:
+def _progress(study: Study, trials: list[TrialResult]) -> Figure:
     points: dict[str, dict[int, float]] = {"finished": {}, "pruned": {}}
     for number, trial in enumerate(trials, start=1):
         if (objective := _objective(trial)) is not None:
@@ -71,7 +71,7 @@ def _progress(study: Study, trials: list[TrialRecord]) -> Figure:
         return sheet.finish(study, "The objective by trial", caption)
 
 
-def _importance(study: Study, trials: list[TrialRecord]) -> Block:
+def _importance(study: Study, trials: list[TrialResult]) -> Block:
     space = study.record.space
     varied = [key for key in space if len({trial.params.get(key) for trial in trials} - {None}) > 1]
     keys = [key for key in varied if all(trial.params.get(key) is not None for trial in trials)]
@@ -103,7 +103,7 @@ def _importance(study: Study, trials: list[TrialRecord]) -> Block:
         return sheet.finish(study, "Parameter importance", caption)
 
 
-def importances(study: Study, trials: list[TrialRecord], keys: list[str]) -> dict[str, float]:
+def importances(study: Study, trials: list[TrialResult], keys: list[str]) -> dict[str, float]:
     """Shares that sum to 1, the largest first."""
     distributions = {key: _distribution(study.record.space[key]) for key in keys}
     verbosity = optuna.logging.get_verbosity()

@@ -1,6 +1,7 @@
-"""Everything that a report says about a study, as read back from MLflow."""
+"""What is known of a job and of each of its trials."""
 
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 from stepweave.evaluation.scores import Scores
@@ -10,7 +11,7 @@ PAGE, OPTUNA_FILE = "report.html", "optuna.db"
 
 
 @dataclass(frozen=True)
-class TrialRecord:
+class TrialResult:
     params: dict[str, Value]  # the searched keys
     seed: int
     run_id: str
@@ -59,7 +60,7 @@ class FoldRecord:
 
 
 @dataclass(frozen=True)
-class StudyRecord:
+class Run:
     """A single run and another system's predictions have one too, with no space."""
 
     name: str
@@ -70,7 +71,7 @@ class StudyRecord:
     seeds: list[int]
     select: str  # `loss` or a score
     best: dict[str, Value] | None  # the params with the best validation mean over seeds; None with folds
-    trials: list[TrialRecord]
+    trials: list[TrialResult]
     floors: dict[str, dict[str, Scores]]  # name, then view
     samples: list[Sample]
     notes: list[str]  # caveats that travel with the numbers: truncation, departures from a preset, …
@@ -84,13 +85,34 @@ class StudyRecord:
     domains: dict[str, list[str]] = field(default_factory=dict)  # the test units of each
     folds: list[FoldRecord] = field(default_factory=list)
     # Each seed of each setting over all folds, or each file of another system: the tables' rows.
-    pooled: list[TrialRecord] = field(default_factory=list)
-    best_per_fold: list[TrialRecord] = field(
+    pooled: list[TrialResult] = field(default_factory=list)
+    best_per_fold: list[TrialResult] = field(
         default_factory=list
     )  # by seed: each fold's texts by its own best
     snapshot: dict[str, Any] | None = None  # with all that `pooled` covers as its test split
-    title: str = ""  # the name that the user gave the job
+    job: str = ""  # the bundled job or the file that was run
+    is_named: bool = False  # by the user
 
     @property
     def minimises(self) -> bool:
         return self.select == "loss" or self.prefers_less
+
+    def ranked(self, fold: int | str | None = None) -> list[list[TrialResult]]:
+        """The finished seeds of each setting that can be the best, in the order of their validation means.
+
+        A setting that lost a seed ranks behind. Of equal ones, the first that was listed or drawn leads.
+        """
+        candidates = [each for each in self.trials if each.fold == fold and not each.baseline]
+        writers = [each for each in candidates if (self.settings | each.params).get("model") != "tree_only"]
+        if self.select == "loss" and writers:  # a tree loss is on another scale
+            candidates = writers
+        settings: dict[str, list[TrialResult]] = {}
+        for trial in candidates:
+            if trial.status == "finished":
+                settings.setdefault(repr(trial.params), []).append(trial)
+
+        def rank(seeds: list[TrialResult]) -> tuple[int, float]:
+            mean = fmean(each.objective or 0 for each in seeds)
+            return -len(seeds), mean if self.minimises else -mean
+
+        return sorted(settings.values(), key=rank)
