@@ -23,6 +23,7 @@ from stepweave.features.floor_texts import read_floor_texts, write_floor_texts
 from stepweave.features.networks import Network
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.features.shards import photos_of, write_shard
+from stepweave.storage.integrity import read_checked_table
 from tests.corpus.samples import noise, npy
 
 split_words = tokenizer_for("auto", "en").split
@@ -41,7 +42,7 @@ def test_a_prepared_corpus_needs_no_more_work(after_prepare, prepared):
 
 def test_a_shard_holds_each_procedure_as_the_corpus_has_it(prepared):
     made = prepared.trial().prepared
-    rows = [row for shard in made.shards("train") for row in shard.read_table().to_pylist()]
+    rows = [row for shard in made.shards("train") for row in read_checked_table(shard).to_pylist()]
     for row, record in zip(rows, prepared.records("train"), strict=True):
         assert row["id"] == record["id"]
         assert list(map(made.vocabulary().decode, row["words"])) == [
@@ -95,7 +96,7 @@ def test_ready_vectors_pass_through_and_a_missing_photo_is_marked(prepared):
     made = prepared.trial().prepared
     made.vocabulary_file.write_bytes(vocabulary)
     write_shard(made, "val", 0, {})
-    row = made.shard("val", 0).read_table().to_pylist()[0]
+    row = read_checked_table(made.shard("val", 0)).to_pylist()[0]
     assert made.encoder is None
     assert (photos_of(row)[:2].tolist(), row["has_photo"][:2]) == ([[1, 2, 3], [0, 0, 0]], [True, False])
 

@@ -44,6 +44,7 @@ from stepweave.keys import GENERATOR_VERSIONS, STAGE_VERSIONS
 from stepweave.progress import Progress
 from stepweave.settings.schema import Options, Settings
 from stepweave.storage import DiskLocation
+from stepweave.storage.integrity import read_checked_table
 from stepweave.studies import scoring as trial_scoring
 from stepweave.studies.planner import Planner
 from stepweave.training import distributed, loop
@@ -172,7 +173,7 @@ def make_shards(prepared):
 
 
 def rows_of(prepared, split):
-    return [row for shard in prepared.shards(split) for row in shard.read_table().to_pylist()]
+    return [row for shard in prepared.shards(split) for row in read_checked_table(shard).to_pylist()]
 
 
 def sketch(*arrays):
@@ -329,7 +330,7 @@ def _many_parts(bench):
     planner = bench.planner(inputs.write_corpus(bench.new_path(), records))
     prepared = make_shards(planner.trial({"tokenizer": "whitespace"}).prepared)
     return {
-        "rows": [shard.read_table().num_rows for shard in prepared.shards("train")],
+        "rows": [read_checked_table(shard).num_rows for shard in prepared.shards("train")],
         "sources": digest([(row["id"], row["source"]) for row in rows_of(prepared, "train")]),
         "max_words": prepared.manifest()["max_words"],
     }
@@ -466,11 +467,12 @@ def _batches(bench):
 
 
 @case("training", "order_past_the_window")
+@patch("stepweave.training.data.read_checked_table", lambda table: table)
 def _long_order(bench):
     size = 10_001
 
     def shard(first):
-        return SimpleNamespace(read_table=lambda: pa.table({"source": first + np.arange(PART_SIZE)}))
+        return pa.table({"source": first + np.arange(PART_SIZE)})
 
     prepared = SimpleNamespace(
         snapshot=SimpleNamespace(splits={"train": SimpleNamespace(size=size)}),

@@ -11,6 +11,7 @@ from stepweave.features.shards import write_shard
 from stepweave.jobs.annotating import annotate
 from stepweave.jobs.running import load
 from stepweave.progress import Progress
+from stepweave.storage.integrity import read_checked_table
 from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import Plan
 from stepweave.studies.summary import training_command
@@ -201,7 +202,7 @@ def test_a_tree_saved_in_the_browser_is_the_next_trials_label(prepared):
     trial.prepared.vocabulary_file.write_bytes(before.prepared.vocabulary_file.read_bytes())
     packs = before.prepared.workspace.photo_features(before.prepared.encoder.key).children()
     write_shard(trial.prepared, "train", 0, {trial.prepared.encoder.key: [pack.name for pack in packs]})
-    rows = trial.prepared.shard("train", 0).read_table().to_pylist()
+    rows = read_checked_table(trial.prepared.shard("train", 0)).to_pylist()
     batch = collator_for(trial).with_targets(rows)
     assert batch.labeled_B.tolist() == [True] + [False] * 39
     assert batch.material_parents_BM[0, : len(record["materials"])].tolist() == draft["material_links"]

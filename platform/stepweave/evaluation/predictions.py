@@ -7,6 +7,7 @@ from typing import Any
 
 from stepweave.errors import InputError
 from stepweave.storage import Location
+from stepweave.storage.integrity import read_checked, write_checked
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,12 @@ def write_predictions(file: Location, predictions: Iterable[Prediction]) -> None
         if prediction.tree is not None:
             record["tree"] = prediction.tree
         lines.append(json.dumps(record, ensure_ascii=False) + "\n")
-    file.write_bytes("".join(lines).encode())
+    write_checked(file, "".join(lines).encode())
 
 
 def read_predictions(file: Location) -> list[Prediction]:
     predictions = []
-    for number, line in enumerate(file.read_bytes().splitlines(), start=1):
+    for number, line in enumerate(read_checked(file).splitlines(), start=1):
         try:
             record = json.loads(line)
             predictions.append(Prediction(record["id"], tuple(record["steps"]) or None, record.get("tree")))

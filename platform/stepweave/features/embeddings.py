@@ -11,7 +11,7 @@ from stepweave.evaluation.ranks import Item, name_of
 from stepweave.features.embedding_models import FILES, EmbeddingModel
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole
+from stepweave.storage.integrity import is_whole, write_checked
 from stepweave.workspace import Workspace
 
 _PACK_SIZE = 256  # texts or photos that an actor embeds and stores at a time
@@ -28,8 +28,8 @@ class StoredEmbeddings:
         found = EmbeddingModel.find(metric, name)
         copies = tuple(workspace.embedding_model(found.key) / name for name in FILES[metric])
         for file, copy in zip(found.files, copies, strict=True):
-            if not is_whole(copy, size=file.size()):
-                copy.write_bytes(file.read_bytes())
+            if not is_whole(copy):
+                write_checked(copy, file.read_bytes())
         return StoredEmbeddings(replace(found, files=copies), workspace.embeddings(found.key))
 
     @property

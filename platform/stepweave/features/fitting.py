@@ -12,6 +12,7 @@ import torch
 
 from stepweave.features.collate import Collator
 from stepweave.features.shards import FITTED_FILES, SCHEMA, Prepared
+from stepweave.storage.integrity import read_checked, read_checked_table, write_checked, write_checked_json
 from stepweave_models.batch import Batch
 
 WORD_WIDTH = 300
@@ -30,8 +31,9 @@ def fit(prepared: Prepared, name: str) -> None:
         tensors = fit_phases(train, _read(prepared, "words")["word_vectors"], _SEED)
     else:
         tensors, figures = fit_joint(train, val, _read(prepared, "words")["word_vectors"], _SEED)
-        prepared.fitted(name, ".json").write_json(figures)
-    prepared.fitted(name).write_bytes(safetensors.torch.save({k: v.contiguous() for k, v in tensors.items()}))
+        write_checked_json(prepared.fitted(name, ".json"), figures)
+    data = safetensors.torch.save({key: tensor.contiguous() for key, tensor in tensors.items()})
+    write_checked(prepared.fitted(name), data)
 
 
 def load_fitted(prepared: Prepared, needs: Collection[str]) -> dict[str, torch.Tensor]:
@@ -45,13 +47,13 @@ def load_fitted(prepared: Prepared, needs: Collection[str]) -> dict[str, torch.T
 
 
 def _read(prepared: Prepared, name: str) -> dict[str, torch.Tensor]:
-    return safetensors.torch.load(prepared.fitted(name).read_bytes())
+    return safetensors.torch.load(read_checked(prepared.fitted(name)))
 
 
 def _batches(prepared: Prepared, split: str) -> Iterator[Batch]:
     collator = Collator(prepared.vocabulary().size)
     for shard in prepared.shards(split):
-        for rows in shard.read_table(SCHEMA.names).to_batches(max_chunksize=64):
+        for rows in read_checked_table(shard, SCHEMA.names).to_batches(max_chunksize=64):
             yield collator.with_targets(rows.to_pylist())
 
 
@@ -63,7 +65,7 @@ class _Sentences:
 
     def __iter__(self) -> Iterator[list[int]]:
         for shard in self.prepared.shards("train"):
-            for row in shard.read_table(["words", "materials"]).to_pylist():
+            for row in read_checked_table(shard, ["words", "materials"]).to_pylist():
                 yield from row["words"] + row["materials"]
 
 

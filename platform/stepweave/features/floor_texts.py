@@ -17,7 +17,13 @@ from stepweave.evaluation.scoring import languages_of
 from stepweave.features.shards import Prepared, Row, photos_of
 from stepweave.features.snapshot import read_part
 from stepweave.keys import constant_text_key
-from stepweave.storage.integrity import is_whole, readable
+from stepweave.storage.integrity import (
+    is_whole,
+    read_checked_json,
+    read_checked_table,
+    readable,
+    write_checked_json,
+)
 
 BANK_SHARDS = 16  # Comparing each photo with all training photos would take quadratic time.
 _FORMAT = 1
@@ -29,13 +35,14 @@ def write_floor_texts(prepared: Prepared, split: str, number: int) -> None:
     The bank streams past a shard at a time. A step without a photo has no nearest one, and gets its
     random text.
     """
-    rows = prepared.shard(split, number).read_table(["id", "photos", "has_photo", "words"]).to_pylist()
+    columns = ["id", "photos", "has_photo", "words"]
+    rows = read_checked_table(prepared.shard(split, number), columns).to_pylist()
     queries_QF, asks_Q = _unit_photos(rows)
     parts = prepared.snapshot.splits["train"].parts
     texts: list[str] = []
     nearest_Q, best_Q = np.zeros(len(asks_Q), int), np.full(len(asks_Q), -np.inf)
     for shard in _bank(parts):
-        bank = prepared.shard("train", shard).read_table(["photos", "has_photo"]).to_pylist()
+        bank = read_checked_table(prepared.shard("train", shard), ["photos", "has_photo"]).to_pylist()
         photos_TF, present_T = _unit_photos(bank)
         cosines_QT = np.where(present_T, queries_QF @ photos_TF.T, -np.inf)
         closer_Q = asks_Q & (cosines_QT.max(axis=1) > best_Q)
@@ -51,18 +58,17 @@ def write_floor_texts(prepared: Prepared, split: str, number: int) -> None:
 
     ends = np.cumsum([len(row["words"]) for row in rows])[:-1]
     by_procedure = zip(rows, np.split(random, ends), np.split(nearest, ends), strict=True)
-    prepared.floor_texts(split, number).write_json(
-        {
-            row["id"]: {"random_text": list(drawn), "nearest_photo": list(near)}
-            for row, drawn, near in by_procedure
-        }
-    )
+    floors = {
+        row["id"]: {"random_text": list(drawn), "nearest_photo": list(near)}
+        for row, drawn, near in by_procedure
+    }
+    write_checked_json(prepared.floor_texts(split, number), floors)
 
 
 def read_floor_texts(prepared: Prepared, split: str) -> dict[str, dict[str, list[str]]]:
     """By procedure, then by floor."""
     files = (prepared.floor_texts(split, number) for number in range(len(prepared.shards(split))))
-    return {name: texts for file in files for name, texts in file.read_json().items()}
+    return {name: texts for file in files for name, texts in read_checked_json(file).items()}
 
 
 def constant_texts(prepared: Prepared, max_steps: int | None) -> dict[str, dict[str, str]]:
@@ -87,8 +93,8 @@ def constant_texts(prepared: Prepared, max_steps: int | None) -> dict[str, dict[
                 :MOST_PROCEDURES
             ]
             found[language] = paragraphs(chosen, language, tokenizer, max_steps)
-        file.write_json({"version": _FORMAT, "paragraphs": found})
-    return dict(readable(file.read_json(), _FORMAT, file)["paragraphs"])
+        write_checked_json(file, {"version": _FORMAT, "paragraphs": found})
+    return dict(readable(read_checked_json(file), _FORMAT, file)["paragraphs"])
 
 
 def _bank(parts: Sequence[str]) -> list[int]:

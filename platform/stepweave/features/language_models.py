@@ -13,7 +13,7 @@ from stepweave.digests import digest, digest_file
 from stepweave.errors import InputError
 from stepweave.extras import require_transformers
 from stepweave.storage import DiskLocation, Location
-from stepweave.storage.integrity import is_whole
+from stepweave.storage.integrity import is_whole, require_whole, write_checked
 from stepweave.workspace import Workspace
 
 CONFIG, TOKENIZER, WEIGHTS = FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -93,8 +93,8 @@ def content_of(files: Iterable[Location]) -> str:
 
 def _keep(files: dict[str, Location], key: str, workspace: Workspace) -> str:
     for name, file in files.items():
-        if not is_whole(copy := workspace.language_model(key) / name, size=file.size()):
-            copy.write_bytes(file.read_bytes())
+        if not is_whole(copy := workspace.language_model(key) / name):
+            write_checked(copy, file.read_bytes())
     return key
 
 
@@ -104,6 +104,7 @@ def as_one_folder(files: Sequence[Location]) -> Iterator[Path]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         for file in files:
+            require_whole(file)
             (folder / file.name).symlink_to(stack.enter_context(file.on_disk()))
         yield folder
 

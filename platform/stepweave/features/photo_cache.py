@@ -14,7 +14,7 @@ from stepweave.digests import digest
 from stepweave.features.encoders import Array, PhotoEncoder
 from stepweave.features.snapshot import Snapshot
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole
+from stepweave.storage.integrity import is_whole, read_checked_table, remove_checked, write_checked_table
 from stepweave.workspace import Workspace
 
 
@@ -34,16 +34,16 @@ class PhotoCache:
 
     def _photos_in(self, pack: Location) -> list[str]:
         if is_whole(pack):
-            return list(pack.read_table(["photo"])["photo"].to_pylist())
-        pack.remove()  # its photos may come back in a pack of another name
+            return list(read_checked_table(pack, ["photo"])["photo"].to_pylist())
+        remove_checked(pack)  # its photos may come back in a pack of another name
         return []
 
     def add(self, photos: Sequence[str], vectors: Sequence[Array]) -> None:
         table = pa.table({"photo": photos, "vector": [vector.tobytes() for vector in vectors]})
-        (self.folder / f"{digest(photos)}.parquet").write_table(table)
+        write_checked_table(self.folder / f"{digest(photos)}.parquet", table)
 
     def read(self, packs: Iterable[str], wanted: set[str]) -> dict[str, Array]:
-        rows = (row for pack in packs for row in (self.folder / pack).read_table().to_pylist())
+        rows = (row for pack in packs for row in read_checked_table(self.folder / pack).to_pylist())
         return {
             row["photo"]: np.frombuffer(row["vector"], np.float32) for row in rows if row["photo"] in wanted
         }

@@ -12,7 +12,7 @@ from stepweave.corpus.records import Procedure, Step
 from stepweave.digests import digest_bytes
 from stepweave.keys import photo_check_key
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole
+from stepweave.storage.integrity import is_whole, read_checked_json, write_checked_json
 from stepweave.workspace import Workspace
 
 
@@ -62,12 +62,12 @@ class PhotoFiles:
         paths = [(step.image, step.features) for step in steps]
         known = self._workspace.findings(photo_check_key(paths, stamps))
         if is_whole(known):
-            return [_Finding(*each) for each in known.read_json()]
+            return [_Finding(*each) for each in read_checked_json(known)]
         # Probing changes the warning filters, which threads share. This block puts them back.
         with warnings.catch_warnings(action="ignore"):
             findings = self._corpus.map(self._inspect, steps)
         if all(stamps) and not any(finding.fault for finding in findings):
-            known.write_json(findings)
+            write_checked_json(known, findings)
         return findings
 
     def _inspect(self, step: Step) -> _Finding:

@@ -33,7 +33,7 @@ from stepweave.features.snapshot import read_part
 from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.progress import Progress
-from stepweave.storage.integrity import is_whole
+from stepweave.storage.integrity import is_whole, remove_checked, write_checked_json
 
 PACK_SIZE = 128  # photos that an actor encodes and stores at a time
 _ACTORS_PER_GPU = 4
@@ -88,7 +88,7 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
         vocabulary = Vocabulary.of_pieces(pieces)
     else:
         vocabulary = Vocabulary.build(in_steps, counts.in_materials, prepared.min_count, prepared.tokenizer)
-    prepared.vocabulary_file.write_json(asdict(vocabulary))
+    write_checked_json(prepared.vocabulary_file, asdict(vocabulary))
 
     progress.begin("Writing shards")
     shards = [
@@ -106,16 +106,15 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
     # Generation stops at a length that 99% of the training steps keep to.
     longest = np.quantile(list(lengths), 0.99, weights=list(lengths.values()), method="inverted_cdf")
     commonest_materials = sorted(counts.materials, key=lambda name: (-counts.materials[name], name))
-    prepared.manifest_file.write_json(
-        {
-            "version": MANIFEST_FORMAT,
-            "words": in_steps.total(),
-            "max_words": int(longest),
-            "counts": vocabulary.counts(in_steps, lengths.total()),
-            KNOWN_MATERIALS: commonest_materials[:_KNOWN_MATERIALS],
-        }
-    )
-    (prepared.folder / CLEANED).remove()
+    manifest = {
+        "version": MANIFEST_FORMAT,
+        "words": in_steps.total(),
+        "max_words": int(longest),
+        "counts": vocabulary.counts(in_steps, lengths.total()),
+        KNOWN_MATERIALS: commonest_materials[:_KNOWN_MATERIALS],
+    }
+    write_checked_json(prepared.manifest_file, manifest)
+    remove_checked(prepared.folder / CLEANED)
     return encoded
 
 
@@ -146,7 +145,7 @@ def _write_chat_format(prepared: Prepared, tower: Tower) -> None:
     from stepweave.features.chat_format import find_chat_format
 
     found = find_chat_format(tower, prepared.workspace.language_model(str(prepared.language_model)))
-    prepared.chat_format_file.write_json({"version": CHAT_FORMAT, **found})
+    write_checked_json(prepared.chat_format_file, {"version": CHAT_FORMAT, **found})
 
 
 def _require_small_shards(prepared: Prepared) -> None:

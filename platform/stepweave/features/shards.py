@@ -23,7 +23,14 @@ from stepweave.features.tower import Tower
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.keys import chat_format_key, fitted_key, method_key, shards_key
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole, readable
+from stepweave.storage.integrity import (
+    is_whole,
+    read_checked,
+    read_checked_json,
+    read_checked_table,
+    readable,
+    write_checked_table,
+)
 from stepweave.workspace import Workspace
 
 MANIFEST_FORMAT = CHAT_FORMAT = 1
@@ -178,10 +185,10 @@ class Prepared:
         return all(map(is_whole, [self.manifest_file, *files]))
 
     def manifest(self) -> dict[str, Any]:
-        return readable(self.manifest_file.read_json(), MANIFEST_FORMAT, self.manifest_file)
+        return readable(read_checked_json(self.manifest_file), MANIFEST_FORMAT, self.manifest_file)
 
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(**self.vocabulary_file.read_json())
+        return Vocabulary(**read_checked_json(self.vocabulary_file))
 
     @property
     def language_model_folder(self) -> Location | None:
@@ -189,7 +196,7 @@ class Prepared:
 
     def pieces(self) -> str | None:
         folder = self.language_model_folder
-        return (folder / TOKENIZER).read_bytes().decode() if folder else None
+        return read_checked(folder / TOKENIZER).decode() if folder else None
 
     @property
     def chat_format_file(self) -> Location:
@@ -197,7 +204,7 @@ class Prepared:
         return self.workspace.chat_format(chat_format_key(self.tower.key))
 
     def chat_format(self) -> dict[str, Any]:
-        return readable(self.chat_format_file.read_json(), CHAT_FORMAT, self.chat_format_file)
+        return readable(read_checked_json(self.chat_format_file), CHAT_FORMAT, self.chat_format_file)
 
     def known_materials(self) -> list[str]:
         """The commonest materials of the training split."""
@@ -207,7 +214,8 @@ class Prepared:
         """The percentage of the split's words that a model with this vocabulary cannot write."""
         vocabulary, unknown, words = self.vocabulary(), 0, 0
         for shard in self.shards(split):
-            ids = shard.read_table(["words"])["words"].combine_chunks().flatten().flatten().to_numpy()
+            column = read_checked_table(shard, ["words"])["words"]
+            ids = column.combine_chunks().flatten().flatten().to_numpy()
             unknown, words = unknown + vocabulary.count_unknown(ids), words + len(ids)
         return 100 * unknown / max(1, words)
 
@@ -238,7 +246,7 @@ class Prepared:
     def retrieval_figures(self) -> dict[str, float]:
         """How well the joint embedding finds a validation photo's step."""
         file = self.fitted("joint", ".json")
-        return dict(file.read_json()) if is_whole(file) else {}
+        return dict(read_checked_json(file)) if is_whole(file) else {}
 
 
 Row = dict[str, Any]
@@ -298,7 +306,7 @@ def write_shard(prepared: Prepared, split: str, number: int, packs: Mapping[str,
             }
         )
     schema = pa.unify_schemas([SCHEMA, _FOR_A_TOWER]) if prepared.tower else SCHEMA
-    prepared.shard(split, number).write_table(pa.Table.from_pylist(rows, schema))
+    write_checked_table(prepared.shard(split, number), pa.Table.from_pylist(rows, schema))
 
 
 def input_row(

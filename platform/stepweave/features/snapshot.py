@@ -21,7 +21,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.ranks import Photo
 from stepweave.features.photo_files import PhotoFiles
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole, require_content
+from stepweave.storage.integrity import is_whole, require_content, write_checked
 from stepweave.workspace import Workspace
 
 PART_SIZE = 256  # procedures in a part, and so in the shard that is made from it
@@ -190,7 +190,7 @@ def add_part(split: Split, entries: list[Entry], workspace: Workspace) -> None:
     data = "\n".join(lines).encode()
     split.parts.append(digest_bytes(data))
     if not is_whole(file := workspace.snapshot_part(split.parts[-1]), content=split.parts[-1]):
-        file.write_bytes(data)
+        write_checked(file, data)
 
     facets = {
         "steps": [

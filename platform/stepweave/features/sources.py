@@ -18,7 +18,7 @@ from stepweave.features.snapshot import Snapshot, read_part, take_snapshot
 from stepweave.keys import synthetic_key
 from stepweave.progress import Progress
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole, readable
+from stepweave.storage.integrity import is_whole, read_checked_json, readable, write_checked_json
 from stepweave.workspace import Workspace
 
 SYNTHETIC = "synthetic:"
@@ -72,14 +72,14 @@ def upload_corpus(snapshot: Snapshot, workspace: Workspace, progress: Progress) 
         there |= missing.keys()
         progress.update(done / len(parts))
     stored = TypeAdapter(Snapshot).dump_python(replace(snapshot, uploaded_to=files), mode="json")
-    (folder / _SNAPSHOT_FILE).write_json({"version": _FORMAT, "snapshot": stored})
+    write_checked_json(folder / _SNAPSHOT_FILE, {"version": _FORMAT, "snapshot": stored})
     return folder
 
 
 def uploaded_snapshot(folder: Location, workspace: Workspace) -> Snapshot | None:
     if not str(folder).startswith(f"{workspace.uploads}/") or not (folder / _SNAPSHOT_FILE).exists():
         return None
-    stored = readable((folder / _SNAPSHOT_FILE).read_json(), _FORMAT, folder)
+    stored = readable(read_checked_json(folder / _SNAPSHOT_FILE), _FORMAT, folder)
     return TypeAdapter(Snapshot).validate_python(stored["snapshot"]).within(workspace)
 
 

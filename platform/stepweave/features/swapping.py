@@ -7,6 +7,7 @@ import numpy as np
 from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.features.shards import PHOTO_COLUMNS, Prepared, Row, photos_of
+from stepweave.storage.integrity import read_checked_table
 
 _SHARDS = 4  # that a worker holds to draw from
 
@@ -21,7 +22,7 @@ class Donors:
         for read, number in enumerate(sorted(range(len(shards)), key=digest)):
             if read >= _SHARDS and len(self._photos) > 1:
                 break
-            for row in shards[number].read_table(["id", "has_photo", *self._columns]).to_pylist():
+            for row in read_checked_table(shards[number], ["id", "has_photo", *self._columns]).to_pylist():
                 if any(row["has_photo"]):
                     self._photos[row["id"]] = row
         self._ids = sorted(self._photos, key=digest)

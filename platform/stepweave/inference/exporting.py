@@ -15,7 +15,13 @@ from stepweave.inference.origin import Description, Origin
 from stepweave.settings.defaults import has_tower, language_model
 from stepweave.storage import DiskLocation, Location
 from stepweave.storage.disk import new_folder
-from stepweave.storage.integrity import readable
+from stepweave.storage.integrity import (
+    read_checked,
+    read_checked_json,
+    readable,
+    write_checked,
+    write_checked_json,
+)
 
 DESCRIPTION_FILE = "stepweave.json"
 
@@ -31,18 +37,18 @@ def write_export(origin: Origin, destination: str | os.PathLike[str]) -> Path:
 
     with new_folder(destination) as path:
         draft, description = DiskLocation(path), origin.description
-        (draft / _MODEL_FILE).write_bytes(origin.model_file.read_bytes())
+        write_checked(draft / _MODEL_FILE, read_checked(origin.model_file))
         if weights := origin.encoder_weights():  # they may have come as a .pth file
-            (draft / _ENCODER_FILE).write_bytes(weights := safetensors.torch.save(read_weights(weights)))
+            write_checked(draft / _ENCODER_FILE, weights := safetensors.torch.save(read_weights(weights)))
             description = replace(description, encoder_content=digest_bytes(weights))
         for file in origin.language_model.children() if origin.language_model else ():
-            (draft / _LANGUAGE_MODEL / file.name).write_bytes(file.read_bytes())
+            write_checked(draft / _LANGUAGE_MODEL / file.name, read_checked(file))
         if origin.plugin:
-            (draft / _PLUGIN).write_bytes(origin.plugin.read_bytes())
+            write_checked(draft / _PLUGIN, read_checked(origin.plugin))
         stored = TypeAdapter(Description).dump_python(description, mode="json")
         settings = description.settings
         is_new = description.as_timm or settings.photo_guidance or has_tower(settings)
-        (draft / DESCRIPTION_FILE).write_json({"version": _FORMAT if is_new else 1, **stored})
+        write_checked_json(draft / DESCRIPTION_FILE, {"version": _FORMAT if is_new else 1, **stored})
         copy_code(draft.path / _CODE)
         describe_model(draft.path, "stepweave.inference.serving", DESCRIPTION_FILE, _CODE)
     return DiskLocation.resolve(destination).path
@@ -56,7 +62,7 @@ def read_export(folder: Location, trust_code: bool = False) -> Origin:
         if not (folder / name).exists():
             raise InputError(f"{folder} is no exported model: it has no {name}. {again}")
     try:
-        stored = readable((folder / DESCRIPTION_FILE).read_json(), _FORMAT, folder)
+        stored = readable(read_checked_json(folder / DESCRIPTION_FILE), _FORMAT, folder)
         description = TypeAdapter(Description).validate_python(stored)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / DESCRIPTION_FILE} is damaged. {again}") from None

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from stepweave.errors import InputError
-from stepweave.storage.location import UNFINISHED, Location, StorageError, StoredFile
+from stepweave.storage.location import RECORDS, UNFINISHED, Location, StorageError, StoredFile
 
 _NO_ROOM = 2**20  # bytes
 _NETWORK = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "glusterfs", "sshfs")
@@ -39,6 +39,10 @@ class DiskLocation(Location):
         return self.path.name
 
     @property
+    def parent(self) -> "DiskLocation":
+        return DiskLocation(self.path.parent)
+
+    @property
     def uri(self) -> str:
         return self.path.as_uri()
 
@@ -57,9 +61,10 @@ class DiskLocation(Location):
     def is_folder(self) -> bool:
         return self.exists() and self.path.is_dir()
 
-    def children(self) -> list[Location]:
-        paths = sorted(self.path.iterdir()) if self.is_folder() else []
-        return [DiskLocation(path) for path in paths if not path.name.startswith(UNFINISHED)]
+    def children(self, prefix: str = "") -> list[Location]:
+        names = sorted(os.listdir(self.path)) if self.is_folder() else []  # noqa: PTH208  (few become a Path)
+        shown = (name for name in names if name != RECORDS and not name.startswith(UNFINISHED))
+        return [self / name for name in shown if name.startswith(prefix)]
 
     def walk(self) -> Iterator[StoredFile]:
         for folder, _, names in os.walk(self.path):
@@ -70,12 +75,13 @@ class DiskLocation(Location):
                     facts = status.st_size, status.st_mtime, (status.st_dev, status.st_ino), status.st_nlink
                     yield StoredFile(DiskLocation(path), (*above, name), *facts)
 
+    def stamp(self) -> str:
+        return _stamp(str(self.path))
+
     def stamps(self) -> Callable[[str], str | None]:
         def stamp(name: str) -> str | None:
             with suppress(OSError, ValueError):
-                # No program can set the time of change back, as `cp -p` does that of modification.
-                status = os.stat(f"{self.path}/{name}")  # noqa: PTH116  (a Path for each of a million costs)
-                return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+                return _stamp(f"{self.path}/{name}")
             return None
 
         return stamp
@@ -157,6 +163,12 @@ class DiskLocation(Location):
         kinds = {Path(point.replace(r"\040", " ")): kind for _, point, kind, *_ in mounts}
         kind = next((kinds[folder] for folder in (self.path, *self.path.parents) if folder in kinds), "")
         return kind if kind.removeprefix("fuse.").startswith(_NETWORK) else None
+
+
+def _stamp(path: str) -> str:
+    # No program can set the time of change back, as `cp -p` does that of modification.
+    status = os.stat(path)  # noqa: PTH116  (a Path for each of a million costs)
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 @contextmanager

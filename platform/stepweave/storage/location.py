@@ -1,6 +1,5 @@
 """What a disk and S3 have in common."""
 
-import io
 import json
 import os
 import re
@@ -10,17 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from stepweave.errors import InputError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 A = TypeVar("A")
 B = TypeVar("B")
 UNFINISHED = ".unfinished-"  # starts the name of a file that is being written
-_PAGE_BYTES = 2**30  # half of what a page of Parquet can hold
+RECORDS = ".checksums"  # the folder in which integrity.py describes the files beside it
 
 
 class StorageError(OSError):
@@ -28,7 +24,7 @@ class StorageError(OSError):
 
 
 class DamagedFile(InputError, ValueError):
-    """A stored file cannot be read in its format."""
+    """A stored file has changed, or cannot be read in its format."""
 
     def __str__(self) -> str:
         return f"{self.args[0]} is damaged. Restore it, or run the job that made it again."
@@ -88,6 +84,10 @@ class Location(ABC):
 
     @property
     @abstractmethod
+    def parent(self) -> "Location": ...
+
+    @property
+    @abstractmethod
     def uri(self) -> str: ...
 
     @abstractmethod
@@ -100,16 +100,20 @@ class Location(ABC):
     def is_folder(self) -> bool: ...
 
     @abstractmethod
-    def children(self) -> list["Location"]:
-        """What a folder holds, by name. A folder that does not exist holds nothing."""
+    def children(self, prefix: str = "") -> list["Location"]:
+        """What a folder holds, by name, without the checksums. A folder that does not exist holds nothing."""
 
     @abstractmethod
     def walk(self) -> Iterator[StoredFile]:
         """Every file below this folder. It follows no symbolic link."""
 
     @abstractmethod
+    def stamp(self) -> str:
+        """A text that changes when this file does, without reading it."""
+
+    @abstractmethod
     def stamps(self) -> Callable[[str], str | None]:
-        """For a path below this folder: a text that changes when that file does, without reading it."""
+        """The stamp for each path below this folder, at a cost that suits a million files."""
 
     @abstractmethod
     def open(self) -> BinaryIO: ...
@@ -141,28 +145,7 @@ class Location(ABC):
             raise DamagedFile(self) from None
 
     def write_json(self, value: Any) -> None:
-        self.write_bytes(json.dumps(value, ensure_ascii=False, allow_nan=False).encode())
-
-    def read_table(self, columns: list[str] | None = None) -> "pa.Table":
-        import pyarrow.parquet as pq
-
-        with self.open() as stream:
-            try:
-                return pq.ParquetFile(stream, metadata=parquet_footer(stream)).read(
-                    columns, use_threads=False
-                )
-            except ValueError:
-                raise DamagedFile(self) from None
-
-    def write_table(self, table: "pa.Table") -> None:
-        import pyarrow.parquet as pq
-
-        # Nearly all bytes are floats, which do not compress.
-        options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-        if table.nbytes > _PAGE_BYTES:  # a page holds whole batches of rows
-            options["write_batch_size"] = 1
-        pq.write_table(table, sink := io.BytesIO(), **options)
-        self.write_bytes(sink.getvalue())
+        self.write_bytes(json_bytes(value))
 
     def size(self) -> int:
         with self.open() as stream:
@@ -180,11 +163,5 @@ class Location(ABC):
             yield file
 
 
-def parquet_footer(stream: BinaryIO) -> Any:
-    """pyarrow would read the last 64 kB for it, and a photo cache on S3 has thousands of files."""
-    import pyarrow.parquet as pq
-
-    size = stream.seek(0, os.SEEK_END)
-    stream.seek(max(0, size - 8))
-    stream.seek(max(0, size - 8 - int.from_bytes(stream.read(4), "little")))
-    return pq.read_metadata(io.BytesIO(stream.read()))
+def json_bytes(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False).encode()

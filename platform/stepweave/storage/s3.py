@@ -24,7 +24,7 @@ from botocore.exceptions import (
 
 from stepweave.addresses import without_secrets
 from stepweave.errors import InputError
-from stepweave.storage.location import A, B, Location, StorageError, StoredFile
+from stepweave.storage.location import RECORDS, A, B, Location, StorageError, StoredFile
 
 _THREADS = 16
 _CHUNK = 2**19  # bytes that a stream asks for at least
@@ -62,6 +62,10 @@ class S3Location(Location):
     @property
     def name(self) -> str:
         return str(self).rpartition("/")[2]
+
+    @property
+    def parent(self) -> "S3Location":
+        return S3Location(self.bucket, self.key.rpartition("/")[0])
 
     @property
     def uri(self) -> str:
@@ -109,13 +113,14 @@ class S3Location(Location):
             page = _client().list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, MaxKeys=1)
         return bool(page.get("Contents") or not self.key)
 
-    def children(self) -> list[Location]:
+    def children(self, prefix: str = "") -> list[Location]:
         keys = set()
-        for page in self._pages(Delimiter="/"):
+        for page in self._pages(prefix, Delimiter="/"):
             keys |= {each["Key"] for each in page.get("Contents", [])}
             keys |= {each["Prefix"] for each in page.get("CommonPrefixes", [])}
         # A console marks a folder with an empty object of the folder's own name.
-        return [S3Location(self.bucket, key.rstrip("/")) for key in sorted(keys - {self._prefix})]
+        keys -= {self._prefix, f"{self._prefix}{RECORDS}/"}
+        return [S3Location(self.bucket, key.rstrip("/")) for key in sorted(keys)]
 
     def walk(self) -> Iterator[StoredFile]:
         for each in (each for page in self._pages() for each in page.get("Contents", [])):
@@ -124,6 +129,10 @@ class S3Location(Location):
                 each["Key"].removeprefix(self._prefix).split("/"),
             )
             yield StoredFile(location, tuple(parts), each["Size"], each["LastModified"].timestamp(), location)
+
+    def stamp(self) -> str:
+        with self._translated():
+            return str(_client().head_object(Bucket=self.bucket, Key=self.key)["ETag"])
 
     def stamps(self) -> Callable[[str], str | None]:
         objects = (each for page in self._pages() for each in page.get("Contents", []))
@@ -184,10 +193,10 @@ class S3Location(Location):
         with ThreadPoolExecutor(_THREADS) as pool:
             return list(pool.map(work, items))
 
-    def _pages(self, **options: str) -> Iterator[dict[str, Any]]:
+    def _pages(self, prefix: str = "", **options: str) -> Iterator[dict[str, Any]]:
         with self._translated():
             paginator = _client().get_paginator("list_objects_v2")
-            yield from paginator.paginate(Bucket=self.bucket, Prefix=self._prefix, **options)
+            yield from paginator.paginate(Bucket=self.bucket, Prefix=self._prefix + prefix, **options)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

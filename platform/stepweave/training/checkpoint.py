@@ -14,8 +14,15 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
-from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole, readable, safetensors_header
+from stepweave.storage import DamagedFile, Location
+from stepweave.storage.integrity import (
+    is_whole,
+    read_checked,
+    readable,
+    remove_checked,
+    safetensors_header,
+    write_checked,
+)
 
 Tensors = dict[str, torch.Tensor]
 
@@ -39,12 +46,12 @@ def save_epoch(folder: Location, state: State) -> None:
     write_tensors(folder / f"{len(state.history):05}.safetensors", groups, facts)
     for file in folder.children():
         if file.name < f"{len(state.history) - _KEPT + 1:05}":
-            file.remove()
+            remove_checked(file)
 
 
 def newest_epoch(folder: Location) -> tuple[dict[str, Tensors], dict[str, Any]] | None:
     for file in filter(is_whole, reversed(folder.children())):
-        with suppress(SafetensorError, FileNotFoundError):  # a second job may have removed it
+        with suppress(SafetensorError, DamagedFile, FileNotFoundError):  # a second job may have removed it
             return read_tensors(file)
     return None
 
@@ -65,13 +72,12 @@ def write_tensors(file: Location, groups: dict[str, Tensors], facts: dict[str, A
         for group, members in groups.items()
         for name, tensor in members.items()
     }
-    file.write_bytes(
-        safetensors.torch.save(tensors, {"stepweave": json.dumps({"version": _FORMAT, **facts})})
-    )
+    header = {"stepweave": json.dumps({"version": _FORMAT, **facts})}
+    write_checked(file, safetensors.torch.save(tensors, header))
 
 
 def read_tensors(file: Location) -> tuple[dict[str, Tensors], dict[str, Any]]:
-    data = file.read_bytes()
+    data = read_checked(file)
     groups: dict[str, Tensors] = {}
     for key, tensor in safetensors.torch.load(data).items():
         group, _, name = key.partition("/")

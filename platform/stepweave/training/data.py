@@ -16,6 +16,7 @@ import pyarrow as pa
 from stepweave.features.shards import Row
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.storage import Location
+from stepweave.storage.integrity import read_checked_table
 from stepweave.training.trial import Trial
 
 WINDOW = 4096  # rows that the next one is drawn from, and so about the most that a worker holds at once
@@ -43,7 +44,7 @@ class Slice:
     size: int
 
     def read(self, shards: Sequence[Location]) -> pa.Table:
-        return shards[self.shard].read_table().slice(self.start, self.size)
+        return read_checked_table(shards[self.shard]).slice(self.start, self.size)
 
 
 class Share:
@@ -138,7 +139,7 @@ def labeled_sources(trial: Trial) -> set[int]:
     """The start of one seeded order, so that a smaller ratio's procedures are among a larger one's."""
     if not trial.labels:
         return set()
-    tables = (shard.read_table(["source", "tree_kind"]) for shard in trial.prepared.shards("train"))
+    tables = (read_checked_table(shard, ["source", "tree_kind"]) for shard in trial.prepared.shards("train"))
     rows = (row for table in tables for row in table.to_pylist())
     sources = [row["source"] for row in rows if row["tree_kind"] in trial.tree_kinds["train"]]
     return set(np.random.default_rng(trial.settings.seed).permutation(sources)[: trial.labels].tolist())

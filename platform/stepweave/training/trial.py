@@ -21,7 +21,15 @@ from stepweave.settings.schedules import last_stage
 from stepweave.settings.schema import Settings
 from stepweave.settings.values import Value
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole, readable, require_content, safetensors_header
+from stepweave.storage.integrity import (
+    is_whole,
+    read_checked_json,
+    readable,
+    remove_checked,
+    require_content,
+    safetensors_header,
+    write_checked_json,
+)
 from stepweave_models.config import needs
 
 _FORMAT = 1
@@ -116,21 +124,20 @@ class Trial:
         return self.is_trained and all(map(self.has_predictions, self.views))
 
     def read_record(self) -> dict[str, Any]:
-        return readable(self.record_file.read_json(), _FORMAT, self.record_file)
+        return readable(read_checked_json(self.record_file), _FORMAT, self.record_file)
 
     def save_record(self, history: History, parameters: int, hardware: str) -> None:
-        self.record_file.write_json(
-            {
-                "version": _FORMAT,
-                "settings": asdict(self.settings),
-                "procedures": self.prepared.snapshot.splits["train"].size,
-                "parameters": parameters,
-                "history": history,
-                "kept_epoch": self.best(history)["epoch"],
-                "versions": versions(),
-                "hardware": hardware,
-            }
-        )
+        record = {
+            "version": _FORMAT,
+            "settings": asdict(self.settings),
+            "procedures": self.prepared.snapshot.splits["train"].size,
+            "parameters": parameters,
+            "history": history,
+            "kept_epoch": self.best(history)["epoch"],
+            "versions": versions(),
+            "hardware": hardware,
+        }
+        write_checked_json(self.record_file, record)
 
     def forget_lost_model(self) -> None:
         """Training it again may end in other weights, as on a GPU, so nothing of the old one may stay."""
@@ -140,7 +147,7 @@ class Trial:
             files.append(self.record_file)
         if files and not self.is_trained:
             for file in files:
-                file.remove()
+                remove_checked(file)
 
     def predictions(self, view: View) -> Location:
         return self.folder / "predictions" / self.decoding_key / f"{view.name}.jsonl"

@@ -18,6 +18,7 @@ from stepweave.features.language_models import CONFIG, WEIGHTS, line_end
 from stepweave.features.shards import Prepared
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.storage import Location
+from stepweave.storage.integrity import read_checked, read_checked_json, remove_checked
 from stepweave.training.checkpoint import Tensors, read_tensors, write_tensors
 from stepweave.training.trial import History, Trial
 from stepweave_models.config import ModelConfig
@@ -100,7 +101,7 @@ def save_finished(trial: Trial, writer: Writer, history: History) -> None:
         writer.save(trial.model_file)
         trial.save_record(history, writer.model.parameter_count(), _hardware(writer.device))
     for file in trial.checkpoints.children():
-        file.remove()
+        remove_checked(file)
 
 
 def _hardware(device: torch.device) -> str:
@@ -123,7 +124,7 @@ def _require_room(decoder: Any, prepared: Prepared, max_words: int) -> None:
 def _describe(prepared: Prepared, vocabulary: Vocabulary) -> dict[str, Any] | None:
     if prepared.language_model_folder is None or vocabulary.pieces is None:
         return None
-    config = (prepared.language_model_folder / CONFIG).read_json()
+    config = read_checked_json(prepared.language_model_folder / CONFIG)
     if not prepared.tower:
         return {"config": config, "line_end": line_end(vocabulary.pieces)}
     return {"config": config, "line_end": (chat := prepared.chat_format())["end"], "chat": chat}
@@ -138,7 +139,7 @@ def _pretrained(language_model: Location | None) -> Tensors:
     weights: Tensors = {}
     for file in files or [language_model / WEIGHTS]:
         try:
-            weights |= safetensors.torch.load(file.read_bytes())
+            weights |= safetensors.torch.load(read_checked(file))
         except (SafetensorError, FileNotFoundError):
             raise InputError(f"{file} is missing or damaged. Restore it.") from None
     return {f"lm.{name}": tensor for name, tensor in weights.items()}
