@@ -18,7 +18,7 @@ from stepweave_models.batch import EOS, PAD, UNK, Batch
 from stepweave_models.fitted import PhraseVectors
 from stepweave_models.layers import standardise
 from stepweave_models.recurrent import BiRNN
-from stepweave_models.search import Guide
+from stepweave_models.search_options import Guide
 
 # The share of listed words that training passes off as never seen. Without any, the model would know every
 # material of its training set by heart, and have no reason to learn to point.

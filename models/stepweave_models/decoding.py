@@ -15,7 +15,7 @@ from stepweave_models.contrastive import Contrast
 from stepweave_models.generators.decoder import EARLIER, WRITTEN, Cue, Decoder, State, select
 from stepweave_models.guidance import guided_search
 from stepweave_models.ragged import Ragged
-from stepweave_models.search import Guide, Search, next_word_scores
+from stepweave_models.search_options import Guide, SearchOptions, next_word_scores
 
 Advance = Callable[[Tensor, State], tuple[Tensor, State]]
 
@@ -26,7 +26,7 @@ def write_steps(
     decoder: Decoder | Contrast,
     cue: Cue,
     steps: Ragged,
-    search: Search,
+    search: SearchOptions,
     guides: Mapping[int, Guide] | None = None,
 ) -> list[list[list[int]]]:
     """The words of each step of each procedure. `guides`, by position, need a batch of one procedure."""
@@ -73,7 +73,7 @@ def _joined(procedures: list[list[list[int]]]) -> Tensor:
 def beam_search(
     advance: Advance,
     state: State,
-    search: Search,
+    search: SearchOptions,
     carried: Collection[str],
     look_every: int | None = None,
     earlier_RL: Tensor | None = None,

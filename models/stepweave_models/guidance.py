@@ -15,7 +15,7 @@ from torch import Tensor
 
 from stepweave_models.batch import BOS, EOS
 from stepweave_models.generators.decoder import WRITTEN, State, select
-from stepweave_models.search import Guide, Search, next_word_scores
+from stepweave_models.search_options import Guide, SearchOptions, next_word_scores
 
 Words = tuple[int, ...]
 
@@ -38,7 +38,7 @@ class _Hypothesis(NamedTuple):
 def guided_search(
     advance: Callable[[Tensor, State], tuple[Tensor, State]],
     state: State,
-    search: Search,
+    search: SearchOptions,
     guide: Guide,
     earlier_1L: Tensor | None,
 ) -> State:

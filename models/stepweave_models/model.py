@@ -24,7 +24,7 @@ from stepweave_models.generators.decoder import Cue, Decoder, Draft
 from stepweave_models.infill import beside_its_hidden_step
 from stepweave_models.layers import standardise
 from stepweave_models.losses import Loss
-from stepweave_models.search import Guide, Search
+from stepweave_models.search_options import Guide, SearchOptions
 from stepweave_models.tree.links import LinkPredictor, Links
 from stepweave_models.tree.lstm import TreeLSTM
 from stepweave_models.tree.reprediction import Reprediction
@@ -138,7 +138,7 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def generate(
-        self, batch: Batch, search: Search, guides: Mapping[int, Guide] | None = None
+        self, batch: Batch, search: SearchOptions, guides: Mapping[int, Guide] | None = None
     ) -> list[Generated]:
         """Writes each procedure from its photos and materials. Call `eval()` first."""
         encoded = self._encode(batch, tau=None)

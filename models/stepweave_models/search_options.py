@@ -19,7 +19,7 @@ _PLAUSIBLE = math.log(0.1)  # guidance chooses among the words at least this lik
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchOptions:
     beam: int
     max_words: int
     length_penalty: float = 0.0
@@ -41,7 +41,7 @@ class Guide:
 
 
 def next_word_scores(
-    logits_NV: Tensor, words_NL: Tensor, search: Search, earlier_NL: Tensor | None = None
+    logits_NV: Tensor, words_NL: Tensor, search: SearchOptions, earlier_NL: Tensor | None = None
 ) -> Tensor:
     """Log-probabilities, with −∞ on what may not follow these words, after those of the earlier steps.
 
@@ -57,7 +57,9 @@ def next_word_scores(
     return guided_NV.masked_fill(implausible_NV, -math.inf).log_softmax(-1)
 
 
-def _allowed_scores(logits_NV: Tensor, words_NL: Tensor, search: Search, earlier_NL: Tensor | None) -> Tensor:
+def _allowed_scores(
+    logits_NV: Tensor, words_NL: Tensor, search: SearchOptions, earlier_NL: Tensor | None
+) -> Tensor:
     length = words_NL.shape[1]
     scores_NV = logits_NV.float().log_softmax(-1)
     scores_NV[:, : EOS + (length == 0)] = -math.inf  # the special words, and an empty step
