@@ -5,18 +5,14 @@ import json
 from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
-from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any
+
+DIGEST_LENGTH = 24
 
 
 def digest_bytes(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:24]
-
-
-def digest_file(stream: BinaryIO) -> str:
-    """`digest_bytes` of a file that may be too large to hold."""
-    return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()[:24]
+    return hashlib.sha256(data).hexdigest()[:DIGEST_LENGTH]
 
 
 def digest(*values: Any) -> str:

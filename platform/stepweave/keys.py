@@ -2,28 +2,19 @@
 
 A key is a hash of what a stage reads: settings, content, and the versions below. Source code is no part of
 it, so an upgrade keeps all stored work. Raise a version when a change makes that stage give other output for
-the same input. The tests in tests/golden notice such a change, and name the version to raise.
+the same input. The tests in tests/golden notice such a change, and name the version to raise. The
+keys of a trial are put together in training/trial_keys.py.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from stepweave.corpus.limits import STEP_WORDS
-from stepweave.corpus.records import RULES
 from stepweave.digests import digest
-from stepweave.evaluation.scoring import ScoreOptions, fingerprint
-from stepweave.settings.defaults import has_tree, reads_titles, writes_text
-from stepweave.settings.job import Job
-from stepweave.settings.schedules import hidden_by_epoch
-from stepweave.settings.schema import PLACEMENT_KEYS, SEARCH_KEYS, Options, Settings
-from stepweave.settings.space import space_to_json
+from stepweave.settings.schema import SEARCH_KEYS, Options, Settings
 from stepweave_models.config import GENERATORS, PHRASES
-
-if TYPE_CHECKING:
-    from stepweave.training.trial import Trial
-
-Fingerprint = Callable[[ScoreOptions], str]  # it depends on the libraries of the machine that is asked
 
 STAGE_VERSIONS = {
     "synthetic": 1,  # the recipes and drawings of `corpus=synthetic:N`
@@ -75,28 +66,29 @@ _ALWAYS_COUNTED = """
     min_words quote score_by tagger corpus plugins hide_step seeds baseline prune trials minutes run data
 """.split()  # noqa: SIM905
 _ALWAYS_COUNTED_ARGUMENTS = ("lm", "rank", "examples")  # of `pretrained`
-_SHAPE_OF_A_PROMPT = {"model", "epochs", "use_materials", "max_steps", "precision", "select"}
+_AT_FIRST_VERSIONS = ContextVar("at_first_versions", default=False)
 
 
 def synthetic_key() -> str:
-    return _code("synthetic", "synthetic")[:8]
+    return stage_code("synthetic", "synthetic")[:8]
 
 
 def photo_check_key(paths: Sequence[object], stamps: Sequence[str | None]) -> str:
-    return digest(paths, stamps, _code("photo_check", "photos"))
+    return digest(paths, stamps, stage_code("photo_check", "photos"))
 
 
-def encoder_key(name: str, weights_digest: str | None, precision: str, as_timm: bool = False) -> str:
-    code = _code("encoder", "photos")
-    return (
-        digest(name, code, weights_digest, precision, *["timm"] * as_timm)
-        if weights_digest
-        else digest(name, code)
-    )
+def encoder_key(name: str, weights_digest: str | None, precision: str, resizing: str | None = None) -> str:
+    """`resizing` names one that is not the encoder's usual one."""
+    code = stage_code("encoder", "photos")
+    if weights_digest is None:
+        return digest(name, code)
+    return digest(name, code, weights_digest, precision, *filter(None, [resizing]))
 
 
 def tower_key(model: str, resolution: int, precision: str) -> str:
-    return digest(model, resolution, precision, _code("encoder", "photos"), STAGE_VERSIONS["photo_tokens"])
+    return digest(
+        model, resolution, precision, stage_code("encoder", "photos"), STAGE_VERSIONS["photo_tokens"]
+    )
 
 
 def chat_format_key(tower: str) -> str:
@@ -107,11 +99,11 @@ def method_key(
     encoder: str | None, tokenizers: Sequence[str], min_count: int, lm: str | None, tower: str | None = None
 ) -> str:
     """How a corpus becomes rows."""
-    return digest(encoder, tokenizers, min_count, lm, _code("shards", "shards"), *filter(None, [tower]))
+    return digest(encoder, tokenizers, min_count, lm, stage_code("shards", "shards"), *filter(None, [tower]))
 
 
 def shards_key(method: str, corpus: str) -> str:
-    return digest(method, corpus, _code("floors_and_trees", "floors", "tree_rules"))
+    return digest(method, corpus, stage_code("floors_and_trees", "floors", "tree_rules"))
 
 
 def constant_text_key(steps: str, method: str, max_steps: int | None) -> str:
@@ -123,116 +115,57 @@ def embeddings_key(metric: str, model: str) -> str:
 
 
 def fitted_key() -> str:
-    return _code("fitted", "fitted")
-
-
-def training_key(trial: "Trial", fingerprint: Fingerprint = fingerprint) -> str:
-    """All that decides the weights. Nothing of the test split is in it."""
-    settings, snapshot = trial.settings, trial.prepared.snapshot
-    trains = {each.name for each in fields(settings) if each.metadata["trains"]}
-    if not settings.epochs:  # nothing is learned, so that all seeds are one trial
-        trains &= _SHAPE_OF_A_PROMPT
-    # Word vectors are fitted on the materials too, whichever part of the model needs them.
-    read = ["steps", "materials"] if trial.needs or settings.use_materials else ["steps"]
-    stages = ["training", "fitted"] if trial.needs else ["training"]
-    named = GENERATORS[settings.model].language_model
-    parts: list[object] = [
-        {name: value for name, value in _counted(settings).items() if name in trains},
-        # A plugin's implementation is named by its content, and a language model is in the shards' method.
-        GENERATORS[settings.model].implementation,
-        _arguments(settings) | ({named: None} if named else {}),
-        hidden_by_epoch(settings),
-        trial.prepared.method,
-        snapshot.content("train", read),
-        snapshot.content("val", read),
-        _code("training", *stages, generator=settings.model),
-    ]
-    if reads_titles(settings):
-        parts += [snapshot.titles("train", "val")]
-    if trial.labels:
-        parts += [trial.labels, _trees(trial, "train")]
-    if has_tree(settings) and not writes_text(settings):
-        parts += [_trees(trial, "val")]
-    if settings.select != "loss":  # a score picks the epoch, so decoding and scoring shape the weights too
-        parts += [
-            _search(settings),
-            _code("selection", "decoding"),
-            scoring_key(trial, "val", (settings.select,), fingerprint),
-        ]
-    return digest(parts)
-
-
-def decoding_key(trial: "Trial") -> str:
-    """All but the weights that decides the predictions."""
-    settings = trial.settings
-    read = ["steps", "materials"] if settings.use_materials else ["steps"]
-    inputs = [trial.prepared.snapshot.content(split, read) for split in ("val", "test")]
-    if reads_titles(settings):
-        inputs.append(trial.prepared.snapshot.titles("val", "test"))
-    # The generator's version too: `evaluate` may run it on weights that an earlier version trained.
-    limit = [STEP_WORDS] if trial.prepared.has_long_steps else []
-    return digest(_search(settings), inputs, _code("decoding", "decoding", generator=settings.model), *limit)
-
-
-def scoring_key(
-    trial: "Trial", split: str, metrics: tuple[str, ...] | None = None, fingerprint: Fingerprint = fingerprint
-) -> str:
-    """All but the predictions that decides a split's scores."""
-    snapshot, options = trial.prepared.snapshot, fingerprint(trial.score_options(split, metrics))
-    content = [snapshot.content(split), snapshot.splits["train"].facets["materials"]]
-    return digest(options, content, _trees(trial, split), _code("scoring", "scoring"))
-
-
-def result_key(trial: "Trial") -> str:
-    """All that decides the scores. MLflow has one run for each of these."""
-    # A run gains `meaning` and `grounding` when a job asks for them. By another model, they need another run.
-    models = [each.model for each in trial.embeddings]
-    others = [model.key for model in models if model.name != getattr(Options, f"{model.metric}_model")]
-    return digest(
-        trial.key, trial.decoding_key, scoring_key(trial, "val"), scoring_key(trial, "test"), *others
-    )
-
-
-def study_key(job: Job, trials: Sequence["Trial"]) -> str:
-    """The same study has the same run in MLflow, however often and wherever it is started."""
-    space = {f"space.{key}": each for key, each in space_to_json(job.space).items()}
-    return digest(job.name, study_options(job) | {"corpus": None}, space, list(map(result_key, trials)))
-
-
-def study_options(job: Job) -> dict[str, Any]:
-    return {
-        name: value for name, value in _counted(job.options).items() if name not in (*PLACEMENT_KEYS, "name")
-    }
+    return stage_code("fitted", "fitted")
 
 
 def generation_key(model_digest: str, settings: Settings, tower: str | None = None) -> str:
     """All but the corpus that decides what `run generate` writes."""
-    counted = _counted(settings)
-    flat = replace(settings, gpus=None, model_args=_arguments(settings)).flat()
+    counted = counted_settings(settings)
+    flat = replace(settings, gpus=None, model_args=counted_arguments(settings)).flat()
     chosen = {name: value for name, value in flat.items() if name.partition(".")[0] in counted}
-    code = _code("generation", "photos", "shards", "decoding", generator=settings.model)
+    code = stage_code("generation", "photos", "shards", "decoding", generator=settings.model)
     return digest(model_digest, chosen, code, *filter(None, [tower]))
 
 
-def _code(place: str, *stages: str, generator: str | None = None) -> str:
+@contextmanager
+def at_first_versions() -> Iterator[None]:
+    """For the keys of what 0.1 and 0.2 stored. A raised version must never lead to that."""
+    token = _AT_FIRST_VERSIONS.set(True)
+    try:
+        yield
+    finally:
+        _AT_FIRST_VERSIONS.reset(token)
+
+
+def stage_code(place: str, *stages: str, generator: str | None = None) -> str:
     """What stands for the code of these stages at this place in a key."""
     versions = {stage: STAGE_VERSIONS[stage] for stage in stages}
     if generator and GENERATORS[generator].paper != "plugin":
         versions[generator] = GENERATOR_VERSIONS[generator]
     raised = {name: version for name, version in versions.items() if version > 1}
-    return digest(_VERSION_1[place], raised) if raised else _VERSION_1[place]
+    return digest(_VERSION_1[place], raised) if raised and not _AT_FIRST_VERSIONS.get() else _VERSION_1[place]
 
 
-def _counted(chosen: Settings | Options) -> dict[str, Any]:
+def counted_settings(chosen: Settings | Options) -> dict[str, Any]:
     defaults = {each.name: each.default for each in fields(chosen)}
     return _without_neutral(asdict(chosen), defaults, _ALWAYS_COUNTED)
 
 
-def _arguments(settings: Settings) -> dict[str, Any]:
+def counted_arguments(settings: Settings) -> dict[str, Any]:
     traits = GENERATORS[settings.model]
     if traits.paper == "plugin":  # a new argument is an edit of the plugin, which counts anyway
         return dict(settings.model_args)
     return _without_neutral(settings.model_args, traits.arguments, _ALWAYS_COUNTED_ARGUMENTS)
+
+
+def counted_search(settings: Settings) -> list[object]:
+    """The settings of decoding."""
+    values = counted_settings(settings)
+    return [
+        values[name] if name in _ALWAYS_COUNTED else {name: values[name]}
+        for name in SEARCH_KEYS
+        if name in values
+    ]
 
 
 def _without_neutral(
@@ -242,19 +175,3 @@ def _without_neutral(
     return {
         name: each for name, each in values.items() if name in always or each not in (None, defaults[name])
     }
-
-
-def _search(settings: Settings) -> list[object]:
-    counted = _counted(settings)
-    return [
-        counted[name] if name in _ALWAYS_COUNTED else {name: counted[name]}
-        for name in SEARCH_KEYS
-        if name in counted
-    ]
-
-
-def _trees(trial: "Trial", split: str) -> list[object]:
-    """Derived trees follow from the materials, the text and the rules."""
-    kinds, content = trial.tree_kinds[split], trial.prepared.snapshot.content
-    derived = [content(split, ["materials"]), _code("tree_rules", "tree_rules")] if RULES in kinds else []
-    return [kinds, content(split, ["trees"]), *derived]

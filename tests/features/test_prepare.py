@@ -18,9 +18,8 @@ from transformers import (
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
 from stepweave.features import encoders
-from stepweave.features.encoders import Pixels
+from stepweave.features.encoders import Pixels, build_encoder, published_resizing
 from stepweave.features.floor_texts import read_floor_texts, write_floor_texts
-from stepweave.features.networks import Network
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.features.shards import photos_of, write_shard
 from stepweave.storage.integrity import read_checked_table
@@ -109,6 +108,10 @@ def resnet():
     return model.eval()
 
 
+def network_of(name, weights, precision):
+    return build_encoder(name, weights, precision, published_resizing(name, has_timm_weights=False))
+
+
 def saved(photo, kind):
     photo.save(file := io.BytesIO(), kind)
     return file.getvalue()
@@ -118,16 +121,14 @@ def saved(photo, kind):
 def test_a_resnet_gives_what_torchvision_pools(resnet, kind, size):
     torch.save(resnet.state_dict(), pth := io.BytesIO())
     weights = pth.getvalue() if kind == "pth" else safetensors.torch.save(resnet.state_dict())
-    encoder = Network("resnet18", weights, "fp32")
+    encoder = network_of("resnet18", weights, "fp32")
     photo = noise().resize(size, Image.Resampling.BICUBIC)
     pixels = torchvision.models.ResNet18_Weights.DEFAULT.transforms()(photo)[None]
     expected = torch.nn.Sequential(*list(resnet.children())[:-1])(pixels).flatten(1).detach()
     assert encoder.encode([encoder.shrink(saved(photo, "PNG"))]) == pytest.approx(expected.numpy(), abs=0.01)
 
 
-def test_a_resnet_from_the_hub_gets_timms_scaling_unless_the_workspace_began_without(
-    project, resnet, monkeypatch, caplog
-):
+def test_a_resnet_from_the_hub_gets_timms_scaling_whatever_the_workspace_holds(project, resnet, monkeypatch):
     (file := project.folder / "weights").write_bytes(safetensors.torch.save(resnet.state_dict()))
     monkeypatch.setitem(encoders.SOURCES, "hub", lambda _: file)
     new, old = (project.trial(encoder="resnet18", weights=each) for each in ("hub", str(file)))
@@ -135,13 +136,12 @@ def test_a_resnet_from_the_hub_gets_timms_scaling_unless_the_workspace_began_wit
     published = steps.Compose(
         [steps.Resize(int(224 / 0.95), steps.InterpolationMode.BICUBIC), steps.CenterCrop(224)]
     )
-    network = Network("resnet18", file.read_bytes(), "fp32", new.prepared.encoder.as_timm)
+    network = build_encoder("resnet18", file.read_bytes(), "fp32", new.prepared.encoder.resizing)
     assert network.shrink(saved(photo, "PNG")) == pytest.approx(np.array(published(photo), int), abs=1.01)
     assert new.key != old.key
 
     PhotoCache(old.prepared.workspace.photo_features(old.prepared.encoder.key)).add(["a"], [np.zeros(1)])
-    assert project.trial(encoder="resnet18").key == old.key
-    assert "as Stepweave 0.1 did" in caplog.text
+    assert project.trial(encoder="resnet18").key == new.key
 
 
 def test_dinov2_gives_what_transformers_own_pipeline_does():
@@ -152,7 +152,7 @@ def test_dinov2_gives_what_transformers_own_pipeline_does():
     pixels = BitImageProcessor(size={"shortest_edge": 256}, **colours)(photo, return_tensors="pt")
     output = model(**pixels)
     expected = torch.cat([output.pooler_output, output.last_hidden_state[:, 1:].mean(1)], -1).detach()
-    encoder = Network("dinov2", safetensors.torch.save(model.state_dict()), "fp32")
+    encoder = network_of("dinov2", safetensors.torch.save(model.state_dict()), "fp32")
     assert encoder.encode([encoder.shrink(saved(photo, "PNG"))]) == pytest.approx(expected.numpy(), abs=0.02)
 
 
@@ -163,14 +163,14 @@ def test_siglip_gives_what_transformers_own_pipeline_does():
     photo = noise().resize((400, 300), Image.Resampling.BICUBIC)
     pixels = SiglipImageProcessor()(photo, return_tensors="pt")
     expected = model.get_image_features(**pixels).pooler_output.detach()
-    encoder = Network("siglip", safetensors.torch.save(model.state_dict()), "fp32")
+    encoder = network_of("siglip", safetensors.torch.save(model.state_dict()), "fp32")
     assert encoder.encode([encoder.shrink(saved(photo, "PNG"))]) == pytest.approx(expected.numpy(), abs=0.02)
 
 
 @pytest.mark.parametrize("name", ["resnet34", "dinov2"])
 def test_weights_of_another_network_are_refused(resnet, name):
     with pytest.raises(InputError, match=f"does not hold the state dict of a {name}"):
-        Network(name, safetensors.torch.save(resnet.state_dict()), "fp32")
+        network_of(name, safetensors.torch.save(resnet.state_dict()), "fp32")
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ from stepweave.evaluation.scores import METRICS
 from stepweave.evaluation.scoring import ADDED, ScoreOptions, score_predictions
 from stepweave.features import prepare
 from stepweave.features.embedding_models import EmbeddingModel
-from stepweave.features.encoders import build_encoder
+from stepweave.features.encoders import build_encoder, published_resizing
 from stepweave.features.fitting import load_fitted
 from stepweave.features.floor_texts import constant_texts, read_floor_texts
 from stepweave.features.shards import photos_of
@@ -48,15 +48,15 @@ from stepweave.storage.integrity import read_checked_table
 from stepweave.studies import scoring as trial_scoring
 from stepweave.studies.planner import Planner
 from stepweave.training import distributed, loop
-from stepweave.training.data import Share, batch_sizes, labeled_sources
+from stepweave.training.bundle import ModelBundle
+from stepweave.training.data import WorkerRows, batch_sizes, labeled_sources
 from stepweave.training.loop import collator_for
 from stepweave.training.predict import as_prediction, search_for
 from stepweave.training.trial import TEST, View, without_timings
-from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
 from stepweave_models.config import GENERATORS, SIZES
 from stepweave_models.model import Generated
-from stepweave_models.search import Guide
+from stepweave_models.search_options import Guide
 from tests.embedding_models import write_image_text_model, write_sentence_encoder
 from tests.golden import inputs
 from tests.golden.outputs import TOLERANCE, Case
@@ -232,7 +232,10 @@ def _pixels(bench):
 
 def _encoded(name, network, photos):
     weights = safetensors.torch.save(inputs.by_name(network.state_dict()))
-    encoder, files = build_encoder(name, weights, "fp32"), inputs.photo_files()
+    encoder, files = (
+        build_encoder(name, weights, "fp32", published_resizing(name, False)),
+        inputs.photo_files(),
+    )
     shrunk = [encoder.shrink(files[photo]) for photo in photos]
     return {
         photo: {"crop": sketch(crop.copy()), "vector": sketch(vector)}
@@ -438,7 +441,7 @@ def _batches_seen(trial, rank):
         seen.append((batch.source_B.tolist() * counts, hidden, tau, torch.rand(()).item()))
         return {}
 
-    share = Share(trial, "train", rank, workers)
+    share = WorkerRows(trial, "train", rank, workers)
     with (
         patch.multiple(
             distributed,
@@ -450,7 +453,7 @@ def _batches_seen(trial, rank):
         patch.multiple(loop, backward=backward, apply_gradient=lambda *_: torch.zeros(())),
         patch.object(loop, "replicate", lambda model: model),
     ):
-        training = loop.Loop(trial, Writer.untrained(trial), {"train": share}, Listener())
+        training = loop.Loop(trial, ModelBundle.untrained(trial), {"train": share}, Listener())
         for epoch in range(trial.settings.epochs):
             training._train_epoch(epoch)
     rows, hidden, taus, noises = zip(*seen, strict=True)
@@ -481,7 +484,7 @@ def _long_order(bench):
     )
     trial, output = SimpleNamespace(prepared=prepared, settings=Settings()), {}
     for rank, workers in [(0, 1), (0, 2), (1, 2)]:
-        share = Share(trial, "train", rank, workers)
+        share = WorkerRows(trial, "train", rank, workers)
         share._random = lambda _, rank=rank: np.random.default_rng(rank)  # the case above pins the seeds
         batches = share.shuffled(batch_sizes(size, 15, rank, workers), epoch=0)
         order = [[row["source"] for row in rows] for rows in batches]
@@ -490,7 +493,7 @@ def _long_order(bench):
 
 
 def _initial(trial):
-    model = Writer.untrained(trial).model
+    model = ModelBundle.untrained(trial).model
     return [model.parameter_count(), sketch_of(model.state_dict())]
 
 
@@ -505,9 +508,9 @@ def _initial_weights(bench):
 
 
 def _with_named_weights(trial, gain=1.0):
-    writer = Writer.untrained(trial)
-    writer.model.load_state_dict(inputs.by_name(writer.model.state_dict(), gain))
-    return replace(writer, max_words=6)
+    bundle = ModelBundle.untrained(trial)
+    bundle.model.load_state_dict(inputs.by_name(bundle.model.state_dict(), gain))
+    return replace(bundle, max_words=6)
 
 
 def _with_dropout():
@@ -557,7 +560,7 @@ def _updates(bench):
 def _trained(trial):
     train(trial, views=())
     history = without_timings(trial.read_record()["history"])
-    first, last = Writer.untrained(trial).model, Writer.load(trial.model_file).model
+    first, last = ModelBundle.untrained(trial).model, ModelBundle.load(trial.model_file).model
     moved = last.generator.decoder.output.weight - first.generator.decoder.output.weight
     return {name: [row[name] for row in history] for name in history[0]} | {"moved": sketch(moved)[0]}
 
@@ -586,9 +589,9 @@ def _picking(bench):
     def picked(**given):
         trial, figures = bench.trial(epochs=8, **given), enumerate([5, 3, 4, 3, 6, 2, 6, 1], start=1)
 
-        def validate(trial, writer, *_):
+        def validate(trial, bundle, *_):
             epoch, figure = next(figures)
-            next(writer.model.parameters()).data.fill_(epoch)  # marks the weights
+            next(bundle.model.parameters()).data.fill_(epoch)  # marks the weights
             return {trial.objective: figure}
 
         with (
@@ -596,7 +599,7 @@ def _picking(bench):
             patch.object(loop.Loop, "_train_epoch", return_value={}),
         ):
             train(trial, views=())
-        kept = next(Writer.load(trial.model_file).model.parameters())
+        kept = next(ModelBundle.load(trial.model_file).model.parameters())
         return f"epoch {kept.max():.0f} of {len(trial.read_record()['history'])}"
 
     return {
@@ -659,12 +662,12 @@ def _swapped(bench):
 @case("decoding", "guides")
 def _guides(bench):
     trial = bench.trial()
-    writer, rows = _with_named_weights(trial, gain=3.0), rows_of(trial.prepared, "test")[:1]
+    bundle, rows = _with_named_weights(trial, gain=3.0), rows_of(trial.prepared, "test")[:1]
     start, *phrases = (tuple(VOCABULARY.encode(words.split())) for words in ("fry the", "red pepper", "tofu"))
     guides = {0: Guide(start), 1: Guide(phrases=tuple(phrases))}
-    search = search_for(writer, trial.settings)
-    [output] = writer.model.eval().generate(collator_for(trial).inputs(rows), search, guides)
-    return {"steps": as_prediction(writer, trial.settings, rows[0], output).steps}
+    search = search_for(bundle, trial.settings)
+    [output] = bundle.model.eval().generate(collator_for(trial).inputs(rows), search, guides)
+    return {"steps": as_prediction(bundle, trial.settings, rows[0], output).steps}
 
 
 def _as_text(language, steps, drafts=None):
@@ -682,7 +685,9 @@ def _as_text(language, steps, drafts=None):
     found = drafts and [[(ids(text), likeness) for text, likeness in each] for each in drafts]
     output = Generated(list(map(ids, steps)), None, None, drafts=found)
     row = {"id": "", "language": language, "unseen": unseen}
-    return as_prediction(Writer(None, {}, vocabulary, 0), Settings(quote=bool(drafts)), row, output).steps
+    return as_prediction(
+        ModelBundle(None, {}, vocabulary, 0), Settings(quote=bool(drafts)), row, output
+    ).steps
 
 
 @case("decoding", "text")

@@ -11,7 +11,7 @@ from stepweave.storage import DiskLocation
 from stepweave.training import checkpoint
 from stepweave.training.update import apply_gradient, backward, optimizer_for
 from stepweave_models.config import GENERATORS
-from stepweave_models.search import Search
+from stepweave_models.search_options import SearchOptions
 from tests.models.planted import collate, example
 from tests.models.zoo import build
 
@@ -19,7 +19,7 @@ CPU = torch.device("cpu")
 MIXED = collate([example(0, steps=4), example(1, steps=2, labeled=False), example(2, steps=3, missing=(1,))])
 FEW = [example(7, steps=3, materials=3), example(8, steps=2, materials=2)]
 TOLERANCE = {"fp32": 1e-3, "bf16": 0.15}  # relative, of each loss and of the whole gradient
-SEARCHES = Search(beam=2, max_words=4), Search(beam=1, max_words=4, photo_guidance=0.1)
+SEARCHES = SearchOptions(beam=2, max_words=4), SearchOptions(beam=1, max_words=4, photo_guidance=0.1)
 MOST_UPDATES = 300
 # A real batch divides its loss by thousands of words. fp16 loses such small gradients, and bf16 does not.
 SMALL = 2.0**-20

@@ -28,7 +28,7 @@ def check(encoder, precision):
     photo.save(file, "PNG")
     with torch.no_grad():
         expected = reference(resize(photo)[None]).numpy()
-    network = Network(encoder, safetensors.torch.save(reference.state_dict()), precision, as_timm=True)
+    network = Network(encoder, safetensors.torch.save(reference.state_dict()), precision, 235, "bicubic")
     found = network.encode([network.shrink(file.getvalue())])
     gap = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
     assert gap < TOLERANCE[precision], f"its features differ from timm's by {gap:.3g}"

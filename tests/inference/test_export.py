@@ -18,6 +18,7 @@ from stepweave.inference.exporting import read_export, write_export
 from stepweave.services import Service, free_ports, http_status
 from stepweave.storage import DiskLocation
 from tests.commands import Project
+from tests.storage.damage import change_a_byte
 
 
 @pytest.fixture(scope="module")
@@ -78,18 +79,18 @@ def test_mlflow_serves_it_and_reads_no_file_for_a_client(trained, exported, tmp_
 
 def test_an_encoders_weights_go_along_as_safetensors(exported, tmp_path):
     torch.save(state := torchvision.models.resnet18().state_dict(), tmp_path / "own.pth")
-    origin, file = read_export(DiskLocation(exported)), DiskLocation(tmp_path / "own.pth")
-    settings = replace(origin.description.settings, encoder="resnet18")
+    files, file = read_export(DiskLocation(exported)), DiskLocation(tmp_path / "own.pth")
+    settings = replace(files.description.settings, encoder="resnet18")
     description = replace(
-        origin.description, settings=settings, encoder_content=digest_bytes(file.read_bytes())
+        files.description, settings=settings, encoder_content=digest_bytes(file.read_bytes())
     )
-    origin = replace(origin, description=description, encoder_file=file)
-    stored = read_export(DiskLocation(write_export(origin, tmp_path / "model"))).encoder_weights()
+    files = replace(files, description=description, encoder_file=file)
+    stored = read_export(DiskLocation(write_export(files, tmp_path / "model"))).encoder_weights()
     torch.testing.assert_close(safetensors.torch.load(stored), dict(state))
 
     file.write_bytes(b"other weights")
     with pytest.raises(stepweave.InputError, match="does not hold the resnet18 weights"):
-        write_export(origin, tmp_path / "second")
+        write_export(files, tmp_path / "second")
     assert sorted(each.name for each in tmp_path.iterdir()) == ["model", "own.pth"]
 
 
@@ -101,7 +102,7 @@ def test_an_export_overwrites_nothing(exported):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("stepweave.json", '{"version": 3}', "newer Stepweave"),
+        ("stepweave.json", '{"version": 4}', "newer Stepweave"),
         ("stepweave.json", "[", "is damaged"),
         ("model.safetensors", "cut", "is damaged"),
         ("model.safetensors", None, "is no exported model"),
@@ -109,6 +110,41 @@ def test_an_export_overwrites_nothing(exported):
 )
 def test_a_damaged_or_newer_export_is_named(exported, tmp_path, name, content, words):
     file = shutil.copytree(exported, tmp_path / "model") / name
+    shutil.rmtree(file.parent / ".checksums")  # as in an export of 0.2
     file.write_text(content) if content else file.unlink()
     with pytest.raises(stepweave.InputError, match=words):
         stepweave.load(file.parent)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "stepweave.json"])
+def test_a_changed_byte_in_an_export_is_named(exported, tmp_path, name):
+    change_a_byte(file := shutil.copytree(exported, tmp_path / "model") / name)
+    with pytest.raises(stepweave.InputError, match=f"{file} is damaged"):
+        stepweave.load(file.parent)
+
+
+def test_a_model_with_zeroed_weights_neither_generates_nor_exports(trained, tmp_path, capsys):
+    project = trained.project.copy(tmp_path / "copy")
+    [file] = project.workspace.glob("trials/*/model.safetensors")
+    file.write_bytes(file.read_bytes()[:-4096] + bytes(4096))
+    for command, argument in [("generate", trained.case()[0][0]), ("export", str(tmp_path / "model"))]:
+        assert main([command, trained.run_id, argument, "--workspace", str(project.workspace)]) == 2
+        assert str(file) in capsys.readouterr().err
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "resizing"),
+    [
+        ({"version": 1}, {"edge": 256, "resampling": "bilinear"}),
+        ({"version": 2, "as_timm": True}, {"edge": 235, "resampling": "bicubic"}),
+    ],
+)
+def test_an_old_export_keeps_its_resizing_when_it_is_exported_again(exported, tmp_path, old, resizing):
+    folder = shutil.copytree(exported, tmp_path / "old", ignore=shutil.ignore_patterns(".checksums"))
+    description = json.loads((folder / "stepweave.json").read_text())
+    del description["resizing"]
+    description["settings"]["encoder"] = "resnet50"
+    (folder / "stepweave.json").write_text(json.dumps(description | old))
+    again = json.loads((stepweave.load(folder).export(tmp_path / "new") / "stepweave.json").read_text())
+    assert (again["version"], again["resizing"]) == (3, resizing)

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from stepweave_models.batch import EOS, PAD, UNK
 from stepweave_models.copying import relabel
-from stepweave_models.search import Guide, Search
+from stepweave_models.search_options import Guide, SearchOptions
 from tests.models.planted import FIRST_MATERIAL, RARE_WORD, VOCABULARY, collate, example
 from tests.models.zoo import RECURRENT, assert_finite_gradients, build, objective, totals, write
 
@@ -77,5 +77,5 @@ def test_a_word_that_training_never_met_gets_named():
 
 def test_a_guide_may_ask_for_a_word_of_the_list():
     model = build("glac", "original", copy=True).eval()
-    [result] = model.generate(collate(MIXED[:1]), Search(2, 4), {1: Guide((NEW,))})
+    [result] = model.generate(collate(MIXED[:1]), SearchOptions(2, 4), {1: Guide((NEW,))})
     assert result.steps[1][0] == NEW

@@ -16,7 +16,7 @@ from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
 from stepweave_models.infill import hide_step
 from stepweave_models.ragged import Ragged
 from stepweave_models.recurrent import BiRNN
-from stepweave_models.search import Guide, Search
+from stepweave_models.search_options import Guide, SearchOptions
 from tests.models.planted import collate, example
 from tests.models.zoo import WRITERS, build
 
@@ -31,7 +31,7 @@ each_decoder = pytest.mark.parametrize(
 
 
 def write_steps(decoder, cue, mask, *search, guides=None, **options):
-    return decoding.write_steps(decoder, cue, Ragged(mask, CPU), Search(*search, **options), guides)
+    return decoding.write_steps(decoder, cue, Ragged(mask, CPU), SearchOptions(*search, **options), guides)
 
 
 def holds(text, phrase):
@@ -223,7 +223,7 @@ def test_looking_seldom_as_on_a_gpu_finds_the_same(cell, cascades, alpha):
     lengths = set()
     for seed, wish_to_end in itertools.product(range(4), range(-2, 5, 2)):
         decoder, cue = small_decoder(cell, cascades, seed, wish_to_end)
-        state, search = decoder.begin(cue, Ragged(MASK, CPU), {}), Search(3, 9, alpha)
+        state, search = decoder.begin(cue, Ragged(MASK, CPU), {}), SearchOptions(3, 9, alpha)
         often, seldom = (
             decoding.beam_search(decoder.advance, state, search, decoder.carried, n) for n in (1, 4)
         )
@@ -284,7 +284,7 @@ def test_guidance_picks_the_words_that_teacher_forcing_with_and_without_the_phot
     model, procedures = build(generator, "half").eval(), [example(0, steps=3), example(1, steps=2)]
     for parameter in model.parameters():
         parameter += 0.1 * torch.randn_like(parameter)
-    search = Search(beam=1, max_words=3, min_words=3, photo_guidance=3.0)
+    search = SearchOptions(beam=1, max_words=3, min_words=3, photo_guidance=3.0)
     written = model.generate(collate(procedures), search)
     assert written != model.generate(collate(procedures), replace(search, photo_guidance=0))
 
@@ -306,6 +306,6 @@ def test_guidance_picks_the_words_that_teacher_forcing_with_and_without_the_phot
 
 def test_a_guided_beam_is_the_same_beside_other_procedures_and_can_copy():
     model, procedures = build("xe", "original", copy=True).eval(), [example(0, steps=3), example(1, steps=2)]
-    search = Search(beam=3, max_words=5, length_penalty=1, no_repeat=2, photo_guidance=1.0)
+    search = SearchOptions(beam=3, max_words=5, length_penalty=1, no_repeat=2, photo_guidance=1.0)
     alone = [model.generate(collate([each]), search)[0] for each in procedures]
     assert model.generate(collate(procedures), search) == alone

@@ -7,7 +7,7 @@ from stepweave_models.decoding import beam_search
 from stepweave_models.generators import retattn
 from stepweave_models.generators.decoder import WRITTEN
 from stepweave_models.ragged import Ragged
-from stepweave_models.search import Search
+from stepweave_models.search_options import SearchOptions
 from tests.models.planted import collate, example
 from tests.models.zoo import RECURRENT, build, fitted, objective, write
 
@@ -27,9 +27,11 @@ def test_a_beam_waits_only_when_it_looks():
     model = build("xe", "original", use_materials=False).to(META).eval()
     decoder = model.generator.decoder
     state = decoder.begin(model.generator(BATCH.photos_BSF, BATCH), BATCH.steps, {})
-    assert beam_search(decoder.advance, state, Search(3, 6, 1.0, 2), decoder.carried)[WRITTEN].shape == (3, 6)
+    assert beam_search(decoder.advance, state, SearchOptions(3, 6, 1.0, 2), decoder.carried)[
+        WRITTEN
+    ].shape == (3, 6)
     with pytest.raises((NotImplementedError, RuntimeError), match="nonzero"):
-        beam_search(decoder.advance, state, Search(3, 7), ())
+        beam_search(decoder.advance, state, SearchOptions(3, 7), ())
 
 
 def test_under_cudas_autocast_a_recurrent_layer_runs_in_32_bits(monkeypatch):

@@ -9,7 +9,7 @@ import torch
 from stepweave_models.config import GENERATORS, PHRASES, VARIANTS, ModelConfig, needs
 from stepweave_models.fitting import fit_examples, fit_joint, fit_phases
 from stepweave_models.model import build_model
-from stepweave_models.search import Search
+from stepweave_models.search_options import SearchOptions
 from tests.models.planted import PHOTO_WIDTH, VOCABULARY, WORD_VECTORS, example, stream
 
 WRITERS = [name for name, traits in GENERATORS.items() if traits.writes_text]
@@ -112,7 +112,7 @@ def totals(model, batch):
 
 
 def write(model, batch):
-    return model.eval().generate(batch, Search(beam=2, max_words=4))
+    return model.eval().generate(batch, SearchOptions(beam=2, max_words=4))
 
 
 def assert_tree(result, steps, materials):

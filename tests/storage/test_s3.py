@@ -4,12 +4,15 @@ import threading
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
 from stepweave.features.photo_cache import PhotoCache
-from stepweave.storage import Location, StorageError, s3
-from stepweave.storage.integrity import is_whole
+from stepweave.migration.files import migrate_files
+from stepweave.storage import DamagedFile, Location, StorageError, s3
+from stepweave.storage.integrity import is_whole, own_files, read_checked
+from stepweave.workspace import Workspace
 
 CONFLICT = b"<Error><Code>ConditionalRequestConflict</Code><Message>Try again</Message></Error>"
 
@@ -66,3 +69,24 @@ def test_a_conditional_write_is_repeated_after_a_conflict(server, monkeypatch):
     server.conflicts = 3
     with pytest.raises(StorageError, match="ConditionalRequestConflict"):
         Location.of("s3://bucket/never").create(b"ours")
+
+
+def test_checksums_cost_no_download_until_an_object_changes(server):
+    root, data = Location.of("s3://bucket/workspace"), bytes(2**23)
+    (file := root / f"trials/{'a' * 24}/epochs/00001.safetensors").write_bytes(
+        safetensors.numpy.save({"a": np.frombuffer(data)})
+    )
+    (theirs := file.parent / "notes.txt").write_bytes(b"the user's")
+    migrate_files(Workspace(root))
+    assert ([each.file.location for each in own_files(root)], file.parent.children()) == (
+        [file],
+        [file, theirs],
+    )
+    assert is_whole(file)
+    server.sent = 0
+    assert is_whole(file)
+    assert server.sent < 0.1 * len(data)
+    file.write_bytes(file.read_bytes()[:-1] + b"x")
+    assert not is_whole(file)
+    with pytest.raises(DamagedFile):
+        read_checked(file)

@@ -1,12 +1,17 @@
 """Which changes make a new trial, which only new predictions or scores, and which nothing."""
 
+import json
+import pickle
 from dataclasses import dataclass, field, replace
+from importlib import metadata
 
 import pytest
 
 from stepweave import keys
-from stepweave.keys import result_key
+from stepweave.errors import InputError
 from stepweave.settings.schema import Settings
+from stepweave.training.trial import Trial
+from stepweave.training.trial_keys import decoding_key, result_key, training_key
 from stepweave_models.config import GENERATORS
 
 FULL = {"model": "images2seq", "variant": "full", "labeled_ratio": "1/2"}
@@ -145,10 +150,51 @@ def test_a_new_setting_counts_only_away_from_its_default(project, monkeypatch):
 
     def later(**values):
         changed = replace(trial, settings=Later(**vars(trial.settings), **values))
-        return keys.training_key(changed), keys.decoding_key(changed)
+        return training_key(changed), decoding_key(changed)
 
     trial = project.trial()
     monkeypatch.setattr(keys, "SEARCH_KEYS", (*keys.SEARCH_KEYS, "contrast"))
     assert later() == later(patience_steps=None) == (trial.key, trial.decoding_key)
     assert [key in later() for key in later(patience_steps=5)] == [False, True]
     assert [key in later() for key in later(contrast=0.5)] == [True, False]
+
+
+def installing(monkeypatch, **versions):
+    """None uninstalls a library."""
+    real = metadata.version
+
+    def version(library):
+        if (found := versions.get(library, real(library))) is None:
+            raise metadata.PackageNotFoundError(library)
+        return found
+
+    monkeypatch.setattr(metadata, "version", version)
+
+
+@pytest.mark.parametrize(
+    ("versions", "stage"),
+    [
+        ({"fugashi": None, "unidic-lite": None}, None),
+        ({"rjieba": "99"}, None),
+        # Signatures print these, and stored scores must stay comparable with new ones.
+        ({"nltk": "99"}, "scoring"),
+        ({"textblob": "99"}, "scoring"),
+    ],
+)
+def test_what_is_installed_retrains_nothing(project, monkeypatch, versions, stage):
+    before = all_keys(trial := project.trial(select="rouge_l"))
+    installing(monkeypatch, **versions)
+    after = all_keys(again := project.trial(select="rouge_l"))
+    assert next((name for name in before if before[name] != after[name]), None) == stage
+    assert again.prepared.key == trial.prepared.key
+
+
+def test_a_trial_travels_whole_as_a_pickle_and_as_json(project):
+    trial = project.trial(**FULL, select="rouge_l")
+    stored = json.loads(json.dumps(trial.to_json()))
+    for copy in (pickle.loads(pickle.dumps(trial)), Trial.from_json(stored, trial.prepared.workspace)):
+        assert (copy.to_json(), copy.settings, copy.prepared) == (stored, trial.settings, trial.prepared)
+        assert training_key(copy) == trial.key
+    assert str(project.workspace) not in json.dumps(stored)
+    with pytest.raises(InputError, match="newer Stepweave"):
+        Trial.from_json(stored | {"version": 4}, trial.prepared.workspace)

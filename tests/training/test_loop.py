@@ -16,12 +16,12 @@ from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import Plan
 from stepweave.studies.summary import training_command
 from stepweave.training import loop
-from stepweave.training.data import Share, batch_sizes, labeled_sources, share_size
+from stepweave.training.bundle import ModelBundle
+from stepweave.training.data import WorkerRows, batch_sizes, labeled_sources, share_size
 from stepweave.training.loop import collator_for, validate
 from stepweave.training.predict import predict
 from stepweave.training.trial import TEST, VAL, View, without_timings
 from stepweave.training.update import backward, counts_of_all
-from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
 from tests.models.zoo import RECURRENT
 from tests.training.bench import score_trial, shares_of, train
@@ -34,7 +34,7 @@ CHANCY = {"variant": "full", "labeled_ratio": 0.5, "tau": "anneal", "infill": "0
 def outcome(trial):
     history = without_timings(trial.read_record()["history"])
     weights = {
-        name: value.tolist() for name, value in Writer.load(trial.model_file).model.state_dict().items()
+        name: value.tolist() for name, value in ModelBundle.load(trial.model_file).model.state_dict().items()
     }
     return history, weights, trial.predictions(TEST).read_bytes()
 
@@ -63,17 +63,17 @@ def test_the_stored_model_is_that_of_the_best_epoch_and_patience_ends_the_run(pr
     train(trial)
     losses = [row["val/loss"] for row in trial.read_record()["history"]]
     assert len(losses) == np.argmin(losses) + 1 + 2 < 200
-    stored = validate(trial, Writer.load(trial.model_file), collator_for(trial), shares_of(trial)["val"])
+    stored = validate(trial, ModelBundle.load(trial.model_file), collator_for(trial), shares_of(trial)["val"])
     assert stored["val/loss"] == pytest.approx(min(losses))
 
 
 @pytest.mark.parametrize("model", RECURRENT)
 def test_an_untrained_model_knows_the_frequencies_of_the_words(prepared, model):
     trial = prepared.trial(model=model)
-    writer, collator, share = Writer.untrained(trial), collator_for(trial), shares_of(trial)["train"]
+    bundle, collator, share = ModelBundle.untrained(trial), collator_for(trial), shares_of(trial)["train"]
     words = collator.with_targets(next(share.in_order(40))).words_BSL
     entropy = torch.distributions.Categorical(torch.bincount(words[words > 0]).float()).entropy().item()
-    assert validate(trial, writer, collator, share)["val/loss"] == pytest.approx(entropy, abs=0.15)
+    assert validate(trial, bundle, collator, share)["val/loss"] == pytest.approx(entropy, abs=0.15)
 
 
 def test_patience_waits_for_the_last_stage_of_a_schedule(prepared):
@@ -81,20 +81,6 @@ def test_patience_waits_for_the_last_stage_of_a_schedule(prepared):
     train(trial, views=())
     assert [row["hidden"] for row in trial.read_record()["history"]] == [0, 0, 0, 0, 1, 1]
     assert trial.read_record()["kept_epoch"] == 5  # every epoch ties, and the first is of another stage
-
-
-@pytest.mark.parametrize(("losses", "is_reused"), [([1, 2, 3, 4], False), ([4, 3, 1, 2], True)])
-def test_a_stored_trial_trains_again_only_if_it_kept_an_epoch_of_an_earlier_stage(
-    prepared, losses, is_reused
-):
-    train(trial := prepared.trial(epochs=4, infill="0-1"), views=())
-    record = trial.record_file.read_json()
-    del record["kept_epoch"]  # as Stepweave 0.1 wrote it
-    for row, loss in zip(record["history"], losses, strict=True):
-        row["val/loss"] = loss
-    trial.record_file.write_json(record)
-    assert prepared.trial(epochs=4, infill="0-1").is_trained == is_reused
-    assert trial.kept_epoch(record) == losses.index(1) + 1
 
 
 def test_a_score_can_pick_the_epoch(prepared):
@@ -168,7 +154,7 @@ def test_the_workers_shuffled_shares_are_disjoint_and_complete(prepared, monkeyp
     monkeypatch.setattr("stepweave.training.data.WINDOW", window)
     trial, seen = prepared.trial(), []
     for rank in range(workers):
-        share = Share(trial, "train", rank, workers)
+        share = WorkerRows(trial, "train", rank, workers)
         batches = share.shuffled(batch_sizes(40, 16, rank, workers), 0)
         seen += [row["source"] for batch in batches for row in batch]
     assert seen != sorted(seen) == list(range(40))
@@ -177,7 +163,7 @@ def test_the_workers_shuffled_shares_are_disjoint_and_complete(prepared, monkeyp
 def test_a_share_runs_across_the_ends_of_shards(project, monkeypatch):
     for module in ("features.snapshot", "training.data"):
         monkeypatch.setattr(f"stepweave.{module}.PART_SIZE", 16)
-    shares = [Share(project.trial(), "train", rank, 3).slices for rank in range(3)]
+    shares = [WorkerRows(project.trial(), "train", rank, 3).slices for rank in range(3)]
     assert [[(piece.shard, piece.start, piece.size) for piece in share] for share in shares] == [
         [(0, 0, 14)],
         [(0, 14, 2), (1, 0, 11)],
@@ -212,9 +198,9 @@ def test_a_few_very_long_training_steps_do_not_set_how_long_a_model_writes(proje
     usual, long = project.trial(), {record["id"] for record in project.records("train")[:5]}
     project.edit(lambda record: record["id"] in long and record["steps"][0].update(text="stir well " * 1500))
     trial = project.prepare_here(beam=1, max_steps=1)
-    writer = Writer.untrained(trial)
-    [prediction, *_] = predict(writer, Share(trial, "test"), trial.settings)
-    assert (writer.max_words, len(prediction.steps[0].split())) == (3000, 500)
+    bundle = ModelBundle.untrained(trial)
+    [prediction, *_] = predict(bundle, WorkerRows(trial, "test"), trial.settings)
+    assert (bundle.max_words, len(prediction.steps[0].split())) == (3000, 500)
     assert (usual.prepared.has_long_steps, trial.prepared.has_long_steps) == (False, True)
     assert any("exceed 500 words" in note for note in notes_before([trial]))
 
@@ -222,7 +208,7 @@ def test_a_few_very_long_training_steps_do_not_set_how_long_a_model_writes(proje
 def test_accumulated_batches_give_the_gradient_of_one_large_batch(prepared):
     trial = prepared.trial(model="ssil", variant="full", labeled_ratio=0.5)
     rows, collator = next(shares_of(trial)["train"].in_order(7)), collator_for(trial)
-    whole, parts = (Writer.untrained(trial).model.eval() for _ in range(2))  # so that nothing is sampled
+    whole, parts = (ModelBundle.untrained(trial).model.eval() for _ in range(2))  # so that nothing is sampled
     backward(whole, collator.with_targets(rows), trial.settings, 0.5)
     batches = [(collator.with_targets(each), True) for each in (rows[:1], rows[1:])]
     batches.append((batches[0][0], False))  # of a worker with no rows left

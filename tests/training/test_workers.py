@@ -12,9 +12,9 @@ from torch.testing import assert_close
 
 from stepweave.errors import InputError
 from stepweave.training import distributed
+from stepweave.training.bundle import ModelBundle
 from stepweave.training.loop import collator_for
 from stepweave.training.update import backward, replicate
-from stepweave.training.writer import Writer
 from tests.training.bench import shares_of
 
 # How many of seven rows the first worker gets. With all seven, the second has none left.
@@ -23,7 +23,7 @@ CUTS = (2, 7)
 
 def gradient(trial, rows, counts=True):
     # In evaluation mode the tree and the VAEs draw no noise, which would differ between processes.
-    model = Writer.untrained(trial).model.eval()
+    model = ModelBundle.untrained(trial).model.eval()
     replica = replicate(model)
     backward(replica, collator_for(trial).with_targets(rows), trial.settings, 0.5, counts)
     return {name: parameter.grad for name, parameter in model.named_parameters()}

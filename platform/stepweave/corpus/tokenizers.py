@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import Any
 
 from stepweave.corpus.languages import UNSPACED_SCRIPTS, language_code
@@ -16,6 +16,17 @@ TOKENIZERS = ("auto", "whitespace", "characters", "en", "ja", "zh")
 
 # Part of every signature. Raise it whenever a change to this file can cut some text differently.
 _RULES_VERSION = 1
+
+# The libraries that cut text or find its verbs. Keys name these versions, whichever are installed, so that an
+# upgrade retrains nothing. If a release cuts text differently, tests/golden names the stage version to raise.
+KEYED_VERSIONS = {
+    "nltk": "3.10.4",
+    "textblob": "0.20.1",
+    "fugashi": "1.5.2",
+    "unidic-lite": "1.0.8",
+    "rjieba": "0.2.2",
+}
+LIBRARIES = {"en": ("nltk",), "ja": ("fugashi", "unidic-lite"), "zh": ("rjieba",)}  # by tokeniser
 
 _SENTENCE_ENDS = frozenset(".!?。！？")
 
@@ -31,34 +42,43 @@ class Tokenizer:
 @cache
 def tokenizer_for(setting: str, language: str | None) -> Tokenizer:
     """The tokeniser that the `tokenizer` setting picks for a procedure in this language."""
-    match _name_for(language) if setting == "auto" else setting:
+    split: Callable[[str], list[str]]
+    join: Callable[[Sequence[str]], str]
+    match name := _name_for(setting, language):
         case "whitespace":
-            return Tokenizer("whitespace", _signature("whitespace"), _split_whitespace, " ".join)
+            split, join = _split_whitespace, " ".join
         case "characters":
-            return Tokenizer("characters", _signature("characters"), _split_characters, "".join)
+            split, join = _split_characters, "".join
         case "en":
-            return Tokenizer("en", _signature("en", "nltk"), _split_english, _join_english)
+            split, join = _split_english, _join_english
         case "ja":
             _require("Japanese", "ja", "fugashi", "unidic_lite")
-            signature = _signature("ja", "fugashi", "unidic-lite")
-            return Tokenizer("ja", signature, _split_japanese, _join_unspaced)
+            split, join = _split_japanese, _join_unspaced
         case "zh":
             _require("Chinese", "zh", "rjieba")
-            return Tokenizer("zh", _signature("zh", "rjieba"), _split_chinese, _join_unspaced)
-    raise InputError(f"tokenizer is {setting!r}; give one of {', '.join(TOKENIZERS)}.")
+            split, join = _split_chinese, _join_unspaced
+        case _:
+            raise InputError(f"tokenizer is {setting!r}; give one of {', '.join(TOKENIZERS)}.")
+    return Tokenizer(name, _signature(name, metadata.version), split, join)
 
 
-def _name_for(language: str | None) -> str:
+def tokenizer_key(setting: str, language: str | None) -> str:
+    """What stands for that tokeniser in a key. It is the same whatever is installed."""
+    return _signature(_name_for(setting, language), KEYED_VERSIONS.__getitem__)
+
+
+def _name_for(setting: str, language: str | None) -> str:
+    if setting != "auto":
+        return setting
     code = language_code(language or "en")
     if code in ("ja", "zh"):
         return code
     return "characters" if code in UNSPACED_SCRIPTS else "en"
 
 
-def _signature(name: str, *libraries: str) -> str:
-    from importlib.metadata import version
-
-    return "+".join([f"{name}-{_RULES_VERSION}", *(f"{library}-{version(library)}" for library in libraries)])
+def _signature(name: str, version: Callable[[str], str]) -> str:
+    libraries = (f"{library}-{version(library)}" for library in LIBRARIES.get(name, ()))
+    return "+".join([f"{name}-{_RULES_VERSION}", *libraries])
 
 
 def _require(language: str, extra: str, *modules: str) -> None:

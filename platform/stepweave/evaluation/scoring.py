@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 
 from stepweave.corpus.languages import by_script, language_code
 from stepweave.corpus.records import UNSTATED, Procedure
+from stepweave.corpus.tokenizers import KEYED_VERSIONS, LIBRARIES
 from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.coverage import measure_coverage
@@ -21,7 +23,6 @@ from stepweave.evaluation.trees import measure_trees
 from stepweave.storage import Location
 
 ADDED = ("repetition", *RANKS)  # each is stored by itself, so that it joins stored scores and keeps their key
-_SIGNED_LIBRARIES = ("nltk", "textblob", "fugashi", "unidic-lite", "rjieba")  # in scores' signatures
 
 
 @dataclass(frozen=True)
@@ -119,26 +120,38 @@ def unavailable(options: ScoreOptions) -> dict[str, str]:
     return {metric: reason for metric, reason in reasons.items() if reason}
 
 
-def fingerprint(options: ScoreOptions) -> str:
-    """Changes with everything but the code and the texts that stored scores depend on."""
+def fingerprint(options: ScoreOptions, languages: Collection[str | None] = (None,)) -> str:
+    """Changes with everything but the code and the texts that stored scores depend on.
+
+    Those include what this machine cannot compute, and the library versions that their signatures print:
+    scores with different signatures are never compared. A text of unstated language may be in any.
+    """
+    used = {options.tokenizer, *(language_code(each or "") for each in languages)}
+    unused = [] if None in languages else [LIBRARIES[name] for name in ("ja", "zh") if name not in used]
+    versions = dict(KEYED_VERSIONS)
+    for library in set(versions).difference(*unused):
+        with suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return _fingerprint(options, unavailable(options), versions)
+
+
+def selection_fingerprint(options: ScoreOptions) -> str:
+    """Of the score that picks an epoch. It is the same whatever is installed."""
+    return _fingerprint(options, (), KEYED_VERSIONS)
+
+
+def _fingerprint(options: ScoreOptions, absent: Collection[str], versions: Mapping[str, str]) -> str:
     return digest(
         options.tokenizer,
         options.score_by,
         options.tagger and load_tagger(options.tagger).digest,
         None if options.trees is None else sorted(map(repr, options.trees)),
         options.wanted(),
-        sorted(unavailable(options)),
-        [_installed(library) for library in _SIGNED_LIBRARIES],
+        sorted(absent),
+        list(versions.values()),
         {name: code for name, code in own_metrics(options.plugins).items() if name in options.wanted()},
         *(embeddings.signature for _, embeddings in options.embeddings),
     )
-
-
-def _installed(library: str) -> str | None:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:
-        return None
 
 
 def _by_id(predictions: Sequence[Prediction], procedures: Sequence[Procedure]) -> dict[str, Prediction]:

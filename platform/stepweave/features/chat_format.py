@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from stepweave.errors import InputError
+from stepweave.features.language_models import first_line
 from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.storage import Location
 from stepweave_models.config import PHRASES
@@ -28,9 +29,8 @@ def find_chat_format(tower: Tower, folder: Location) -> dict[str, Any]:
     try:
         return _taken_apart(tower, encoder)
     except (ValueError, RuntimeError, TypeError, TemplateError) as error:
-        cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"model_args.name={tower.name} fails on one photo of {encoder.side} pixels: {cause}\n"
+            f"model_args.name={tower.name} fails on one photo of {encoder.side} pixels: {first_line(error)}\n"
             "Leave model_args.resolution out, or choose another model."
         ) from None
 

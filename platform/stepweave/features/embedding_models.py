@@ -3,12 +3,10 @@
 N texts or photos, L tokens, D the width of an embedding.
 """
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from io import BufferedIOBase
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +16,9 @@ from stepweave.errors import InputError
 from stepweave.evaluation.formulas import Array
 from stepweave.evaluation.ranks import Item, Photo
 from stepweave.extras import require_transformers
-from stepweave.features.language_models import as_one_folder, from_hub
+from stepweave.features.language_models import as_one_folder, fetching, find_files, first_line, sha256_of
 from stepweave.keys import embeddings_key
-from stepweave.storage import DiskLocation, Location
+from stepweave.storage import Location
 
 _TEXT_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 FILES = {"meaning": _TEXT_FILES, "grounding": (*_TEXT_FILES, "preprocessor_config.json")}
@@ -42,19 +40,9 @@ class EmbeddingModel:
     def find(metric: str, name: str) -> "EmbeddingModel":
         """`name` is a folder, or a model on the Hugging Face hub."""
         require_transformers(metric)
-        try:
-            folder = Location.parse(name)
-            files = tuple(
-                folder / file if folder.is_folder() else DiskLocation(from_hub(name, file))
-                for file in FILES[metric]
-            )
-            content, config = digest(list(map(_hash, files))), dict(files[0].read_json())
-        except Exception as error:  # The hub's client fails with many kinds of error.
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(
-                f"{metric}_model={name}: cannot get the model. {cause}\nGive its name on the Hugging Face "
-                f"hub, or a folder with {', '.join(FILES[metric])}."
-            ) from None
+        with fetching(f"{metric}_model={name}", f"a folder with {', '.join(FILES[metric])}"):
+            files = find_files(name, FILES[metric])
+            content, config = digest(list(map(sha256_of, files))), dict(files[0].read_json())
         if ("vision_config" in config) != (metric == "grounding"):
             wanted = (
                 "an image-text model such as SigLIP or CLIP"
@@ -79,11 +67,6 @@ class EmbeddingModel:
         return np.stack([vectors[item] for item in items])
 
 
-def _hash(file: Location) -> str:
-    with file.open() as stream:
-        return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
-
-
 class _Network:
     def __init__(self, model: EmbeddingModel) -> None:
         require_transformers(model.metric)
@@ -98,8 +81,9 @@ class _Network:
                 if self._has_photos:
                     self._images: Any = transformers.AutoImageProcessor.from_pretrained(folder)
             except Exception as error:  # a wrong file fails in many ways
-                cause = str(error).strip().partition("\n")[0]
-                raise InputError(f"{model.metric}_model={model.name} does not load: {cause}") from None
+                raise InputError(
+                    f"{model.metric}_model={model.name} does not load: {first_line(error)}"
+                ) from None
         self._model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
 
     def embed(self, batch: Sequence[Any]) -> Array:
@@ -119,18 +103,16 @@ class _Network:
     def _of_texts(self, texts: Sequence[str]) -> Any:
         # The words' scores ignore case too, and models write in small letters.
         texts = [" ".join(text[:_MOST_CHARACTERS].lower().split()) for text in texts]
-        if (
-            self._has_photos
-        ):  # SigLIP reads its last position, so it needs the padding that it was trained with
+        if self._has_photos:
+            # SigLIP reads its last position, so it needs the padding that it was trained with.
             length = self._model.config.text_config.max_position_embeddings
             inputs = self._tokens(texts, padding="max_length", max_length=length)
             return self._model.get_text_features(inputs["input_ids"]).pooler_output
         length = min(_MOST_TOKENS, self._model.config.max_position_embeddings)
         inputs = self._tokens(texts, padding=True, max_length=length)
         mask_NL1 = inputs["attention_mask"][..., None]
-        return (self._model(**inputs).last_hidden_state * mask_NL1).sum(dim=1) / mask_NL1.sum(dim=1).clamp(
-            min=1
-        )
+        sums_ND = (self._model(**inputs).last_hidden_state * mask_NL1).sum(dim=1)
+        return sums_ND / mask_NL1.sum(dim=1).clamp(min=1)
 
     def _tokens(self, texts: list[str], **options: Any) -> Mapping[str, Any]:
         inputs = self._tokenizer(texts, truncation=True, return_tensors="pt", **options)

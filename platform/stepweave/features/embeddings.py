@@ -8,10 +8,10 @@ import numpy as np
 
 from stepweave.evaluation.formulas import Array
 from stepweave.evaluation.ranks import Item, name_of
-from stepweave.features.embedding_models import FILES, EmbeddingModel
+from stepweave.features.embedding_models import EmbeddingModel
+from stepweave.features.language_models import copy_files
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole, write_checked
 from stepweave.workspace import Workspace
 
 _PACK_SIZE = 256  # texts or photos that an actor embeds and stores at a time
@@ -26,10 +26,7 @@ class StoredEmbeddings:
     def find(metric: str, name: str, workspace: Workspace) -> "StoredEmbeddings":
         """Copies the model into the workspace, where every node finds it."""
         found = EmbeddingModel.find(metric, name)
-        copies = tuple(workspace.embedding_model(found.key) / name for name in FILES[metric])
-        for file, copy in zip(found.files, copies, strict=True):
-            if not is_whole(copy):
-                write_checked(copy, file.read_bytes())
+        copies = copy_files(found.files, workspace.embedding_model(found.key))
         return StoredEmbeddings(replace(found, files=copies), workspace.embeddings(found.key))
 
     @property

@@ -6,7 +6,7 @@ N photos, F features.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from stepweave.corpus.photos import decode_photo
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
 from stepweave.extras import require_transformers
-from stepweave.features.language_models import from_hub
+from stepweave.features.language_models import first_line, from_hub
 from stepweave.keys import encoder_key
 from stepweave.settings.schema import ENCODERS
 from stepweave.storage import DiskLocation, Location
@@ -31,25 +31,45 @@ _WAYS = (
 
 
 @dataclass(frozen=True)
+class Resizing:
+    """How a photo becomes the square that a network reads. A model keeps the one that it was trained with."""
+
+    edge: (
+        int | None
+    )  # the shorter edge is scaled to this, and the centre is cut out. None squeezes the whole.
+    resampling: Literal["bilinear", "bicubic"]
+
+
+_TIMM = Resizing(235, "bicubic")  # its a1_in1k weights were evaluated on a crop of 0.95
+
+
+def published_resizing(name: str, has_timm_weights: bool) -> Resizing | None:
+    """As the weights' authors do it."""
+    if name.startswith("resnet"):
+        return _TIMM if has_timm_weights else Resizing(256, "bilinear")
+    return None if name == "pixels" else Resizing(None if name == "siglip" else 256, "bicubic")
+
+
+@dataclass(frozen=True)
 class Encoder:
     name: str
-    key: str  # of the weights' content and the version of the code that applies them
+    key: str  # of the weights' content, the resizing, and the version of the code that applies them
     weights: Location | None = None
     content: str | None = None  # the digest of that file
     precision: str = "fp32"
-    as_timm: bool = False  # photos are scaled as timm does for its own weights. Stepweave 0.1 never did.
+    resizing: Resizing | None = None
 
-    def scaling(self, as_timm: bool) -> "Encoder":
-        return replace(
-            self, as_timm=as_timm, key=encoder_key(self.name, self.content, self.precision, as_timm)
-        )
+    def with_todays_key(self) -> "Encoder":
+        unusual = "timm" if self.resizing == _TIMM else None
+        return replace(self, key=encoder_key(self.name, self.content, self.precision, unusual))
 
     @property
     def width(self) -> int:
         return ENCODERS[self.name].width
 
 
-def find_encoder(name: str, weights: str, precision: str) -> Encoder:
+def find_encoder(name: str, weights: str, precision: str, resizing: Resizing | None = None) -> Encoder:
+    """`resizing` is that of a stored model."""
     if name == "pixels":
         return Encoder(name, encoder_key(name, None, precision))
     if not name.startswith("resnet"):
@@ -57,12 +77,11 @@ def find_encoder(name: str, weights: str, precision: str) -> Encoder:
     try:
         file = DiskLocation(SOURCES[weights](name)) if weights in SOURCES else Location.parse(weights)
         content = digest_bytes(file.read_bytes())
-        return Encoder(name, "", file, content, precision).scaling(
-            weights == "hub" and name.startswith("resnet")
-        )
     except Exception as error:  # The two download clients fail with many kinds of error.
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise InputError(f"weights={weights}: cannot get the weights of {name}. {cause}\n{_WAYS}") from None
+    resizing = resizing or published_resizing(name, has_timm_weights=weights == "hub")
+    return Encoder(name, "", file, content, precision, resizing).with_todays_key()
 
 
 def _from_hub(name: str) -> Path:
@@ -83,6 +102,7 @@ def _from_torchvision(name: str) -> Path:
 SOURCES = {"hub": _from_hub, "torchvision": _from_torchvision}
 
 
+PHOTOS_AT_ONCE = 16
 Array = NDArray[np.float32]
 Shrunk = NDArray[Any]
 
@@ -95,12 +115,14 @@ class PhotoEncoder(Protocol):
         """N×F features."""
 
 
-def build_encoder(name: str, weights: bytes | None, precision: str, as_timm: bool = False) -> PhotoEncoder:
-    if weights is None:
+def build_encoder(
+    name: str, weights: bytes | None, precision: str, resizing: Resizing | None
+) -> PhotoEncoder:
+    if weights is None or resizing is None:
         return Pixels()
     from stepweave.features.networks import Network
 
-    return Network(name, weights, precision, as_timm)
+    return Network(name, weights, precision, resizing.edge, resizing.resampling)
 
 
 class Pixels:

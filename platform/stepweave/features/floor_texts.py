@@ -62,26 +62,22 @@ def write_floor_texts(prepared: Prepared, split: str, number: int) -> None:
         row["id"]: {"random_text": list(drawn), "nearest_photo": list(near)}
         for row, drawn, near in by_procedure
     }
-    write_checked_json(prepared.floor_texts(split, number), floors)
+    write_checked_json(prepared.floor_texts(split)[number], floors)
 
 
 def read_floor_texts(prepared: Prepared, split: str) -> dict[str, dict[str, list[str]]]:
     """By procedure, then by floor."""
-    files = (prepared.floor_texts(split, number) for number in range(len(prepared.shards(split))))
+    files = prepared.floor_texts(split)
     return {name: texts for file in files for name, texts in read_checked_json(file).items()}
 
 
 def constant_texts(prepared: Prepared, max_steps: int | None) -> dict[str, dict[str, str]]:
     """The paragraphs of `constant_text`: by language, the commonest first, and then by what they aim at."""
     snapshot, workspace = prepared.snapshot, prepared.workspace
-    tokenizers = replace(prepared, encoder=None, min_count=1, language_model=None, tower=None).method_for(
-        snapshot.languages
-    )
-    file = workspace.constant_text(
-        constant_text_key(
-            snapshot.content("train", ["steps", "materials", "references"]), tokenizers, max_steps
-        )
-    )
+    words_only = replace(prepared, encoder=None, min_count=1, language_model=None, tower=None)
+    content = snapshot.content("train", ["steps", "materials", "references"])
+    key = constant_text_key(content, words_only.method_for(snapshot.languages), max_steps)
+    file = workspace.constant_text(key)
     if not is_whole(file):
         parts = snapshot.splits["train"].parts
         bank = [entry.procedure for number in _bank(parts) for entry in read_part(workspace, parts[number])]
@@ -89,10 +85,8 @@ def constant_texts(prepared: Prepared, max_steps: int | None) -> dict[str, dict[
         languages, found = languages_of(bank), {}
         for language, _ in Counter(languages).most_common():
             tokenizer = tokenizer_for(prepared.tokenizer, language)
-            chosen = [each for each, its in zip(bank, languages, strict=True) if its == language][
-                :MOST_PROCEDURES
-            ]
-            found[language] = paragraphs(chosen, language, tokenizer, max_steps)
+            chosen = [each for each, its in zip(bank, languages, strict=True) if its == language]
+            found[language] = paragraphs(chosen[:MOST_PROCEDURES], language, tokenizer, max_steps)
         write_checked_json(file, {"version": _FORMAT, "paragraphs": found})
     return dict(readable(read_checked_json(file), _FORMAT, file)["paragraphs"])
 

@@ -4,7 +4,7 @@ A group is never on two sides of a fold. A procedure without a group is a group 
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from stepweave.corpus.leaks import Leaks
@@ -13,15 +13,7 @@ from stepweave.corpus.problems import quote
 from stepweave.corpus.records import PROCEDURES_FILE, SPLITS, Procedure
 from stepweave.digests import digest
 from stepweave.errors import InputError
-from stepweave.features.snapshot import (
-    PART_SIZE,
-    Entry,
-    Snapshot,
-    Split,
-    add_part,
-    leak_notes,
-    look_for_leaks,
-)
+from stepweave.features.snapshot import Snapshot, Split, add_part, in_parts, leak_notes
 from stepweave.settings.schema import MOST_FOLDS
 from stepweave.settings.values import DOMAIN
 from stepweave.workspace import Workspace
@@ -99,8 +91,7 @@ def _domain(procedure: Procedure, whole: Snapshot) -> str:
     if not procedure.domain:
         raise InputError(
             f'{whole.corpus / PROCEDURES_FILE}:{procedure.line}: {quote(procedure.id)} has no "domain", '
-            "which "
-            "folds=domain needs. Give every procedure one, or give folds a number."
+            "which folds=domain needs. Give every procedure one, or give folds a number."
         )
     return procedure.domain
 
@@ -121,18 +112,11 @@ def _resplit(
     whole: Snapshot, fold: Fold, split_of: Callable[[Procedure], str | None], workspace: Workspace
 ) -> tuple[Snapshot, Leaks]:
     snapshot, leaks = replace(whole, splits={name: Split() for name in SPLITS}, fold=fold), Leaks()
-    waiting: dict[str, list[Entry]] = {name: [] for name in SPLITS}
-
-    def flush(names: Sequence[str], at_least: int) -> None:
-        for name in names:
-            if len(entries := waiting[name]) >= at_least:
-                add_part(snapshot.splits[name], entries, workspace)
-                look_for_leaks(entries, leaks)
-                entries.clear()
-
-    for entry in whole.in_corpus_order(workspace):
-        if split := split_of(entry.procedure):
-            waiting[split].append(replace(entry, procedure=replace(entry.procedure, split=split)))
-            flush([split], PART_SIZE)
-    flush(SPLITS, 1)
+    moved = (
+        replace(entry, procedure=replace(entry.procedure, split=split))
+        for entry in whole.in_corpus_order(workspace)
+        if (split := split_of(entry.procedure))
+    )
+    for part in in_parts(moved):
+        add_part(snapshot, part, workspace, leaks)
     return snapshot, leaks

@@ -1,15 +1,17 @@
-"""A pretrained language model's files, copied into the workspace for all nodes, and its own tokeniser."""
+"""A pretrained model's files, copied into the workspace for all nodes, and a language model's tokeniser."""
 
+import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatch
 from functools import lru_cache
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from stepweave.corpus.tokenizers import Tokenizer, visible
-from stepweave.digests import digest, digest_file
+from stepweave.digests import DIGEST_LENGTH, digest
 from stepweave.errors import InputError
 from stepweave.extras import require_transformers
 from stepweave.storage import DiskLocation, Location
@@ -25,15 +27,17 @@ _CACHED_ATTENTION = {"full_attention", "sliding_attention"}
 def fetch_language_model(name: str, workspace: Workspace) -> str:
     """`name` is a folder, or a model on the Hugging Face hub. Returns the digest that it is filed under."""
     require_transformers("model=pretrained")
-    with _fetching(f"model_args.lm={name}", f"a folder with {', '.join(FILES)}"):
-        folder = Location.parse(name)
-        files = {
-            file: folder / file if folder.is_folder() else DiskLocation(from_hub(name, file))
-            for file in FILES
-        }
-        key, config = content_of(files.values()), dict(files[CONFIG].read_json())
-    _require_causal(name, config)
-    return _keep(files, key, workspace)
+    with fetching(f"model_args.lm={name}", f"a folder with {', '.join(FILES)}"):
+        files = find_files(name, FILES)
+        key, config = content_of(files), dict(files[0].read_json())
+    kind = str((config.get("architectures") or ["no architecture"])[0])
+    if config.get("is_encoder_decoder") or not kind.endswith(("ForCausalLM", "LMHeadModel")):
+        raise InputError(
+            f"model_args.lm={name} has {kind}. Give a causal language model, such as "
+            "HuggingFaceTB/SmolLM2-135M or distilbert/distilgpt2."
+        )
+    copy_files(files, workspace.language_model(key))
+    return key
 
 
 def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
@@ -41,7 +45,7 @@ def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
     require_transformers("model=vlm")
     from huggingface_hub import snapshot_download
 
-    with _fetching(f"model_args.name={name}", "a folder that its model and its processor were saved to"):
+    with fetching(f"model_args.name={name}", "a folder that its model and its processor were saved to"):
         if not (folder := Location.parse(name)).is_folder():
             # It keeps to the revision that is cached: an edit on the hub would else retrain every trial.
             revision = from_hub(name, CONFIG).parent.name
@@ -49,53 +53,68 @@ def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
                 name, revision=revision, allow_patterns=list(_VISION_FILES), ignore_patterns=["*/*"]
             )
             folder = DiskLocation(Path(found))
-        files = {
-            file.name: file
+        files = [
+            file
             for file in folder.children()
             if any(fnmatch(file.name, each) for each in _VISION_FILES) and not file.name.startswith(".")
-        }
+        ]
         for wanted in (CONFIG, TOKENIZER, "model*.safetensors"):
-            if not any(fnmatch(each, wanted) for each in files):
+            if not any(fnmatch(file.name, wanted) for file in files):
                 raise FileNotFoundError(f"It has no {wanted}.")
-        key, config = content_of(files.values()), dict(files[CONFIG].read_json())
+        key, config = content_of(files), dict((folder / CONFIG).read_json())
     kinds = set(config.get("text_config", config).get("layer_types") or ())
     if "vision_config" not in config or config.get("is_encoder_decoder") or kinds - _CACHED_ATTENTION:
         raise InputError(
             f"model_args.name={name} is of the type {config.get('model_type')}. Give a vision-language "
             "model whose decoder is a causal transformer, such as HuggingFaceTB/SmolVLM-256M-Instruct."
         )
-    return _keep(files, key, workspace)
+    copy_files(files, workspace.language_model(key))
+    return key
+
+
+def find_files(name: str, files: Sequence[str]) -> tuple[Location, ...]:
+    """`name` is a folder, or a model on the Hugging Face hub."""
+    folder = Location.parse(name)
+    return tuple(
+        folder / file if folder.is_folder() else DiskLocation(from_hub(name, file)) for file in files
+    )
 
 
 @contextmanager
-def _fetching(setting: str, folder: str) -> Iterator[None]:
+def fetching(setting: str, folder: str) -> Iterator[None]:
     from huggingface_hub.errors import HFValidationError
 
     try:
         yield
     except Exception as error:  # The hub's client fails with many kinds of error.
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         if isinstance(error, HFValidationError):
             cause = "There is no such folder, and it is not a name that the hub allows."
         raise InputError(
-            f"{setting}: cannot get the language model. {cause}\nGive its name on the Hugging Face hub, or "
-            f"{folder}."
+            f"{setting}: cannot get the model. {cause}\nGive its name on the Hugging Face hub, or {folder}."
         ) from None
 
 
+def first_line(error: Exception) -> str:
+    """A library's message may run to pages."""
+    return str(error).strip().partition("\n")[0]
+
+
 def content_of(files: Iterable[Location]) -> str:
-    digests = {}
+    return digest({file.name: sha256_of(file)[:DIGEST_LENGTH] for file in files})
+
+
+def sha256_of(file: Location) -> str:
+    with file.open() as stream:
+        return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
+
+
+def copy_files(files: Sequence[Location], folder: Location) -> tuple[Location, ...]:
+    """Into a folder that is named by their content, where every node finds them."""
     for file in files:
-        with file.open() as stream:
-            digests[file.name] = digest_file(stream)
-    return digest(digests)
-
-
-def _keep(files: dict[str, Location], key: str, workspace: Workspace) -> str:
-    for name, file in files.items():
-        if not is_whole(copy := workspace.language_model(key) / name):
-            write_checked(copy, file.read_bytes())
-    return key
+        if not is_whole(folder / file.name):
+            write_checked(folder / file.name, file.read_bytes())
+    return tuple(folder / file.name for file in files)
 
 
 @contextmanager
@@ -115,15 +134,6 @@ def from_hub(repository: str, file: str) -> Path:
 
     cached = try_to_load_from_cache(repository, file)
     return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
-
-
-def _require_causal(name: str, config: dict[str, Any]) -> None:
-    kinds = config.get("architectures") or ["no architecture"]
-    if config.get("is_encoder_decoder") or not str(kinds[0]).endswith(("ForCausalLM", "LMHeadModel")):
-        raise InputError(
-            f"model_args.lm={name} has {kinds[0]}. Give a causal language model, such as "
-            "HuggingFaceTB/SmolLM2-135M or distilbert/distilgpt2."
-        )
 
 
 @lru_cache(maxsize=2)

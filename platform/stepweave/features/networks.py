@@ -1,15 +1,14 @@
 """The pretrained photo encoders, on the GPU if this process has one. N photos, C colours, H×W pixels."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
@@ -19,28 +18,21 @@ from stepweave.settings.schema import ENCODERS
 from stepweave_models.layers import forbid_tf32
 from stepweave_models.ragged import send
 
-if TYPE_CHECKING:  # tests.gpu runs this file where Hydra is not installed
-    from stepweave.features.encoders import Array, Shrunk
-
-_EDGE, _CROP = 256, 224  # the shorter edge is scaled to the first, and the centre is cut to the second
-_TIMM_EDGE = 235  # its a1_in1k weights were evaluated on a crop of 0.95
+_CROP = 224  # pixels on each side of what a network reads
+_DECODED = 256  # pixels that the shorter edge keeps at least while a JPEG is decoded
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
 
 
 class Network:
-    def __init__(self, name: str, weights: bytes, precision: str, as_timm: bool = False) -> None:
-        is_resnet, self._is_siglip = name.startswith("resnet"), name == "siglip"
-        self._resampling = (
-            Image.Resampling.BILINEAR if is_resnet and not as_timm else Image.Resampling.BICUBIC
-        )
-        self._edge = _TIMM_EDGE if as_timm else _EDGE
+    def __init__(self, name: str, weights: bytes, precision: str, edge: int | None, resampling: str) -> None:
+        """`edge` and `resampling` are those of a `Resizing`."""
+        is_resnet = name.startswith("resnet")
+        self._edge, self._resampling = edge, Image.Resampling[resampling.upper()]
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         forbid_tf32()
         self._type = torch.bfloat16 if precision == "bf16" else torch.float32
         try:
-            model = (_resnet if is_resnet else _Siglip if self._is_siglip else _Dino)(
-                name, read_weights(weights)
-            )
+            model = (_resnet if is_resnet else _Transformer)(name, read_weights(weights))
         except Exception:  # Either reader, and the check of names and shapes, has its own errors.
             raise InputError(
                 f"weights: the file does not hold the state dict of a {name} in "
@@ -48,12 +40,12 @@ class Network:
                 "encoder that this one belongs to."
             ) from None
         self._model = model.to(self._device, self._type).to(memory_format=torch.channels_last)
-        colours = [[0.5] * 3] * 2 if self._is_siglip else [_MEAN, _DEVIATION]
+        colours = [[0.5] * 3] * 2 if name == "siglip" else [_MEAN, _DEVIATION]
         self._mean_C, self._deviation_C = 255 * torch.tensor(colours, device=self._device)
 
-    def shrink(self, file: bytes) -> Shrunk:
-        photo = decode_photo(file, at_least=_EDGE)
-        if self._is_siglip:  # it was trained on whole photos, squeezed into a square
+    def shrink(self, file: bytes) -> NDArray[Any]:
+        photo = decode_photo(file, at_least=_DECODED)
+        if self._edge is None:
             return np.asarray(photo.resize((_CROP, _CROP), self._resampling))
         box = []  # only what the crop keeps is scaled
         for side in photo.size:
@@ -64,7 +56,7 @@ class Network:
         return np.asarray(photo.resize((_CROP, _CROP), self._resampling, (left, top, right, bottom)))
 
     @torch.inference_mode()
-    def encode(self, shrunk: Sequence[Shrunk]) -> Array:
+    def encode(self, shrunk: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
         photos_NHWC = send(torch.from_numpy(np.stack(shrunk)), self._device)
         photos_NHWC = (photos_NHWC - self._mean_C).div_(self._deviation_C).to(self._type)
         return np.asarray(self._model(photos_NHWC.permute(0, 3, 1, 2)).float().cpu())
@@ -92,41 +84,29 @@ def _resnet(name: str, weights: dict[str, Tensor]) -> nn.Module:
     return model
 
 
-class _Dino(nn.Module):
-    """DINOv2's class token joined to the mean of its patch tokens, as in its authors' linear probes."""
+class _Transformer(nn.Module):
+    """DINOv2, or the image side of SigLIP, whose vectors lie beside those of the texts that describe them."""
 
     def __init__(self, name: str, weights: dict[str, Tensor]) -> None:
-        from transformers import Dinov2Config, Dinov2Model
+        from transformers import Dinov2Config, Dinov2Model, SiglipVisionConfig, SiglipVisionModel
 
         super().__init__()
-        width = ENCODERS[name].width // 2
-        config = Dinov2Config(hidden_size=width, num_attention_heads=width // 64, image_size=518)
-        loaded: Any = Dinov2Model.from_pretrained(
+        self._is_siglip = name == "siglip"
+        network: Any = SiglipVisionModel if self._is_siglip else Dinov2Model
+        config: Any = SiglipVisionConfig()
+        if not self._is_siglip:
+            width = ENCODERS[name].width // 2
+            config = Dinov2Config(hidden_size=width, num_attention_heads=width // 64, image_size=518)
+        self.model, report = network.from_pretrained(
             None, config=config, state_dict=weights, output_loading_info=True
         )
-        self.model, report = loaded
         if report["missing_keys"]:
             raise KeyError
 
     def forward(self, photos_NCHW: Tensor) -> Tensor:
-        tokens = self.model(photos_NCHW).last_hidden_state
+        output = self.model(photos_NCHW)
+        if self._is_siglip:
+            return torch.as_tensor(output.pooler_output)
+        # DINOv2's class token joined to the mean of its patch tokens, as in its authors' linear probes.
+        tokens = output.last_hidden_state
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=-1)
-
-
-class _Siglip(nn.Module):
-    """The image side of SigLIP, whose vectors lie beside those of the texts that describe them."""
-
-    def __init__(self, name: str, weights: dict[str, Tensor]) -> None:
-        from transformers import SiglipVisionConfig, SiglipVisionModel
-
-        super().__init__()
-        loaded: Any = SiglipVisionModel.from_pretrained(
-            None, config=SiglipVisionConfig(), state_dict=weights, output_loading_info=True
-        )
-        self.model, report = loaded
-        if report["missing_keys"]:
-            raise KeyError
-
-    def forward(self, photos_NCHW: Tensor) -> Tensor:
-        vectors: Tensor = self.model(photos_NCHW).pooler_output
-        return vectors

@@ -11,7 +11,7 @@ from stepweave.corpus.photos import BadFile
 from stepweave.corpus.problems import Problem, quote
 from stepweave.corpus.records import SPLITS
 from stepweave.digests import digest
-from stepweave.features.encoders import Array, PhotoEncoder
+from stepweave.features.encoders import PHOTOS_AT_ONCE, Array, PhotoEncoder
 from stepweave.features.snapshot import Snapshot
 from stepweave.storage import Location
 from stepweave.storage.integrity import is_whole, read_checked_table, remove_checked, write_checked_table
@@ -49,9 +49,6 @@ class PhotoCache:
         }
 
 
-_BATCH_SIZE = 16
-
-
 @dataclass(frozen=True, slots=True)
 class ImageFile:
     photo: str  # the digest of its content
@@ -83,8 +80,8 @@ class PackEncoder:
         """Stores the good photos, so that mending a bad one costs only that one, and returns the bad."""
         problems: list[Problem] = []
         vectors: dict[str, Array] = {}
-        for start in range(0, len(files), _BATCH_SIZE):
-            batch, shrunk = files[start : start + _BATCH_SIZE], {}
+        for start in range(0, len(files), PHOTOS_AT_ONCE):
+            batch, shrunk = files[start : start + PHOTOS_AT_ONCE], {}
             for file, data in zip(batch, self._snapshot.photo_folder.map(self._read, batch), strict=True):
                 try:
                     if isinstance(data, BadFile):

@@ -13,13 +13,11 @@ from stepweave.cluster.placement import Node
 from stepweave.cluster.spreading import spread, spread_over_actors
 from stepweave.corpus.problems import refuse
 from stepweave.corpus.records import SPLITS
-from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
 from stepweave.evaluation.ranks import Item
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.encoders import Encoder, PhotoEncoder, build_encoder
 from stepweave.features.floor_texts import write_floor_texts
-from stepweave.features.language_models import piece_tokenizer
 from stepweave.features.photo_cache import PackEncoder, PhotoCache, image_files
 from stepweave.features.shards import (
     CHAT_FORMAT,
@@ -67,9 +65,8 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
     """Returns the number of photos that had to be encoded."""
     if prepared.tower and not is_whole(prepared.chat_format_file):
         progress.begin(f"Checking that {prepared.tower.name} works with cached photos")
-        list(
-            spread_over_actors(_write_chat_format, [(prepared, prepared.tower)], progress, *_for_large(nodes))
-        )
+        calls = [(prepared, prepared.tower)]
+        list(spread_over_actors(_write_chat_format, calls, progress, *_for_large(nodes)))
     if prepared.tower:
         _require_small_shards(prepared)
     encoded, pack_of = 0, {}
@@ -84,7 +81,7 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
     in_steps, lengths = counts.in_steps, counts.lengths
     if prepared.trained_on:
         vocabulary = prepared.trained_on.vocabulary()
-    elif pieces := prepared.pieces():
+    elif pieces := prepared.pieces:
         vocabulary = Vocabulary.of_pieces(pieces)
     else:
         vocabulary = Vocabulary.build(in_steps, counts.in_materials, prepared.min_count, prepared.tokenizer)
@@ -151,9 +148,7 @@ def _write_chat_format(prepared: Prepared, tower: Tower) -> None:
 def _require_small_shards(prepared: Prepared) -> None:
     """Before any photo is encoded. A shard is written and read whole."""
     splits = prepared.snapshot.splits.values()
-    steps = max(
-        sum(n * count for n, count in each.lengths.items()) / len(each.parts) for each in splits if each.parts
-    )
+    steps = max(each.steps / len(each.parts) for each in splits if each.parts)
     if (gigabytes := 4 * steps * prepared.chat_format()["numbers"] / 1e9) > _SHARD_GIGABYTES:
         raise InputError(
             f"The photos' tokens would take {gigabytes:.0f} GB in a shard, and the limit is "
@@ -180,19 +175,15 @@ def _encode_photos(
     build: Callable[[], PhotoEncoder]
     if isinstance(encoder, Tower):
         assert prepared.language_model_folder is not None
-        build, (actors, share) = (
-            partial(TowerEncoder, encoder, prepared.language_model_folder),
-            _for_large(nodes),
-        )
+        build = partial(TowerEncoder, encoder, prepared.language_model_folder)
+        actors, share = _for_large(nodes)
     else:
         weights = encoder.weights.read_bytes() if encoder.weights else None
+        build = partial(build_encoder, encoder.name, weights, encoder.precision, encoder.resizing)
         gpus = int(sum(node.gpus for node in nodes)) if weights else 0
         # On a GPU the decoding of JPEGs is the slow part, so several actors share one.
         actors = min(int(sum(node.cpus for node in nodes)), _ACTORS_PER_GPU * gpus or len(packs))
-        build, share = (
-            partial(build_encoder, encoder.name, weights, encoder.precision, encoder.as_timm),
-            bool(gpus) / _ACTORS_PER_GPU,
-        )
+        share = bool(gpus) / _ACTORS_PER_GPU
     work = PackEncoder(prepared.snapshot, cache, build)
     if problems := [*chain.from_iterable(spread_over_actors(work, packs, progress, actors, share))]:
         refuse(prepared.snapshot.corpus, problems)
@@ -229,12 +220,10 @@ class Counts:
 
 
 def count_words(prepared: Prepared, part: str) -> Counts:
-    counts, pieces = Counts(), prepared.pieces()
+    counts = Counts()
     for entry in read_part(prepared.workspace, part):
         procedure = entry.procedure
-        split = (
-            piece_tokenizer(pieces) if pieces else tokenizer_for(prepared.tokenizer, procedure.language)
-        ).split
+        split = prepared.tokenizer_for(procedure.language).split
         for tokens in (split(step.text) for step in procedure.steps):
             counts.in_steps.update(tokens)
             counts.lengths[len(tokens)] += 1

@@ -9,7 +9,7 @@ from stepweave.features.shards import Prepared
 
 
 def has_todays_key(old: Prepared) -> bool:
-    encoder = old.encoder and old.encoder.scaling(old.encoder.as_timm)
+    encoder = old.encoder and old.encoder.with_todays_key()
     snapshot, workspace = old.snapshot, old.workspace
     today = Prepared.plan(
         workspace, snapshot, encoder, old.tokenizer, old.min_count, old.language_model, old.tower

@@ -1,24 +1,26 @@
 """A corpus as models read it. A shard is a Parquet file with a row per procedure."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import TypeAdapter
 
 from stepweave.corpus.limits import STEP_WORDS
 from stepweave.corpus.photos import BadFile, decode_features
 from stepweave.corpus.problems import Problem, quote, refuse
 from stepweave.corpus.records import SPLITS, UNSTATED
-from stepweave.corpus.tokenizers import tokenizer_for
+from stepweave.corpus.tokenizers import Tokenizer, tokenizer_for, tokenizer_key
 from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.features.encoders import Array, Encoder
 from stepweave.features.language_models import TOKENIZER, piece_tokenizer
 from stepweave.features.photo_cache import PhotoCache
-from stepweave.features.snapshot import PART_SIZE, Entry, Snapshot, read_part
+from stepweave.features.snapshot import PART_SIZE, Snapshot, SnapshotEntry, read_part
 from stepweave.features.tower import Tower
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.keys import chat_format_key, fitted_key, method_key, shards_key
@@ -44,6 +46,7 @@ FITTED_FILES = {
     "retrieval": "joint",
     "examples": "examples",
 }
+_ENCODER: TypeAdapter[Encoder | None] = TypeAdapter(Encoder | None)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Prepared:
         prepared = Prepared(
             workspace, snapshot, encoder, tokenizer, min_count, "", "", language_model, tower=tower
         )
-        prepared.require_pictures(snapshot)
+        prepared._require_readable(snapshot)
         fitted_on = [*snapshot.splits["train"].languages, *snapshot.splits["val"].languages]
         return replace(
             prepared,
@@ -90,15 +93,13 @@ class Prepared:
         )
 
     def method_for(self, languages: Iterable[str | None]) -> str:
-        signatures = sorted({tokenizer_for(self.tokenizer, language).signature for language in languages})
-        encoder = self.encoder.key if self.encoder else None
-        return method_key(
-            encoder, signatures, self.min_count, self.language_model, self.tower.key if self.tower else None
-        )
+        tokenizers = sorted({tokenizer_key(self.tokenizer, language) for language in languages})
+        encoder, tower = (each.key if each else None for each in (self.encoder, self.tower))
+        return method_key(encoder, tokenizers, self.min_count, self.language_model, tower)
 
     def applied_to(self, other: Snapshot) -> "Prepared":
         """Another corpus in this one's vocabulary. An empty split of it is filled with this one's."""
-        self.require_pictures(other)
+        self._require_readable(other)
         source = self.trained_on or self
         splits = {
             name: each if each.size else source.snapshot.splits[name] for name, each in other.splits.items()
@@ -106,6 +107,37 @@ class Prepared:
         snapshot = replace(other, splits=splits)
         key = shards_key(self.method_for(other.languages), digest(self._content(snapshot), source.key))
         return replace(self, snapshot=snapshot, key=key, trained_on=source)
+
+    def to_json(self) -> dict[str, Any]:
+        """A part of a stored trial, whose version covers it. It names no workspace, as that may move."""
+        return {
+            "key": self.key,
+            "method": self.method,
+            "snapshot": self.snapshot.to_json(),
+            "encoder": _ENCODER.dump_python(self.encoder, mode="json"),
+            "tokenizer": self.tokenizer,
+            "min_count": self.min_count,
+            "language_model": self.language_model,
+            "tower": self.tower and asdict(self.tower),
+            "has_long_steps": self.has_long_steps,
+            "trained_on": self.trained_on and self.trained_on.to_json(),
+        }
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any], workspace: Workspace) -> "Prepared":
+        return Prepared(
+            workspace,
+            Snapshot.from_json(stored["snapshot"], workspace),
+            _ENCODER.validate_python(stored["encoder"]),
+            stored["tokenizer"],
+            stored["min_count"],
+            stored["method"],
+            stored["key"],
+            stored["language_model"],
+            stored["has_long_steps"],
+            stored["trained_on"] and Prepared.from_json(stored["trained_on"], workspace),
+            stored["tower"] and Tower(**stored["tower"]),
+        )
 
     def within(self, workspace: Workspace) -> "Prepared":
         """The workspace may have moved since this was stored."""
@@ -116,13 +148,14 @@ class Prepared:
         source = self.trained_on
         return source is not None and source.snapshot.splits[split].parts == self.snapshot.splits[split].parts
 
-    def require_pictures(self, snapshot: Snapshot) -> None:
+    def _require_readable(self, snapshot: Snapshot) -> None:
+        for language in snapshot.languages:
+            tokenizer_for(self.tokenizer, language)  # it names the extra that a language needs
         if self.tower and (snapshot.feature_width or not snapshot.images):
             found = "ready vectors" if snapshot.feature_width else "no photo"
             raise InputError(
                 f"model=vlm looks at the photos themselves, and {snapshot.corpus} has {found}. Give its "
-                "steps "
-                'an "image" and no "features", or choose another model.'
+                'steps an "image" and no "features", or choose another model.'
             )
 
     def _content(self, snapshot: Snapshot) -> str:
@@ -131,18 +164,14 @@ class Prepared:
     def _finds_long_steps(self) -> bool:
         """A model writes up to the length that 99% of its training steps keep to."""
         train = self.snapshot.splits["train"]
-        allowed = sum(steps * count for steps, count in train.lengths.items()) / 100
+        allowed, found = train.steps / 100, 0
         if train.long_steps <= allowed:
             return False
-        pieces, found = self.pieces(), 0
         for procedure in (entry.procedure for entry in self.snapshot.entries(self.workspace, "train")):
-            tokenizer = (
-                piece_tokenizer(pieces) if pieces else tokenizer_for(self.tokenizer, procedure.language)
-            )
-            texts = [
-                step.text for step in procedure.steps if len(step.text.encode(errors="replace")) > STEP_WORDS
-            ]
-            found += sum(len(tokenizer.split(text)) > STEP_WORDS for text in texts)
+            split = self.tokenizer_for(procedure.language).split
+            texts = (step.text for step in procedure.steps)
+            long = (text for text in texts if len(text.encode(errors="replace")) > STEP_WORDS)
+            found += sum(len(split(text)) > STEP_WORDS for text in long)
         return found > allowed
 
     @property
@@ -171,18 +200,13 @@ class Prepared:
         for split in SPLITS:
             for number, shard in enumerate(self.shards(split)):
                 files[shard] = min(PART_SIZE, self.snapshot.splits[split].size - number * PART_SIZE)
-                if split != "train":
-                    files[self.floor_texts(split, number)] = None
+        files |= dict.fromkeys([*self.floor_texts("val"), *self.floor_texts("test")])
         expected = not (self.folder / CLEANED).exists()
         return all(self.folder.map(lambda file: is_whole(file, rows=files[file], expected=expected), files))
 
     def has_floors(self) -> bool:
         """All that scores and reports read here."""
-        splits = ("val", "test")
-        files = [
-            self.floor_texts(split, number) for split in splits for number in range(len(self.shards(split)))
-        ]
-        return all(map(is_whole, [self.manifest_file, *files]))
+        return all(map(is_whole, [self.manifest_file, *self.floor_texts("val"), *self.floor_texts("test")]))
 
     def manifest(self) -> dict[str, Any]:
         return readable(read_checked_json(self.manifest_file), MANIFEST_FORMAT, self.manifest_file)
@@ -194,9 +218,12 @@ class Prepared:
     def language_model_folder(self) -> Location | None:
         return self.workspace.language_model(self.language_model) if self.language_model else None
 
+    @property
     def pieces(self) -> str | None:
-        folder = self.language_model_folder
-        return read_checked(folder / TOKENIZER).decode() if folder else None
+        return _pieces(self.language_model_folder) if self.language_model_folder else None
+
+    def tokenizer_for(self, language: str | None) -> Tokenizer:
+        return piece_tokenizer(self.pieces) if self.pieces else tokenizer_for(self.tokenizer, language)
 
     @property
     def chat_format_file(self) -> Location:
@@ -227,8 +254,10 @@ class Prepared:
     def shards(self, split: str) -> list[Location]:
         return [self.shard(split, number) for number in range(len(self.snapshot.splits[split].parts))]
 
-    def floor_texts(self, split: str, number: int) -> Location:
-        return self.folder / "floors" / f"{split}-{number:05}.json"
+    def floor_texts(self, split: str) -> list[Location]:
+        """One for each shard."""
+        numbers = range(len(self.snapshot.splits[split].parts))
+        return [self.folder / "floors" / f"{split}-{number:05}.json" for number in numbers]
 
     def fitted(self, name: str, suffix: str = ".safetensors") -> Location:
         return self.folder / "fitted" / fitted_key() / f"{name}{suffix}"
@@ -247,6 +276,11 @@ class Prepared:
         """How well the joint embedding finds a validation photo's step."""
         file = self.fitted("joint", ".json")
         return dict(read_checked_json(file)) if is_whole(file) else {}
+
+
+@lru_cache(maxsize=2)  # the folder is named by its content
+def _pieces(language_model: Location) -> str:
+    return read_checked(language_model / TOKENIZER).decode()
 
 
 Row = dict[str, Any]
@@ -338,7 +372,7 @@ def photos_of(row: Row, column: str = "photos") -> Array:
     return np.frombuffer(row[column], np.float32).reshape(len(row["has_photo"]), -1)
 
 
-def _photo_vectors(prepared: Prepared, entry: Entry, encoded: dict[str, Array]) -> Array:
+def _photo_vectors(prepared: Prepared, entry: SnapshotEntry, encoded: dict[str, Array]) -> Array:
     corpus = prepared.snapshot.corpus
     vectors = np.zeros((len(entry.photos), prepared.photo_width), np.float32)
     for vector, step, photo in zip(vectors, entry.procedure.steps, entry.photos, strict=True):

@@ -3,10 +3,12 @@
 import heapq
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from stepweave.corpus.derivation import derive_tree
 from stepweave.corpus.leaks import Leak, Leaks, leak_warnings
@@ -29,7 +31,7 @@ FACETS = ("steps", "materials", "trees", "references")  # what a trial may or ma
 
 
 @dataclass(frozen=True)
-class Entry:
+class SnapshotEntry:
     procedure: Procedure
     photos: list[str | None]  # the digest of each step's image or feature file
 
@@ -50,6 +52,10 @@ class Split:
     languages: list[str | None] = field(default_factory=list)
     long_steps: int = 0  # with enough bytes to have more than STEP_WORDS words
     titles: str = ""  # their digest. It is no facet, as only a model that reads them may depend on it.
+
+    @property
+    def steps(self) -> int:
+        return sum(steps * count for steps, count in self.lengths.items())
 
     @property
     def size(self) -> int:
@@ -98,42 +104,49 @@ class Snapshot:
     def photo_folder(self) -> Location:
         return self.uploaded_to or self.corpus
 
+    def to_json(self) -> dict[str, Any]:
+        return dict(TypeAdapter(Snapshot).dump_python(self, mode="json"))
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any], workspace: Workspace) -> "Snapshot":
+        return TypeAdapter(Snapshot).validate_python(stored).within(workspace)
+
     def within(self, workspace: Workspace) -> "Snapshot":
         """The workspace may have moved since the upload."""
         return replace(self, uploaded_to=workspace.uploaded_photos) if self.uploaded_to else self
 
-    def photos_of(self, entry: Entry) -> list[Photo | None]:
+    def photos_of(self, entry: SnapshotEntry) -> list[Photo | None]:
         """Each step's picture. A ready vector is none."""
         return [
-            Photo(name, partial(self._read_or_refuse, step.image, name)) if step.image and name else None
+            Photo(name, partial(self.read_or_refuse, step.image, name)) if step.image and name else None
             for step, name in zip(entry.procedure.steps, entry.photos, strict=True)
         ]
 
-    def _read_or_refuse(self, path: str, name: str) -> bytes:
+    def read_or_refuse(self, path: str, name: str) -> bytes:
         try:
             return self.read_photo(path, name)
         except BadFile as reason:
             raise InputError(f"{self.corpus}: {quote(path)}: {reason}") from None
 
-    def in_corpus_order(self, workspace: Workspace) -> Iterator[Entry]:
+    def in_corpus_order(self, workspace: Workspace) -> Iterator[SnapshotEntry]:
         splits = (self.entries(workspace, split) for split in SPLITS)
         return heapq.merge(*splits, key=lambda entry: entry.procedure.line)
 
-    def entries(self, workspace: Workspace, *splits: str) -> Iterator[Entry]:
+    def entries(self, workspace: Workspace, *splits: str) -> Iterator[SnapshotEntry]:
         for split in splits:
             for part in self.splits[split].parts:
                 yield from read_part(workspace, part)
 
 
-def read_part(workspace: Workspace, part: str) -> list[Entry]:
+def read_part(workspace: Workspace, part: str) -> list[SnapshotEntry]:
     data = require_content(workspace.snapshot_part(part), part, "Run a job on its corpus to restore it.")
     return list(_parsed(data))
 
 
 @lru_cache(maxsize=8)  # every score of every trial reads the same few parts
-def _parsed(data: bytes) -> tuple[Entry, ...]:
+def _parsed(data: bytes) -> tuple[SnapshotEntry, ...]:
     lines = map(json.loads, data.splitlines())
-    return tuple(Entry(from_record(line["record"], line["line"]), line["photos"]) for line in lines)
+    return tuple(SnapshotEntry(from_record(line["record"], line["line"]), line["photos"]) for line in lines)
 
 
 def take_snapshot(
@@ -141,24 +154,17 @@ def take_snapshot(
 ) -> Snapshot:
     """Check the corpus, and copy its text into the workspace a part at a time."""
     snapshot, files, leaks = Snapshot(corpus), PhotoFiles(corpus, workspace), Leaks()
-    waiting: dict[str, list[Procedure]] = {split: [] for split in SPLITS}
 
-    def flush(split: str) -> None:
-        if procedures := waiting[split]:
-            entries = list(map(Entry, procedures, files.names(procedures)))
-            add_part(snapshot.splits[split], entries, workspace)
-            look_for_leaks(entries, leaks)
-            procedures.clear()
+    def entries() -> Iterator[SnapshotEntry]:
+        for procedure in read_procedures(corpus, needs_text=needs_text):
+            snapshot.synthetic |= procedure.synthetic
+            if procedure.language not in snapshot.languages:
+                snapshot.languages.append(procedure.language)
+            yield SnapshotEntry(procedure, photos=[])
 
-    for procedure in read_procedures(corpus, needs_text=needs_text):
-        waiting[procedure.split].append(procedure)
-        snapshot.synthetic |= procedure.synthetic
-        if procedure.language not in snapshot.languages:
-            snapshot.languages.append(procedure.language)
-        if len(waiting[procedure.split]) == PART_SIZE:
-            flush(procedure.split)
-    for split in SPLITS:
-        flush(split)
+    for part in in_parts(entries()):
+        procedures = [entry.procedure for entry in part]
+        add_part(snapshot, list(map(SnapshotEntry, procedures, files.names(procedures))), workspace, leaks)
     problems = sorted(files.problems, key=lambda problem: problem.line or 0)
     if needs_splits:
         problems += empty_split_problems(snapshot.summary()["splits"])
@@ -169,24 +175,29 @@ def take_snapshot(
     return snapshot
 
 
-def look_for_leaks(entries: Iterable[Entry], leaks: Leaks) -> None:
+def in_parts(entries: Iterable[SnapshotEntry]) -> Iterator[list[SnapshotEntry]]:
+    """Each part holds one split's procedures, in the order in which they come."""
+    waiting: dict[str, list[SnapshotEntry]] = {split: [] for split in SPLITS}
     for entry in entries:
-        leaks.add_procedure(procedure := entry.procedure)
-        for photo in filter(None, entry.photos):
-            leaks.add_photo(bytes.fromhex(photo), procedure.split, procedure.line)
+        waiting[split := entry.procedure.split].append(entry)
+        if len(waiting[split]) == PART_SIZE:
+            yield waiting[split]
+            waiting[split] = []
+    yield from filter(None, waiting.values())
 
 
 def leak_notes(found: Iterable[Leak]) -> list[str]:
     return [f"{PROCEDURES_FILE}:{each.line}: {each.message}" for each in leak_warnings(found)]
 
 
-def add_part(split: Split, entries: list[Entry], workspace: Workspace) -> None:
+def add_part(snapshot: Snapshot, entries: list[SnapshotEntry], workspace: Workspace, leaks: Leaks) -> None:
     procedures = [entry.procedure for entry in entries]
-    records = list(map(to_record, procedures))
-    lines = [
-        json.dumps({"line": entry.procedure.line, "record": record, "photos": entry.photos})
-        for entry, record in zip(entries, records, strict=True)
-    ]
+    split, lines = snapshot.splits[procedures[0].split], []
+    for procedure, photos in ((entry.procedure, entry.photos) for entry in entries):
+        lines.append(json.dumps({"line": procedure.line, "record": to_record(procedure), "photos": photos}))
+        leaks.add_procedure(procedure)
+        for photo in filter(None, photos):
+            leaks.add_photo(bytes.fromhex(photo), procedure.split, procedure.line)
     data = "\n".join(lines).encode()
     split.parts.append(digest_bytes(data))
     if not is_whole(file := workspace.snapshot_part(split.parts[-1]), content=split.parts[-1]):

@@ -5,10 +5,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from pydantic import TypeAdapter
-
-from stepweave.corpus.photos import BadFile
-from stepweave.corpus.problems import quote
 from stepweave.corpus.reader import read_procedures
 from stepweave.corpus.records import PROCEDURES_FILE, SPLITS
 from stepweave.digests import digest, digest_bytes
@@ -18,10 +14,19 @@ from stepweave.features.snapshot import Snapshot, read_part, take_snapshot
 from stepweave.keys import synthetic_key
 from stepweave.progress import Progress
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole, read_checked_json, readable, write_checked_json
+from stepweave.storage.integrity import (
+    add_checksums,
+    is_whole,
+    own_files,
+    read_checked_json,
+    readable,
+    write_checked,
+    write_checked_json,
+)
 from stepweave.workspace import Workspace
 
 SYNTHETIC = "synthetic:"
+SYNTHETIC_FILES = re.compile(r"procedures\.jsonl|images/synthetic-\d+-\d+\.png")
 
 _SYNTHETIC_SIZES = range(10, 100_001)
 _FORMAT = 1
@@ -51,7 +56,10 @@ def _draw(corpus: str, workspace: Workspace, progress: Progress) -> Location:
     from stepweave.corpus.synthetic import draw_kitchen
 
     progress.begin(f"Drawing {size:,} synthetic recipes")
+    for record in (record for own in own_files(folder) for record in own.records):
+        record.location.remove()  # another Pillow packs the same drawing into other bytes
     draw_kitchen(folder, size)
+    add_checksums(folder, lambda parts: SYNTHETIC_FILES.fullmatch("/".join(parts)) is not None)
     return folder
 
 
@@ -61,6 +69,11 @@ def upload_corpus(snapshot: Snapshot, workspace: Workspace, progress: Progress) 
     folder = workspace.uploads / "corpora" / digest(parts) / snapshot.corpus.name
     progress.begin("Uploading the photos that the workspace lacks")
     there = {file.name for file in files.children()}
+
+    def upload(photo: tuple[str, str]) -> None:
+        name, path = photo
+        (files / name).write_bytes(snapshot.read_or_refuse(path, name))
+
     for done, part in enumerate(parts, start=1):
         missing = {
             name: file_of(step)
@@ -68,10 +81,10 @@ def upload_corpus(snapshot: Snapshot, workspace: Workspace, progress: Progress) 
             for step, name in zip(entry.procedure.steps, entry.photos, strict=True)
             if name and name not in there
         }
-        files.map(partial(_upload_photo, snapshot, files), missing.items())
+        files.map(upload, missing.items())
         there |= missing.keys()
         progress.update(done / len(parts))
-    stored = TypeAdapter(Snapshot).dump_python(replace(snapshot, uploaded_to=files), mode="json")
+    stored = replace(snapshot, uploaded_to=files).to_json()
     write_checked_json(folder / _SNAPSHOT_FILE, {"version": _FORMAT, "snapshot": stored})
     return folder
 
@@ -80,7 +93,7 @@ def uploaded_snapshot(folder: Location, workspace: Workspace) -> Snapshot | None
     if not str(folder).startswith(f"{workspace.uploads}/") or not (folder / _SNAPSHOT_FILE).exists():
         return None
     stored = readable(read_checked_json(folder / _SNAPSHOT_FILE), _FORMAT, folder)
-    return TypeAdapter(Snapshot).validate_python(stored["snapshot"]).within(workspace)
+    return Snapshot.from_json(stored["snapshot"], workspace)
 
 
 def upload_files(source: Location, workspace: Workspace, key: str) -> Location:
@@ -92,16 +105,8 @@ def upload_files(source: Location, workspace: Workspace, key: str) -> Location:
     folder = workspace.uploads / "files" / digest(contents)
     for path, file in files.items():
         if not is_whole(folder / path, content=contents[path]):
-            (folder / path).write_bytes(file.read_bytes())
+            write_checked(folder / path, file.read_bytes())
     return folder / source.name
-
-
-def _upload_photo(snapshot: Snapshot, files: Location, photo: tuple[str, str]) -> None:
-    name, path = photo
-    try:
-        (files / name).write_bytes(snapshot.read_photo(path, name))
-    except BadFile as reason:
-        raise InputError(f"{snapshot.corpus}: {quote(path)}: {reason}") from None
 
 
 def _files_below(source: Location, path: str) -> dict[str, Location]:

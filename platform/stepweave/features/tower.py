@@ -15,7 +15,7 @@ from stepweave.corpus.photos import decode_photo
 from stepweave.errors import InputError
 from stepweave.extras import require_transformers
 from stepweave.features.encoders import Array, Shrunk
-from stepweave.features.language_models import as_one_folder
+from stepweave.features.language_models import as_one_folder, first_line
 from stepweave.keys import tower_key
 from stepweave.settings.defaults import language_model
 from stepweave.settings.schema import Settings
@@ -58,8 +58,7 @@ class TowerEncoder:
                     output_loading_info=True,
                 )
             except Exception as error:  # a wrong file fails in many ways
-                cause = str(error).strip().partition("\n")[0]
-                raise InputError(f"model_args.name={tower.name} does not load: {cause}") from None
+                raise InputError(f"model_args.name={tower.name} does not load: {first_line(error)}") from None
         self.model: Any = loaded[0]
         if missing := loaded[1]["missing_keys"]:  # transformers would leave them random
             raise InputError(
@@ -93,9 +92,9 @@ class TowerEncoder:
         except torch.OutOfMemoryError:
             raise
         except (ValueError, RuntimeError) as error:
-            cause = str(error).strip().partition("\n")[0]
             raise InputError(
-                f"model_args.name={self._tower.name} cannot read photos of {self.side} pixels: {cause}\n"
+                f"model_args.name={self._tower.name} cannot read photos of {self.side} pixels: "
+                f"{first_line(error)}\n"
                 "Give model_args.resolution a size that this model takes, or 0 for its own."
             ) from None
         tokens_NQ = torch.cat(list(tokens)).reshape(len(shrunk), -1)

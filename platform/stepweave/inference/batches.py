@@ -10,7 +10,7 @@ from stepweave.features.photo_files import file_of
 from stepweave.features.snapshot import Snapshot, read_part
 from stepweave.inference.engine import Engine
 from stepweave.inference.inputs import StepInput
-from stepweave.inference.origin import Origin
+from stepweave.inference.model_files import ModelFiles
 from stepweave.settings.schema import Settings
 from stepweave.storage import Location
 from stepweave.training.predict import procedures_at_once
@@ -21,19 +21,19 @@ from stepweave.workspace import Workspace
 class PartWriter:
     """The work of one actor."""
 
-    origin: Origin
+    files: ModelFiles
     settings: Settings
     snapshot: Snapshot
     workspace: Workspace
 
     @cached_property
     def _engine(self) -> Engine:
-        return Engine(self.origin)
+        return Engine(self.files)
 
     def __call__(self, part: str, file: Location) -> None:
         entries = read_part(self.workspace, part)
         predictions: list[Prediction] = []
-        count = procedures_at_once(self._engine.writer, self.settings)
+        count = procedures_at_once(self._engine.bundle, self.settings)
         for start in range(0, len(entries), count):
             rows = []
             for entry in entries[start : start + count]:

@@ -6,33 +6,31 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from stepweave.corpus.photos import BadFile, decode_features
+from stepweave.corpus.photos import decode_features
 from stepweave.evaluation.predictions import Prediction
 from stepweave.features.collate import Collator
-from stepweave.features.encoders import Array, PhotoEncoder, build_encoder
+from stepweave.features.encoders import PHOTOS_AT_ONCE, Array, PhotoEncoder, build_encoder
 from stepweave.features.shards import Row, input_row, tower_columns
 from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.inference.inputs import StepInput
-from stepweave.inference.origin import Origin
+from stepweave.inference.model_files import ModelFiles
 from stepweave.plugins import use_plugins
 from stepweave.settings.defaults import has_tower
 from stepweave.settings.schema import Settings
-from stepweave.training.predict import as_prediction, search_for
-from stepweave.training.writer import Writer
+from stepweave.training.bundle import ModelBundle
+from stepweave.training.predict import generate
 from stepweave_models.batch import Batch
 from stepweave_models.layers import forbid_tf32
-from stepweave_models.search import Guide
-
-_PHOTOS_AT_ONCE = 16
+from stepweave_models.search_options import Guide
 
 
 class Engine:
-    def __init__(self, origin: Origin) -> None:
-        self.origin, self.settings = origin, origin.description.settings
-        use_plugins(filter(None, [origin.plugin]))
+    def __init__(self, files: ModelFiles) -> None:
+        self.files, self.settings = files, files.description.settings
+        use_plugins(filter(None, [files.plugin]))
         forbid_tf32()
-        self.writer = Writer.load(origin.model_file, origin.language_model)
-        self.writer.model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+        self.bundle = ModelBundle.load(files.model_file, files.language_model)
+        self.bundle.model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
 
     def row(
         self,
@@ -43,73 +41,59 @@ class Engine:
     ) -> Row:
         """A procedure as a shard would hold it."""
         has_photo = [step.file is not None for step in steps]
-        language = language or self.origin.description.languages[0]
+        language = language or self.files.description.languages[0]
         tower = {}
         if has_tower(self.settings):
-            tower = tower_columns(self.writer.vocabulary, self._tokens(steps), title)
-        return input_row(self.writer.vocabulary, self._vectors(steps), has_photo, materials, language) | tower
+            tower = tower_columns(self.bundle.vocabulary, self._tokens(steps), title)
+        return input_row(self.bundle.vocabulary, self._vectors(steps), has_photo, materials, language) | tower
 
     def batch(self, rows: Sequence[Row], max_steps: int | None) -> Batch:
-        return Collator(self.writer.vocabulary.size, max_steps).inputs(rows).to(self.writer.device)
+        return Collator(self.bundle.vocabulary.size, max_steps).inputs(rows).to(self.bundle.device)
 
     def write(
         self, rows: Sequence[Row], settings: Settings, guides: dict[int, Guide] | None = None
     ) -> list[Prediction]:
-        batch = self.batch(rows, settings.max_steps)
-        outputs = self.writer.model.generate(batch, search_for(self.writer, settings), guides)
-        pairs = zip(rows, outputs, strict=True)
-        return [as_prediction(self.writer, settings, row, output, guides or ()) for row, output in pairs]
+        return generate(self.bundle, settings, rows, self.batch(rows, settings.max_steps), guides)
 
     @cached_property
     def _encoder(self) -> PhotoEncoder:
-        return build_encoder(
-            str(self.settings.encoder),
-            self.origin.encoder_weights(),
-            self.settings.precision,
-            self.origin.description.as_timm,
-        )
+        weights, resizing = self.files.encoder_weights(), self.files.description.resizing
+        return build_encoder(str(self.settings.encoder), weights, self.settings.precision, resizing)
 
     @cached_property
     def _tower(self) -> PhotoEncoder:
-        assert self.origin.language_model is not None
-        return TowerEncoder(Tower.of(self.settings, ""), self.origin.language_model)
+        assert self.files.language_model is not None
+        return TowerEncoder(Tower.of(self.settings, ""), self.files.language_model)
 
     def _tokens(self, steps: Sequence[StepInput]) -> Array:
         if vector := next((step for step in steps if step.file is not None and step.is_vector), None):
             raise vector.refusal("this model looks at the photo itself, and cannot read a vector")
-        described = self.writer.model.config.language_model or {}
+        described = self.bundle.model.config.language_model or {}
         tokens = np.zeros((len(steps), described["chat"]["numbers"]), np.float32)
         return _encode_images(steps, self._tower, tokens)
 
     def _vectors(self, steps: Sequence[StepInput]) -> Array:
-        width = self.writer.model.config.photo_width
-        vectors, has_images = np.zeros((len(steps), width), np.float32), False
+        width = self.bundle.model.config.photo_width
+        vectors = np.zeros((len(steps), width), np.float32)
         for at, step in enumerate(steps):
-            try:
-                if step.file is not None and step.is_vector:
-                    if len(vector := decode_features(step.file)) != width:
-                        raise BadFile(f"the vector has {len(vector)} numbers, and this model reads {width}")
-                    vectors[at] = vector
-                elif step.file is not None and self.settings.encoder is None:
-                    raise BadFile(
-                        f"this model learned from ready vectors, and needs .npy files of {width} numbers"
-                    )
-                has_images |= step.file is not None and not step.is_vector
-            except BadFile as reason:
-                raise step.refusal(reason) from None
+            if step.file is None:
+                continue
+            if step.is_vector:
+                if len(vector := step.decoded(decode_features)) != width:
+                    raise step.refusal(f"the vector has {len(vector)} numbers, and this model reads {width}")
+                vectors[at] = vector
+            elif self.settings.encoder is None:
+                raise step.refusal(
+                    f"this model learned from ready vectors, and needs .npy files of {width} numbers"
+                )
+        has_images = any(step.is_image for step in steps)
         return _encode_images(steps, self._encoder, vectors) if has_images else vectors
 
 
 def _encode_images(steps: Sequence[StepInput], encoder: PhotoEncoder, features: Array) -> Array:
     """Fills in the rows of the steps that have an image."""
-    shrunk = {}
-    for at, step in enumerate(steps):
-        try:
-            if step.file is not None and not step.is_vector:
-                shrunk[at] = encoder.shrink(step.file)
-        except BadFile as reason:
-            raise step.refusal(reason) from None
-    for start in range(0, len(shrunk), _PHOTOS_AT_ONCE):
-        places = list(shrunk)[start : start + _PHOTOS_AT_ONCE]
-        features[places] = encoder.encode([shrunk[at] for at in places])
+    images = [at for at, step in enumerate(steps) if step.is_image]
+    for start in range(0, len(images), PHOTOS_AT_ONCE):
+        places = images[start : start + PHOTOS_AT_ONCE]
+        features[places] = encoder.encode([steps[at].decoded(encoder.shrink) for at in places])
     return features

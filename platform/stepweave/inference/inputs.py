@@ -3,10 +3,10 @@
 import io
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,8 @@ from stepweave.corpus import limits
 from stepweave.corpus.photos import BadFile, read_file
 from stepweave.errors import InputError
 from stepweave.storage import DiskLocation
+
+T = TypeVar("T")
 
 MISSING = "_"
 Photo = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Mapping[str, Any] | None
@@ -30,6 +32,16 @@ class StepInput:
     @property
     def is_vector(self) -> bool:
         return (self.file or b"").startswith(b"\x93NUMPY") or self.name.lower().endswith(".npy")
+
+    @property
+    def is_image(self) -> bool:
+        return self.file is not None and not self.is_vector
+
+    def decoded(self, decode: Callable[[bytes], T]) -> T:
+        try:
+            return decode(self.file or b"")
+        except BadFile as reason:
+            raise self.refusal(reason) from None
 
     def refusal(self, reason: object) -> InputError:
         # What a corpus's reader advises does not fit a list of photos.

@@ -7,7 +7,7 @@ from typing import Any
 from stepweave.corpus.photos import decode_photo
 from stepweave.corpus.records import Tree
 from stepweave.inference.inputs import StepInput
-from stepweave.inference.origin import Description
+from stepweave.inference.model_files import Description
 from stepweave.reports.procedure_page import write_procedure_page
 from stepweave.settings.schema import describe
 
@@ -25,7 +25,7 @@ def write_page(
     write_procedure_page(
         file,
         steps=result["steps"] or [""] * len(steps),
-        photos=[decode_photo(step.file) if step.file and not step.is_vector else None for step in steps],
+        photos=[step.decoded(decode_photo) if step.is_image else None for step in steps],
         materials=materials,
         tree=tree and Tree(tuple(tree["materials"] or ()), tuple(tree["steps"]), by="model"),
         caption=f"Written by run {description.run_id[:8]} ({model}){corpus}.",

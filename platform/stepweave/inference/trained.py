@@ -13,19 +13,19 @@ from stepweave.features.shards import Row
 from stepweave.inference.engine import Engine
 from stepweave.inference.exporting import write_export
 from stepweave.inference.inputs import Photo, StepInput, read_names, read_steps, read_title
-from stepweave.inference.origin import Origin
+from stepweave.inference.model_files import ModelFiles
 from stepweave.settings.defaults import about_length, reads_titles, require_quotable
 from stepweave.settings.schema import read_value
 from stepweave.training.predict import search_for
 from stepweave_models.batch import UNK
-from stepweave_models.search import Guide
+from stepweave_models.search_options import Guide
 
 MOST_PHRASES = 5  # that one step must contain. The search doubles with each.
 
 
 class TrainedModel:
-    def __init__(self, origin: Origin) -> None:
-        self._engine = Engine(origin)
+    def __init__(self, files: ModelFiles) -> None:
+        self._engine = Engine(files)
 
     def generate(
         self,
@@ -61,7 +61,7 @@ class TrainedModel:
         guides = {
             at: self._guide(step, row) for at, step in enumerate(steps) if step.starts_with or step.contains
         }
-        longest = search_for(self._engine.writer, settings).max_words
+        longest = search_for(self._engine.bundle, settings).max_words
         for note in [*self._notes(steps, names, language, title), *about_length(settings, longest)]:
             logging.getLogger("stepweave").warning("%s", note)
         [written] = self._engine.write([row | {"id": ""}], settings, guides)
@@ -69,10 +69,10 @@ class TrainedModel:
 
     def export(self, folder: str | os.PathLike[str]) -> Path:
         """Write a new folder that `stepweave.load` and MLflow open without the workspace."""
-        return write_export(self._engine.origin, folder)
+        return write_export(self._engine.files, folder)
 
     def _guide(self, step: StepInput, row: Row) -> Guide:
-        vocabulary = self._engine.writer.vocabulary
+        vocabulary = self._engine.bundle.vocabulary
         copied = {word for name in row["materials"] for word in name} if self._engine.settings.copy else set()
         unknown: dict[str, None] = {}
 
@@ -84,7 +84,7 @@ class TrainedModel:
                     unknown[token] = None
             return tuple(words)
 
-        if self._engine.writer.model.generator is None:
+        if self._engine.bundle.model.generator is None:
             raise InputError(
                 f"model={self._engine.settings.model} writes no text, so it cannot be given words."
             )
@@ -103,8 +103,8 @@ class TrainedModel:
         self, steps: Sequence[StepInput], materials: Sequence[str], language: str | None, title: str | None
     ) -> Iterator[str]:
         settings = self._engine.settings
-        learned = list(filter(None, self._engine.origin.description.languages))
-        if self._engine.origin.description.synthetic:
+        learned = list(filter(None, self._engine.files.description.languages))
+        if self._engine.files.description.synthetic:
             yield "This model learned from a synthetic corpus."
         if language and learned and language_code(language) not in map(language_code, learned):
             yield f"This model learned {', '.join(learned)}, and not {language}."

@@ -127,7 +127,8 @@ class DiskLocation(Location):
             with unfinished.open("wb") as stream:
                 stream.write(data)
                 stream.flush()
-                os.fsync(stream.fileno())  # else a power cut may leave the new name on an empty file
+                if data:
+                    os.fsync(stream.fileno())  # else a power cut may leave the new name on an empty file
             put_in_place(unfinished, self.path)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):

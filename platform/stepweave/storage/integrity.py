@@ -215,18 +215,14 @@ def _add_checksum(file: Location) -> None:
 
 
 def _is_sound(file: Location, stream: BinaryIO, rows: int | None = None) -> bool:
-    is_large = stream.seek(0, os.SEEK_END) > _LARGE
-    stamp = _stamp_record(file) if is_large else None
-    if stamp and stamp.exists():
-        return rows is None or _is_complete(file.name, stream, rows)
-    if not _is_complete(file.name, stream, rows):
-        return False
-    if not _record(file, _stream_checksum(stream)).exists():
-        return not any(_records(file))
-    if stamp:
-        with suppress(OSError):  # a workspace may be read-only
-            stamp.write_bytes(b"")
-    return True
+    stamp = _stamp_record(file) if stream.seek(0, os.SEEK_END) > _LARGE else None
+    if not (stamp and stamp.exists()):
+        if not _record(file, _stream_checksum(stream)).exists():
+            return not any(_records(file)) and _is_complete(file.name, stream, rows)
+        if stamp:
+            with suppress(OSError):  # a workspace may be read-only
+                stamp.write_bytes(b"")
+    return rows is None or _is_complete(file.name, stream, rows)
 
 
 def _is_complete(name: str, stream: BinaryIO, rows: int | None) -> bool:

@@ -47,8 +47,8 @@ class Slice:
         return read_checked_table(shards[self.shard]).slice(self.start, self.size)
 
 
-class Share:
-    """One worker's rows of a split. The shares of all workers are disjoint and complete."""
+class WorkerRows:
+    """One worker's share of a split. The shares of all workers are disjoint and complete."""
 
     def __init__(self, trial: Trial, split: str, rank: int = 0, workers: int = 1) -> None:
         self._seed, self._rank = trial.settings.seed, rank
@@ -120,7 +120,7 @@ def _window(trial: Trial) -> int:
     if not trial.prepared.tower:
         return WINDOW
     train = trial.prepared.snapshot.splits["train"]
-    steps = sum(steps * count for steps, count in train.lengths.items()) / train.size
+    steps = train.steps / train.size
     return min(WINDOW, math.ceil(_WINDOW_BYTES / (4 * trial.prepared.chat_format()["numbers"] * steps)))
 
 

@@ -19,12 +19,12 @@ from stepweave.settings.defaults import has_tower, writes_text
 from stepweave.settings.schedules import hidden_by_epoch, last_stage, lr_at, tau_at
 from stepweave.settings.schema import Settings
 from stepweave.training import checkpoint, distributed
+from stepweave.training.bundle import ModelBundle, save_finished
 from stepweave.training.checkpoint import State
-from stepweave.training.data import EpochSeeds, Share, batch_sizes, labeled_sources
+from stepweave.training.data import EpochSeeds, WorkerRows, batch_sizes, labeled_sources
 from stepweave.training.predict import BATCH_SIZE, predict, write_missing_predictions
 from stepweave.training.trial import History, Trial
 from stepweave.training.update import apply_gradient, backward, counts_of_all, optimizer_for, replicate
-from stepweave.training.writer import Writer, save_finished
 from stepweave_models.infill import hide_photos
 from stepweave_models.layers import forbid_tf32
 
@@ -40,7 +40,7 @@ class Listener(Protocol):
 
 
 def train_and_predict(
-    trial: Trial, shares: Mapping[str, Share], device: torch.device, listener: Listener
+    trial: Trial, shares: Mapping[str, WorkerRows], device: torch.device, listener: Listener
 ) -> None:
     """Does whatever the workspace lacks of the trial, unless the listener stops it."""
     trial.use_plugins()
@@ -49,35 +49,37 @@ def train_and_predict(
         write_missing_predictions(trial, shares, device)
 
 
-def _train(trial: Trial, shares: Mapping[str, Share], device: torch.device, listener: Listener) -> bool:
+def _train(trial: Trial, shares: Mapping[str, WorkerRows], device: torch.device, listener: Listener) -> bool:
     """Returns whether it got to the end. The model's memory is then free for the one that is read back."""
     distributed.on_rank_zero(trial.forget_lost_model)
-    writer = Writer.untrained(trial)
-    writer.model.to(device)
+    bundle = ModelBundle.untrained(trial)
+    bundle.model.to(device)
     if trial.settings.epochs:
-        history = Loop(trial, writer, shares, listener).run()
+        history = Loop(trial, bundle, shares, listener).run()
     else:
-        history = _zero_shot(trial, writer, shares["val"])
+        history = _zero_shot(trial, bundle, shares["val"])
     if history and distributed.rank() == 0:
-        save_finished(trial, writer, history)
+        save_finished(trial, bundle, history)
     return bool(history)
 
 
-def _zero_shot(trial: Trial, writer: Writer, share: Share) -> History:
+def _zero_shot(trial: Trial, bundle: ModelBundle, share: WorkerRows) -> History:
     """The history has one row, for epoch 0."""
     started = time.perf_counter()
-    figures = validate(trial, writer, collator_for(trial), share)
+    figures = validate(trial, bundle, collator_for(trial), share)
     return [{"epoch": 0, "hidden": 0, **figures, "seconds": time.perf_counter() - started}]
 
 
 class Loop:
-    def __init__(self, trial: Trial, writer: Writer, shares: Mapping[str, Share], listener: Listener) -> None:
-        self.trial, self.settings, self.writer = trial, trial.settings, writer
+    def __init__(
+        self, trial: Trial, bundle: ModelBundle, shares: Mapping[str, WorkerRows], listener: Listener
+    ) -> None:
+        self.trial, self.settings, self.bundle = trial, trial.settings, bundle
         self.shares, self.listener = shares, listener
         self.collator = collator_for(trial)
         self.hidden = hidden_by_epoch(self.settings)
-        self.state = State(writer.model, optimizer_for(writer.model, self.settings))
-        self.replica = replicate(writer.model)
+        self.state = State(bundle.model, optimizer_for(bundle.model, self.settings))
+        self.replica = replicate(bundle.model)
 
     def run(self) -> History | None:
         """Leaves the best epoch's weights in the model. Returns None if the listener stopped it."""
@@ -91,7 +93,7 @@ class Loop:
         while (epoch := len(state.history)) < self.settings.epochs and not self._out_of_patience():
             started = time.perf_counter()
             row = {"epoch": epoch + 1, "hidden": self.hidden[epoch], **self._train_epoch(epoch)}
-            row |= validate(self.trial, self.writer, self.collator, self.shares["val"])
+            row |= validate(self.trial, self.bundle, self.collator, self.shares["val"])
             _refuse_divergence(sum(row.values()), epoch, self.trial.settings)
             state.history.append(row | {"seconds": time.perf_counter() - started})
             if self.trial.best(state.history) is state.history[-1]:
@@ -112,11 +114,11 @@ class Loop:
         hiding = torch.Generator().manual_seed(seeds.hiding)
         rows_in_all = self.trial.prepared.snapshot.splits["train"].size
         sizes = batch_sizes(rows_in_all, settings.batch_size, distributed.rank(), distributed.size())
-        sums: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros(2, device=self.writer.device))
+        sums: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros(2, device=self.bundle.device))
         visits = torch.zeros(rows_in_all, dtype=torch.int32)
 
         self.replica.train()
-        meter = Meter(self.writer.device)
+        meter = Meter(self.bundle.device)
         batches, updates = (
             self.shares["train"].shuffled(sizes, epoch),
             math.ceil(len(sizes) / settings.accumulate),
@@ -127,11 +129,11 @@ class Loop:
                 if rows:
                     visits[[row["source"] for row in rows]] += 1
                     on_host = hide_photos(self.collator.with_targets(rows), self.hidden[epoch], hiding)
-                    batch = on_host.to(self.writer.device)
+                    batch = on_host.to(self.bundle.device)
                 parts.append((batch, bool(rows)))
             meter.has_data()
             tau = tau_at(settings, (epoch + number / updates) / settings.epochs)
-            totals = counts_of_all(self.writer.model, parts) if parts[1:] else None
+            totals = counts_of_all(self.bundle.model, parts) if parts[1:] else None
             for part, counts in parts:
                 for name, loss in backward(self.replica, part, settings, tau, counts, totals).items():
                     sums[name] += torch.stack([loss.total, loss.count])
@@ -143,7 +145,7 @@ class Loop:
             self.listener.advanced(epoch + number / updates)
             meter.wants_data()
         next(batches, None)  # its last check is that no row is left
-        if not (distributed.total(visits.to(self.writer.device)) == 1).all():
+        if not (distributed.total(visits.to(self.bundle.device)) == 1).all():
             raise JobError("the workers did not see each training procedure once. Delete workspace/prepared.")
         losses = {f"train/{name}": (total / count).item() for name, (total, count) in sums.items() if count}
         return losses | meter.figures(tokens=sums["text"][1].item())
@@ -180,25 +182,27 @@ def _refuse_divergence(figure: float, epoch: int, settings: Settings) -> None:
     raise JobError(f"the loss became NaN or infinite in epoch {epoch + 1}. {way_out}")
 
 
-def validate(trial: Trial, writer: Writer, collator: Collator, share: Share) -> dict[str, float]:
+def validate(trial: Trial, bundle: ModelBundle, collator: Collator, share: WorkerRows) -> dict[str, float]:
     """Nothing but these figures ever steers training."""
     settings = trial.settings
     batches = share.in_order(settings.batch_size if has_tower(settings) else BATCH_SIZE)
     figures = {
-        "val/loss": _validation_loss(writer, collator, batches, "text" if writes_text(settings) else "tree")
+        "val/loss": _validation_loss(bundle, collator, batches, "text" if writes_text(settings) else "tree")
     }
     if trial.settings.select != "loss":
-        figures[trial.objective] = _selected_score(trial, writer, share)
+        figures[trial.objective] = _selected_score(trial, bundle, share)
     return figures
 
 
 @torch.no_grad()
-def _validation_loss(writer: Writer, collator: Collator, batches: Iterable[list[Row]], name: str) -> float:
+def _validation_loss(
+    bundle: ModelBundle, collator: Collator, batches: Iterable[list[Row]], name: str
+) -> float:
     """Per token, or per link, with no photo hidden."""
-    writer.model.eval()
-    sums = torch.zeros(2, dtype=torch.float64, device=writer.device)
+    bundle.model.eval()
+    sums = torch.zeros(2, dtype=torch.float64, device=bundle.device)
     for rows in batches:
-        loss = writer.model(collator.with_targets(rows).to(writer.device))[name]
+        loss = bundle.model(collator.with_targets(rows).to(bundle.device))[name]
         sums += torch.stack([loss.total.double(), loss.count.double()])
     total, count = distributed.total(sums).tolist()
     if not count:
@@ -206,9 +210,9 @@ def _validation_loss(writer: Writer, collator: Collator, batches: Iterable[list[
     return float(total / count)
 
 
-def _selected_score(trial: Trial, writer: Writer, share: Share) -> float:
+def _selected_score(trial: Trial, bundle: ModelBundle, share: WorkerRows) -> float:
     metric = trial.settings.select
-    predictions = predict(writer, share, trial.settings)
+    predictions = predict(bundle, share, trial.settings)
     options = trial.score_options("val", (metric,))
     materials = trial.prepared.known_materials()
     scores = distributed.on_rank_zero(

@@ -1,6 +1,6 @@
 """Has a model write a split. Each worker does its own share, and all get the whole."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,67 +14,81 @@ from stepweave.features.swapping import Donors
 from stepweave.settings.defaults import has_tower
 from stepweave.settings.schema import Settings
 from stepweave.training import distributed
-from stepweave.training.data import Share
+from stepweave.training.bundle import ModelBundle
+from stepweave.training.data import WorkerRows
 from stepweave.training.quoting import Text, joined, quote_step
 from stepweave.training.trial import Trial, View
-from stepweave.training.writer import Writer
+from stepweave_models.batch import Batch
 from stepweave_models.infill import hide_step
 from stepweave_models.model import Generated
-from stepweave_models.search import Search
+from stepweave_models.search_options import Guide, SearchOptions
 
 BATCH_SIZE = 32
 _CACHE_BYTES = {"cpu": 2**30, "cuda": 2**32}  # twice this is held while a word is added
 
 
-def write_missing_predictions(trial: Trial, shares: Mapping[str, Share], device: torch.device) -> None:
+def write_missing_predictions(trial: Trial, shares: Mapping[str, WorkerRows], device: torch.device) -> None:
     missing = distributed.from_rank_zero([view for view in trial.views if not trial.has_predictions(view)])
     # Read back from its file, so that the stored model is the one that was scored.
-    writer = Writer.load(trial.model_file, trial.prepared.language_model_folder)
-    writer.model.to(device)
+    bundle = ModelBundle.load(trial.model_file, trial.prepared.language_model_folder)
+    bundle.model.to(device)
     for view in missing:
         donors = Donors(trial.prepared, view.split) if view.swapped else None
-        predictions = predict(writer, shares[view.split], trial.settings, view.hidden, donors)
+        predictions = predict(bundle, shares[view.split], trial.settings, view.hidden, donors)
         if distributed.rank() == 0:
             # A procedure that is too short to have the hidden photo keeps its text from the whole view.
             whole = [] if view.hidden is None else read_predictions(trial.predictions(View(view.split)))
-            write_predictions(
-                trial.predictions(view), {each.id: each for each in whole + predictions}.values()
-            )
+            by_id = {each.id: each for each in whole + predictions}
+            write_predictions(trial.predictions(view), by_id.values())
 
 
 def predict(
-    writer: Writer, share: Share, settings: Settings, hidden: int | None = None, donors: Donors | None = None
+    bundle: ModelBundle,
+    share: WorkerRows,
+    settings: Settings,
+    hidden: int | None = None,
+    donors: Donors | None = None,
 ) -> list[Prediction]:
     """With `hidden`, only for the procedures that have a step at that position."""
-    writer.model.eval()
-    collator = Collator(writer.vocabulary.size, settings.max_steps)
+    bundle.model.eval()
+    collator = Collator(bundle.vocabulary.size, settings.max_steps)
     predictions = []
-    for rows in share.in_order(procedures_at_once(writer, settings)):
+    for rows in share.in_order(procedures_at_once(bundle, settings)):
         if hidden is not None and not (rows := [row for row in rows if len(row["has_photo"]) > hidden]):
             continue
         if donors:
             rows = list(map(donors.swap, rows))
         batch = collator.inputs(rows) if hidden is None else hide_step(collator.inputs(rows), hidden)
-        outputs = writer.model.generate(batch.to(writer.device), search_for(writer, settings))
-        predictions += [as_prediction(writer, settings, *pair) for pair in zip(rows, outputs, strict=True)]
+        predictions += generate(bundle, settings, rows, batch)
     return [prediction for each in distributed.gather(predictions) for prediction in each]
 
 
-def procedures_at_once(writer: Writer, settings: Settings) -> int:
+def generate(
+    bundle: ModelBundle,
+    settings: Settings,
+    rows: Sequence[Row],
+    batch: Batch,
+    guides: dict[int, Guide] | None = None,
+) -> list[Prediction]:
+    outputs = bundle.model.generate(batch.to(bundle.device), search_for(bundle, settings), guides)
+    return [as_prediction(bundle, settings, *pair, guides or ()) for pair in zip(rows, outputs, strict=True)]
+
+
+def procedures_at_once(bundle: ModelBundle, settings: Settings) -> int:
     """For a vision-language model, as many as leave room for their key-value cache."""
     if not has_tower(settings):
         return BATCH_SIZE
-    decoder: Any = writer.model.generator and writer.model.generator.decoder
-    search = search_for(writer, settings)
+    decoder: Any = bundle.model.generator and bundle.model.generator.decoder
+    search = search_for(bundle, settings)
     rows = search.beam * (2 if search.photo_guidance else 1)
     each = rows * (decoder.longest_prompt(STEPS) + search.max_words) * decoder.model.cache_bytes
-    return int(min(BATCH_SIZE, max(1, _CACHE_BYTES[writer.device.type] // each)))
+    return int(min(BATCH_SIZE, max(1, _CACHE_BYTES[bundle.device.type] // each)))
 
 
-def search_for(writer: Writer, settings: Settings) -> Search:
-    return Search(
+def search_for(bundle: ModelBundle, settings: Settings) -> SearchOptions:
+    return SearchOptions(
         settings.beam or 1,
-        min(writer.max_words, max(STEP_WORDS, settings.min_words or 0)),
+        min(bundle.max_words, max(STEP_WORDS, settings.min_words or 0)),
         settings.length_penalty or 0,
         settings.no_repeat or 0,
         settings.min_words or 0,
@@ -83,10 +97,10 @@ def search_for(writer: Writer, settings: Settings) -> Search:
 
 
 def as_prediction(
-    writer: Writer, settings: Settings, row: Row, output: Generated, guided: Collection[int] = ()
+    bundle: ModelBundle, settings: Settings, row: Row, output: Generated, guided: Collection[int] = ()
 ) -> Prediction:
     """The steps at the `guided` positions hold the user's words, and so are never replaced by quotes."""
-    vocabulary = writer.vocabulary
+    vocabulary = bundle.vocabulary
 
     def text(ids: list[int]) -> str:
         return vocabulary.tokenizer_for(row["language"]).join(vocabulary.decode(ids, row["unseen"]))

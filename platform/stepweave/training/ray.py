@@ -31,7 +31,7 @@ from stepweave.features.shards import Row
 from stepweave.private_hooks import pause_ray_data_scheduler
 from stepweave.storage import Location
 from stepweave.training.coordinator import RETRIES, Reporter
-from stepweave.training.data import Share
+from stepweave.training.data import WorkerRows
 from stepweave.training.trial import Trial
 
 _READ_AHEAD, _BLOCK = 2**27, 2**23  # bytes
@@ -86,7 +86,7 @@ def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
         from ray.train.torch import get_device
 
         torch.cuda.set_device(device := get_device())
-    shares = {split: _ShareFromRayData(trial, split) for split in SPLITS}
+    shares = {split: _RowsFromRayData(trial, split) for split in SPLITS}
     reporter.start(device.type, ray.train.report)
     try:
         if ray.get_gpu_ids():  # on a node that came up after the job began
@@ -137,7 +137,7 @@ class _ExactShares(ray.train.DataConfig):
         ]
 
     def _read(self, shards: ray.data.Dataset, split: str, rank: int, nodes: Sequence[str]) -> Any:
-        share = Share(self._trial, split, rank, len(nodes))
+        share = WorkerRows(self._trial, split, rank, len(nodes))
         epochs: Sequence[int | None] = [None]
         if split == "train" and share.is_streamed:
             epochs = range(self._trial.epochs_saved(), self._trial.settings.epochs)
@@ -153,7 +153,7 @@ class _ExactShares(ray.train.DataConfig):
         return shards.map_batches(read_share, batch_size=None, batch_format="pyarrow", **place).iterator()
 
 
-class _ShareFromRayData(Share):
+class _RowsFromRayData(WorkerRows):
     def __init__(self, trial: Trial, split: str) -> None:
         context = ray.train.get_context()
         super().__init__(trial, split, context.get_world_rank(), context.get_world_size())

@@ -1,12 +1,13 @@
 """One model to train on one corpus, and the files that it leaves in the workspace."""
 
-import json
 import platform
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from stepweave.corpus.records import RULES, UNSTATED, Procedure
 from stepweave.digests import source_digest
@@ -27,12 +28,13 @@ from stepweave.storage.integrity import (
     readable,
     remove_checked,
     require_content,
-    safetensors_header,
     write_checked_json,
 )
+from stepweave.workspace import Workspace
 from stepweave_models.config import needs
 
-_FORMAT = 1
+_FORMAT = 1  # of trained.json
+_TRIAL_FORMAT = 3  # 1 and 2 were files of MLflow's runs, which the migration reads
 Params = dict[str, Value]
 History = list[dict[str, float]]  # a row per epoch. A zero-shot model has one, for epoch 0.
 HISTORY_COLUMNS = ("epoch", "hidden", "seconds", "train", "val", "speed")  # the last three as in val/loss
@@ -73,6 +75,33 @@ class Trial:
     baseline: bool = False
     embeddings: tuple[StoredEmbeddings, ...] = ()  # for `meaning` and `grounding`, where they are wanted
 
+    def to_json(self) -> dict[str, Any]:
+        """All that is needed to use it again. Planning it anew gives another once a version is raised."""
+        return {
+            "version": _TRIAL_FORMAT,
+            "key": self.key,
+            "decoding_key": self.decoding_key,
+            "settings": asdict(self.settings),
+            "plugins": list(self.plugins),
+            "tree_kinds": {split: list(kinds) for split, kinds in self.tree_kinds.items()},
+            "labels": self.labels,
+            "prepared": self.prepared.to_json(),
+        }
+
+    @staticmethod
+    def from_json(document: Mapping[str, Any], workspace: Workspace) -> "Trial":
+        """This runs none of its plugins: `use_plugins` does."""
+        stored = readable(document, _TRIAL_FORMAT, f"The trial {document.get('key')}")
+        return Trial(
+            TypeAdapter(Settings).validate_python(stored["settings"]),
+            Prepared.from_json(stored["prepared"], workspace),
+            {split: tuple(kinds) for split, kinds in stored["tree_kinds"].items()},
+            stored["labels"],
+            tuple(stored["plugins"]),
+            stored["key"],
+            stored["decoding_key"],
+        )
+
     @property
     def fold(self) -> int | str | None:
         return self.prepared.snapshot.fold
@@ -103,9 +132,8 @@ class Trial:
 
     def epochs_saved(self) -> int:
         """Of an unfinished trial, by its newest checkpoint that is whole."""
-        return next(
-            (int(file.name[:5]) for file in filter(is_whole, reversed(self.checkpoints.children()))), 0
-        )
+        newest = next(filter(is_whole, reversed(self.checkpoints.children())), None)
+        return int(newest.name[:5]) if newest else 0
 
     @property
     def record_file(self) -> Location:
@@ -191,19 +219,6 @@ class Trial:
         entries = self.prepared.snapshot.entries(self.prepared.workspace, split)
         derives = RULES in self.tree_kinds[split]
         return [replace(each.procedure, tree=each.tree) if derives else each.procedure for each in entries]
-
-    def has_kept_too_early(self) -> bool:
-        """Whether Stepweave 0.1 has stored it with weights from before the last stage of its schedule."""
-        if last_stage(self.settings) == 1:
-            return False
-        if self.is_trained:
-            stored = self.read_record()
-        elif epochs := self.epochs_saved():
-            with (self.checkpoints / f"{epochs:05}.safetensors").open() as stream:
-                stored = json.loads(safetensors_header(stream)[1]["__metadata__"]["stepweave"])
-        else:
-            return False
-        return self.kept_epoch(stored) != self.best(stored["history"])["epoch"]
 
     def photos(self, split: str) -> dict[str, list[Photo | None]]:
         """By procedure. None is read until a score asks for it."""

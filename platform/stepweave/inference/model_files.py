@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
-from stepweave.features.encoders import find_encoder
+from stepweave.features.encoders import Resizing, find_encoder
 from stepweave.plugins import load_plugin
 from stepweave.settings.defaults import without
 from stepweave.settings.schema import Settings
@@ -19,11 +19,11 @@ class Description:
     languages: tuple[str | None, ...]  # of its corpus, in the order in which they first come
     synthetic: bool
     encoder_content: str | None  # the digest of the encoder's weights, if it has any
-    as_timm: bool = False  # how the encoder scales a photo
+    resizing: Resizing | None
 
 
 @dataclass(frozen=True)
-class Origin:
+class ModelFiles:
     description: Description
     model_file: Location
     encoder_file: Location | None
@@ -32,22 +32,17 @@ class Origin:
     plugin: Location | None = None  # the file that defines its generator
 
     @staticmethod
-    def of_trial(run_id: str, trial: Trial) -> "Origin":
+    def of_trial(run_id: str, trial: Trial) -> "ModelFiles":
         snapshot, encoder = trial.prepared.snapshot, trial.prepared.encoder
         settings = without(trial.settings, "weights", "tagger")  # paths that mean nothing elsewhere
         plugin = next(
             (file for file in trial.plugin_files if settings.model in load_plugin(file).generators), None
         )
         content = encoder.content if encoder else None
-        description = Description(
-            run_id,
-            settings,
-            tuple(snapshot.languages),
-            snapshot.synthetic,
-            content,
-            bool(encoder and encoder.as_timm),
-        )
-        return Origin(
+        resizing = encoder.resizing if encoder else None
+        languages = tuple(snapshot.languages)
+        description = Description(run_id, settings, languages, snapshot.synthetic, content, resizing)
+        return ModelFiles(
             description,
             trial.model_file,
             encoder.weights if encoder else None,

@@ -28,7 +28,7 @@ from stepweave_models.model import Model, build_model
 
 
 @dataclass(frozen=True)
-class Writer:
+class ModelBundle:
     """A model with all that it needs to write text. Its file needs neither the corpus nor the shards."""
 
     model: Model
@@ -37,7 +37,7 @@ class Writer:
     max_words: int
 
     @staticmethod
-    def untrained(trial: Trial) -> "Writer":
+    def untrained(trial: Trial) -> "ModelBundle":
         settings, prepared = trial.settings, trial.prepared
         vocabulary = prepared.vocabulary()
         config = ModelConfig(
@@ -62,10 +62,10 @@ class Writer:
             model.generator.decoder.start_from_counts(torch.tensor(manifest["counts"]))
         if prepared.tower and model.generator:
             _require_room(model.generator.decoder, prepared, manifest["max_words"])
-        return Writer(model, fitted, vocabulary, manifest["max_words"])
+        return ModelBundle(model, fitted, vocabulary, manifest["max_words"])
 
     @staticmethod
-    def load(file: Location, language_model: Location | None = None) -> "Writer":
+    def load(file: Location, language_model: Location | None = None) -> "ModelBundle":
         try:
             groups, facts = read_tensors(file)
         except FileNotFoundError:
@@ -79,7 +79,7 @@ class Writer:
             model.load_state_dict(groups.get("model", {}))  # a zero-shot model has none of its own
         except RuntimeError:
             raise InputError(f"{file}: its weights do not fit the model that it names. Restore it.") from None
-        return Writer(model, fitted, Vocabulary(**facts["vocabulary"]), facts["max_words"])
+        return ModelBundle(model, fitted, Vocabulary(**facts["vocabulary"]), facts["max_words"])
 
     def save(self, file: Location) -> None:
         facts: dict[str, Any] = {
@@ -96,10 +96,10 @@ class Writer:
         return next(chain(self.model.parameters(), self.model.buffers())).device
 
 
-def save_finished(trial: Trial, writer: Writer, history: History) -> None:
+def save_finished(trial: Trial, bundle: ModelBundle, history: History) -> None:
     if not trial.is_trained:  # another job may have been quicker
-        writer.save(trial.model_file)
-        trial.save_record(history, writer.model.parameter_count(), _hardware(writer.device))
+        bundle.save(trial.model_file)
+        trial.save_record(history, bundle.model.parameter_count(), _hardware(bundle.device))
     for file in trial.checkpoints.children():
         remove_checked(file)
 

@@ -1,0 +1,96 @@
+"""With one byte changed in a stored file, the same work gives the same texts, or names the file."""
+
+import pytest
+
+from stepweave.errors import InputError
+from stepweave.evaluation.predictions import read_predictions
+from stepweave.features.floor_texts import constant_texts, read_floor_texts
+from stepweave.features.sources import read_corpus
+from stepweave.progress import Progress
+from stepweave.storage import DiskLocation
+from stepweave.storage.integrity import own_files
+from stepweave.training.trial import TEST
+from stepweave.workspace import Workspace
+from tests.storage.damage import change_a_byte
+from tests.training.bench import train
+
+SETTINGS = {"model": "ssil", "photo_features": "joint", "epochs": 2, "beam": 1}
+KINDS = [
+    *("findings/*.json", "snapshots/*.jsonl", "floors/*.json", "prepared/*/manifest.json"),
+    *("prepared/*/vocabulary.json", "prepared/*/train/*.parquet", "prepared/*/floors/test*.json"),
+    *("prepared/*/fitted/*/phases.safetensors", "trials/*/trained.json", "trials/*/model.safetensors"),
+    "trials/*/predictions/*/test.jsonl",
+]
+
+
+def outcome(project):
+    """As a job does it, it makes only what the workspace lacks."""
+    trial = project.trial(**SETTINGS)
+    if not trial.prepared.has_shards() or trial.prepared.unfitted(trial.needs):
+        project.prepare_here(**SETTINGS)
+    if not trial.is_predicted:
+        train(trial)
+    floors = read_floor_texts(trial.prepared, "test"), constant_texts(trial.prepared, None)
+    return trial.key, read_predictions(trial.predictions(TEST)), floors
+
+
+@pytest.fixture(scope="module")
+def finished(after_prepare, tmp_path_factory):
+    project = after_prepare[0].copy(tmp_path_factory.mktemp("finished") / "copy")
+    return project, outcome(project)
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    (project := finished[0].copy(tmp_path / "copy")).trial()  # the copied photos get findings of their own
+    return project
+
+
+def spoil(project, pattern):
+    files = list(project.workspace.glob(pattern))
+    for file in files:
+        change_a_byte(file)
+    return files
+
+
+@pytest.mark.parametrize("pattern", KINDS)
+def test_a_changed_file_is_named_and_made_again(finished, copy, caplog, pattern):
+    files = spoil(copy, pattern)
+    assert outcome(copy) == finished[1]
+    assert any(f"{file} is damaged" in caplog.text for file in files)
+
+
+def test_changed_photo_vectors_are_encoded_again(finished, copy, caplog):
+    files = spoil(copy, "photos/*/*.parquet")
+    spoil(copy, "prepared/*/manifest.json")
+    spoil(copy, "trials/*/trained.json")
+    assert outcome(copy) == finished[1]
+    assert f"{files[0]} is damaged" in caplog.text
+
+
+def test_a_changed_checkpoint_is_passed_over(prepared):
+    train(trial := prepared.trial(epochs=3), last_epoch=2)
+    spoil(prepared, "trials/*/epochs/00002.safetensors")
+    assert min(train(trial, views=()).progress) == 1
+
+
+def test_a_shard_that_changes_while_a_job_runs_is_named(prepared):
+    trial = prepared.trial(epochs=1)
+    [shard] = spoil(prepared, "prepared/*/train/*.parquet")
+    with pytest.raises(InputError, match=str(shard)):
+        train(trial)
+
+
+def test_a_changed_synthetic_photo_is_drawn_again(tmp_path, caplog):
+    workspace = Workspace(DiskLocation(tmp_path))
+    before = read_corpus("synthetic:10", workspace, Progress())
+    change_a_byte(photo := next(tmp_path.glob("corpora/*/*/images/*.png")))
+    assert read_corpus("synthetic:10", workspace, Progress()) == before
+    assert f"{photo} is damaged" in caplog.text
+
+
+@pytest.mark.parametrize("folder", ["findings", "snapshots", "photos", "prepared", "floors", "trials"])
+def test_every_stored_file_is_recorded_as_our_own(finished, folder):
+    root = DiskLocation(finished[0].workspace / folder)
+    stored = {file.parts for file in root.walk() if ".checksums" not in file.parts}
+    assert {each.parts for each in own_files(root)} == stored != set()
