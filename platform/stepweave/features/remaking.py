@@ -1,10 +1,10 @@
 """Whether shards that are lost, or removed, would come out as they were."""
 
+from stepweave.corpus.inspection import file_of
 from stepweave.corpus.photos import BadFile
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError
 from stepweave.features.photo_cache import PhotoCache
-from stepweave.features.photo_files import file_of
 from stepweave.features.shards import Prepared
 
 

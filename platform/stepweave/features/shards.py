@@ -139,11 +139,6 @@ class Prepared:
             stored["tower"] and Tower(**stored["tower"]),
         )
 
-    def within(self, workspace: Workspace) -> "Prepared":
-        """The workspace may have moved since this was stored."""
-        source = self.trained_on and self.trained_on.within(workspace)
-        return replace(self, workspace=workspace, snapshot=self.snapshot.within(workspace), trained_on=source)
-
     def is_borrowed(self, split: str) -> bool:
         source = self.trained_on
         return source is not None and source.snapshot.splits[split].parts == self.snapshot.splits[split].parts

@@ -2,6 +2,7 @@
 
 import heapq
 import json
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,19 +12,27 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from stepweave.corpus.derivation import derive_tree
+from stepweave.corpus.inspection import FileProblems, Inspection, file_of, inspect_file
 from stepweave.corpus.leaks import Leak, Leaks, leak_warnings
 from stepweave.corpus.limits import STEP_WORDS
-from stepweave.corpus.photos import BadFile, read_file
+from stepweave.corpus.paths import path_inside_corpus
+from stepweave.corpus.photos import BadFile, probe_photo, read_file
 from stepweave.corpus.problems import empty_split_problems, quote, refuse
 from stepweave.corpus.reader import read_procedures
-from stepweave.corpus.records import PROCEDURES_FILE, RULES, SPLITS, UNSTATED, Procedure, Tree
+from stepweave.corpus.records import PROCEDURES_FILE, RULES, SPLITS, UNSTATED, Procedure, Step, Tree
 from stepweave.corpus.schema import from_record, to_record
 from stepweave.digests import digest, digest_bytes
 from stepweave.errors import InputError
 from stepweave.evaluation.ranks import Photo
-from stepweave.features.photo_files import PhotoFiles
+from stepweave.keys import photo_check_key
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole, require_content, write_checked
+from stepweave.storage.integrity import (
+    is_whole,
+    read_checked_json,
+    require_content,
+    write_checked,
+    write_checked_json,
+)
 from stepweave.workspace import Workspace
 
 PART_SIZE = 256  # procedures in a part, and so in the shard that is made from it
@@ -153,7 +162,7 @@ def take_snapshot(
     corpus: Location, workspace: Workspace, needs_text: bool = True, needs_splits: bool = True
 ) -> Snapshot:
     """Check the corpus, and copy its text into the workspace a part at a time."""
-    snapshot, files, leaks = Snapshot(corpus), PhotoFiles(corpus, workspace), Leaks()
+    snapshot, files, leaks = Snapshot(corpus), _PhotoFiles(corpus, workspace), Leaks()
 
     def entries() -> Iterator[SnapshotEntry]:
         for procedure in read_procedures(corpus, needs_text=needs_text):
@@ -163,16 +172,55 @@ def take_snapshot(
             yield SnapshotEntry(procedure, photos=[])
 
     for part in in_parts(entries()):
-        procedures = [entry.procedure for entry in part]
-        add_part(snapshot, list(map(SnapshotEntry, procedures, files.names(procedures))), workspace, leaks)
-    problems = sorted(files.problems, key=lambda problem: problem.line or 0)
+        files.name(part)
+        add_part(snapshot, part, workspace, leaks)
+    problems = sorted(files.problems.found(), key=lambda problem: problem.line or 0)
     if needs_splits:
         problems += empty_split_problems(snapshot.summary()["splits"])
     if problems:
         refuse(corpus, problems)
-    snapshot.images, snapshot.feature_width = len(files.images), files.feature_width
+    snapshot.images, snapshot.feature_width = len(files.images), files.problems.feature_width
     snapshot.leaks = leak_notes(leaks.found())
     return snapshot
+
+
+class _PhotoFiles:
+    """Names each photo file by its content."""
+
+    def __init__(self, corpus: Location, workspace: Workspace) -> None:
+        self.images: set[str] = set()
+        self.problems = FileProblems()
+        self._corpus, self._workspace, self._stamp = corpus, workspace, corpus.stamps()
+
+    def name(self, part: list[SnapshotEntry]) -> None:
+        """Fills in each entry's `photos`."""
+        steps = [step for entry in part for step in entry.procedure.steps if file_of(step)]
+        inspections = iter(self._inspect(steps))
+        for entry in part:
+            for index, step in enumerate(entry.procedure.steps):
+                found = next(inspections) if file_of(step) else Inspection()
+                self.problems.add(found, step, entry.procedure.line, index)
+                entry.photos.append(found.name)
+                if found.name and not step.features:
+                    self.images.add(found.name)
+
+    def _inspect(self, steps: list[Step]) -> list[Inspection]:
+        """Files that have not changed are not read again: a large corpus would cost hours at every start."""
+        stamps = [self._stamp(path_inside_corpus(file_of(step))) for step in steps]
+        paths = [(step.image, step.features) for step in steps]
+        known = self._workspace.findings(photo_check_key(paths, stamps))
+        if is_whole(known):
+            return [Inspection(*each) for each in read_checked_json(known)]
+
+        def inspect(step: Step) -> Inspection:
+            return inspect_file(self._corpus, file_of(step), bool(step.features), probe_photo)
+
+        # Probing changes the warning filters, which threads share. This block puts them back.
+        with warnings.catch_warnings(action="ignore"):
+            found = self._corpus.map(inspect, steps)
+        if all(stamps) and not any(each.fault for each in found):
+            write_checked_json(known, [(each.name, each.width) for each in found])
+        return found
 
 
 def in_parts(entries: Iterable[SnapshotEntry]) -> Iterator[list[SnapshotEntry]]:

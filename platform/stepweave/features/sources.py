@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+from stepweave.corpus.inspection import file_of
 from stepweave.corpus.reader import read_procedures
 from stepweave.corpus.records import PROCEDURES_FILE, SPLITS
 from stepweave.digests import digest, digest_bytes
 from stepweave.errors import InputError
-from stepweave.features.photo_files import file_of
 from stepweave.features.snapshot import Snapshot, read_part, take_snapshot
 from stepweave.keys import synthetic_key
 from stepweave.progress import Progress

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from stepweave.corpus.inspection import file_of
 from stepweave.corpus.photos import BadFile
 from stepweave.corpus.records import Step
 from stepweave.evaluation.predictions import Prediction, write_predictions
-from stepweave.features.photo_files import file_of
 from stepweave.features.snapshot import Snapshot, read_part
 from stepweave.inference.engine import Engine
 from stepweave.inference.inputs import StepInput

@@ -31,7 +31,7 @@ from stepweave.settings.schedules import last_stage
 from stepweave.settings.schema import Settings
 from stepweave.storage import Location
 from stepweave.storage.integrity import add_checksums, readable, safetensors_header
-from stepweave.training.trial import History, Trial
+from stepweave.training.trial import Trial, epoch_kept_by_0_1
 from stepweave.training.trial_keys import add_alias, alias_of, training_key
 from stepweave.workspace import Workspace
 from stepweave_models.config import GENERATORS
@@ -115,20 +115,15 @@ def _kept_too_early(folder: Location) -> bool:
         stored = (folder / "trained.json").read_json()
         settings = stored["settings"]
         first = last_stage(Settings(infill=settings["infill"], epochs=settings["epochs"]))
-        return "kept_epoch" not in stored and _best_epoch(stored["history"]) < first <= len(stored["history"])
+        history = stored["history"]
+        return "kept_epoch" not in stored and epoch_kept_by_0_1(history) < first <= len(history)
     for checkpoint in reversed((folder / "epochs").children()):
         with suppress(*_UNREADABLE), checkpoint.open() as stream:
             stored = json.loads(safetensors_header(stream)[1]["__metadata__"]["stepweave"])
             # A checkpoint has no settings, so the stage that it is in may be the last one.
-            hidden = [row["hidden"] for row in stored["history"]]
-            return "kept_epoch" not in stored and len(set(hidden[_best_epoch(stored["history"]) - 1 :])) > 1
+            since = stored["history"][epoch_kept_by_0_1(stored["history"]) - 1 :]
+            return "kept_epoch" not in stored and len({row["hidden"] for row in since}) > 1
     return False
-
-
-def _best_epoch(history: History) -> int:
-    """As 0.1 chose it: by the score that was selected, if there is one."""
-    score = next((name for name in history[0] if name.startswith("val/") and name != "val/loss"), None)
-    return int(max(history, key=lambda row: row[score] if score else -row["val/loss"])["epoch"])
 
 
 def _old_trials(workspace: Workspace) -> Iterator[Mapping[str, Any]]:

@@ -16,8 +16,6 @@ from stepweave.errors import InputError
 from stepweave.storage.location import RECORDS, UNFINISHED, Location, StorageError, StoredFile
 
 _NO_ROOM = 2**20  # bytes
-_NETWORK = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "glusterfs", "sshfs")
-_MOUNTS = Path("/proc/mounts")
 
 
 @dataclass(frozen=True)
@@ -97,19 +95,6 @@ class DiskLocation(Location):
     def write_bytes(self, data: bytes) -> None:
         self._write(data, Path.replace)
 
-    def write_copy_of(self, source: Location) -> None:
-        """A hard link where the disk has them, which takes no room. No stored file is changed in place."""
-        unfinished = self.path.with_name(f"{UNFINISHED}{uuid.uuid4().hex}")
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            unfinished.hardlink_to(str(source))
-            unfinished.replace(self.path)
-        except OSError:
-            super().write_copy_of(source)
-        finally:
-            with suppress(OSError):
-                unfinished.unlink()
-
     def create(self, data: bytes) -> None:
         new_folders = list(takewhile(lambda folder: not folder.exists(), self.path.parents))
         self._write(data, os.link)  # unlike a rename, a link fails if the name is taken
@@ -157,13 +142,6 @@ class DiskLocation(Location):
         return StorageError(
             f"The disk that holds {self} is full. Make room, and the same command goes on from here."
         )
-
-    def network_file_system(self) -> str | None:
-        """Its kind, if this lies on one and the system says so."""
-        mounts = [line.split() for line in _MOUNTS.read_text().splitlines()] if _MOUNTS.exists() else []
-        kinds = {Path(point.replace(r"\040", " ")): kind for _, point, kind, *_ in mounts}
-        kind = next((kinds[folder] for folder in (self.path, *self.path.parents) if folder in kinds), "")
-        return kind if kind.removeprefix("fuse.").startswith(_NETWORK) else None
 
 
 def _stamp(path: str) -> str:

@@ -135,9 +135,6 @@ class Location(ABC):
     def remove_empty_folders(self) -> None:  # noqa: B027  (S3 has none)
         """This one, and those below it."""
 
-    def write_copy_of(self, source: "Location") -> None:
-        self.write_bytes(source.read_bytes())
-
     def read_json(self) -> Any:
         try:
             return json.loads(self.read_bytes())

@@ -203,16 +203,13 @@ class Trial:
         return f"val/{self.settings.select}"
 
     def best(self, history: History) -> dict[str, float]:
-        """The row of the best epoch so far. Once the infill schedule is in its last stage, only there."""
-        return self.best_of_all(history[last_stage(self.settings) - 1 :] or history)
-
-    def best_of_all(self, history: History) -> dict[str, float]:
-        """The earliest, if several tie."""
-        return (min if minimises(self.settings.select) else max)(history, key=lambda row: row[self.objective])
+        """The earliest row of the best so far. Once the infill schedule is in its last stage, only there."""
+        rows = history[last_stage(self.settings) - 1 :] or history
+        return (min if minimises(self.settings.select) else max)(rows, key=lambda row: row[self.objective])
 
     def kept_epoch(self, stored: Mapping[str, Any]) -> int:
-        """Of a record or a checkpoint. Stepweave 0.1 stored none, and kept the best of any stage."""
-        return int(stored.get("kept_epoch") or self.best_of_all(stored["history"])["epoch"])
+        """Of a record or a checkpoint."""
+        return int(stored.get("kept_epoch") or epoch_kept_by_0_1(stored["history"]))
 
     def truths(self, split: str) -> list[Procedure]:
         """What predictions of the split are scored against."""
@@ -254,6 +251,12 @@ class TrialProgress:
     failure: str | None = None
     earlier_epochs: History = field(default_factory=list)  # those before a resume
     unstored_scores: dict[str, Scores] = field(default_factory=dict)  # by view: provisional ones
+
+
+def epoch_kept_by_0_1(history: History) -> int:
+    """It stored no number, and kept the best epoch of any stage, by the selected score or the loss."""
+    score = next((name for name in history[0] if name.startswith("val/") and name != "val/loss"), None)
+    return int(max(history, key=lambda row: row[score] if score else -row["val/loss"])["epoch"])
 
 
 def without_timings(history: History) -> History:
