@@ -1,7 +1,13 @@
 """Stored work is keyed by versions, so a stage's output may change only together with its version."""
 
+from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest.mock import patch
+
 import pytest
 
+from stepweave.corpus.tokenizers import _split_chunk
+from stepweave.evaluation.texts import _reference_entities
 from stepweave.keys import GENERATOR_VERSIONS, STAGE_VERSIONS
 from tests.golden import outputs
 from tests.golden.stages import CASES, Bench
@@ -36,3 +42,33 @@ def test_every_stage_and_generator_has_a_case():
 
 def test_every_recorded_output_has_its_case():
     assert set(RECORDED) <= {case.name for case in CASES}
+
+
+@pytest.mark.parametrize(
+    ("target", "other", "name"),
+    [
+        ("nltk.tokenize.NLTKWordTokenizer.tokenize", lambda _, text: [text], "shards/tokenizers"),
+        ("stepweave.corpus.tokenizers._mecab", lambda: SimpleNamespace(parse=" ".join), "shards/tokenizers"),
+        ("rjieba.cut", list, "shards/tokenizers"),
+        ("textblob.en.parser.find_tags", lambda words: [(each, "VB") for each in words], "scoring/english"),
+    ],
+    ids=["nltk", "fugashi", "rjieba", "textblob"],
+)
+def test_a_library_that_gives_other_output_is_noticed(target, other, name):
+    """No key names the installed version of these, so only this suite tells when a stage must be raised."""
+    [case] = (case for case in CASES if case.name == name)
+    with patch(target, other), without_caches():
+        output = case.output(None)
+    assert case.complaint(RECORDED[name]["output"], output)
+
+
+@contextmanager
+def without_caches():
+    cached = [_split_chunk, _reference_entities]
+    for each in cached:
+        each.cache_clear()
+    try:
+        yield
+    finally:
+        for each in cached:
+            each.cache_clear()

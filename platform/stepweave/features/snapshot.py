@@ -114,11 +114,11 @@ class Snapshot:
         return self.uploaded_to or self.corpus
 
     def to_json(self) -> dict[str, Any]:
-        return dict(TypeAdapter(Snapshot).dump_python(self, mode="json"))
+        return dict(_SNAPSHOT.dump_python(self, mode="json"))
 
     @staticmethod
     def from_json(stored: Mapping[str, Any], workspace: Workspace) -> "Snapshot":
-        return TypeAdapter(Snapshot).validate_python(stored).within(workspace)
+        return _SNAPSHOT.validate_python(stored).within(workspace)
 
     def within(self, workspace: Workspace) -> "Snapshot":
         """The workspace may have moved since the upload."""
@@ -145,6 +145,9 @@ class Snapshot:
         for split in splits:
             for part in self.splits[split].parts:
                 yield from read_part(workspace, part)
+
+
+_SNAPSHOT = TypeAdapter(Snapshot)
 
 
 def read_part(workspace: Workspace, part: str) -> list[SnapshotEntry]:

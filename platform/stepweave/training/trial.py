@@ -35,6 +35,7 @@ from stepweave_models.config import needs
 
 _FORMAT = 1  # of trained.json
 _TRIAL_FORMAT = 3  # 1 and 2 were files of MLflow's runs, which the migration reads
+_SETTINGS = TypeAdapter(Settings)
 Params = dict[str, Value]
 History = list[dict[str, float]]  # a row per epoch. A zero-shot model has one, for epoch 0.
 HISTORY_COLUMNS = ("epoch", "hidden", "seconds", "train", "val", "speed")  # the last three as in val/loss
@@ -93,7 +94,7 @@ class Trial:
         """This runs none of its plugins: `use_plugins` does."""
         stored = readable(document, _TRIAL_FORMAT, f"The trial {document.get('key')}")
         return Trial(
-            TypeAdapter(Settings).validate_python(stored["settings"]),
+            _SETTINGS.validate_python(stored["settings"]),
             Prepared.from_json(stored["prepared"], workspace),
             {split: tuple(kinds) for split, kinds in stored["tree_kinds"].items()},
             stored["labels"],
