@@ -4,6 +4,7 @@ import pytest
 
 from stepweave.errors import InputError
 from stepweave.evaluation.predictions import read_predictions
+from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.floor_texts import constant_texts, read_floor_texts
 from stepweave.features.sources import read_corpus
 from stepweave.progress import Progress
@@ -11,6 +12,8 @@ from stepweave.storage import DiskLocation
 from stepweave.storage.integrity import own_files
 from stepweave.training.trial import TEST
 from stepweave.workspace import Workspace
+from tests.embedding_models import write_sentence_encoder
+from tests.golden.inputs import write_language_model
 from tests.storage.damage import change_a_byte
 from tests.training.bench import train
 
@@ -94,3 +97,25 @@ def test_every_stored_file_is_recorded_as_our_own(finished, folder):
     root = DiskLocation(finished[0].workspace / folder)
     stored = {file.parts for file in root.walk() if ".checksums" not in file.parts}
     assert {each.parts for each in own_files(root)} == stored != set()
+
+
+def test_a_changed_copy_of_a_language_model_is_refused_until_a_job_copies_it_again(project, tmp_path):
+    given = {"model": "pretrained", "model_args.lm": str(write_language_model(tmp_path / "model"))}
+    trial = project.prepare_here(**given)
+    [copy] = spoil(project, "language_models/*/model.safetensors")
+    with pytest.raises(InputError, match=str(copy)):
+        train(trial)
+    project.trial(**given)
+    assert copy.read_bytes() == (tmp_path / "model/model.safetensors").read_bytes()
+
+
+def test_a_changed_embedding_or_copy_of_its_model_gives_the_same_vectors(tmp_path):
+    model, workspace = str(write_sentence_encoder(tmp_path / "model")), Workspace(DiskLocation(tmp_path))
+    (embeddings := StoredEmbeddings.find("meaning", model, workspace)).add_pack(["fry the rice"])
+    before = embeddings.of(["fry the rice"]).tolist()
+    change_a_byte(next(tmp_path.glob("embeddings/*/*.parquet")))
+    change_a_byte(copy := next(tmp_path.glob("embedding_models/*/model.safetensors")))
+    again = StoredEmbeddings.find("meaning", model, workspace)
+    assert again.missing_packs(["fry the rice"]) == [["fry the rice"]]
+    assert again.of(["fry the rice"]).tolist() == before
+    assert copy.read_bytes() == (tmp_path / "model/model.safetensors").read_bytes()
