@@ -40,7 +40,9 @@ def job(name, *arguments):
         ("train lr=0.1,0.2", "lr: cannot read"),
         ("ablation seeds=0,1", "as in 'seeds="),
         ("train epochs", "'epochs' is not key=value"),
-        ("train seeds=[0,1]", "seeds has no meaning for this job"),
+        ("train seeds=[0,1] seed=3", "Both seed and seeds are given. Keep one"),
+        ("train seeds=3", "seeds is 3; give a list"),
+        ("train prune=true", "prune has no meaning for this job"),
         ("train workers=999 batch_size=999", "workers=999 with cpus=1"),
         ("train workers=2 batch_size=1", "Raise batch_size or lower workers"),
         ("train select=tree_steps", "variant=original predicts no tree"),
@@ -82,6 +84,29 @@ def test_a_value_pins_a_searched_key_and_a_list_searches_a_set_one():
     pinned = job("lambda_grid", "lambda_tc=0.1", "space.model=[glac,ssid]")
     assert list(pinned.space) == ["lambda_t2i", "lambda_s2i", "model"]
     assert pinned.given == {"lambda_tc": 0.1, "variant": "full"}
+
+
+@pytest.mark.parametrize(
+    ("command", "kind", "seeds"),
+    [
+        ("train", "train", (0,)),
+        ("train seed=3", "train", (3,)),
+        ("train seeds=[3]", "train", (3,)),
+        ("train seeds=[2,0]", "study", (2, 0)),
+        ("train seed=3 folds=2", "study", (3,)),
+        ("temperature", "study", (0, 1, 2)),
+        ("temperature seed=3", "study", (3,)),
+    ],
+)
+def test_train_with_several_seeds_is_a_study_of_one_setting(command, kind, seeds):
+    loaded = job(*command.split())
+    assert (loaded.kind, loaded.options.seeds) == (kind, seeds)
+
+
+@pytest.mark.parametrize(("written", "typed"), [("seed: 1", "seeds=[4]"), ("seeds: [1, 2]", "seed=4")])
+def test_the_commands_seeds_replace_the_files_in_either_spelling(written, typed, tmp_path):
+    (file := tmp_path / "mine.yaml").write_text(written)
+    assert job(file, typed).options.seeds == (4,)
 
 
 def test_a_path_is_never_read_as_hydra_syntax():

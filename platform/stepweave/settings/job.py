@@ -33,7 +33,7 @@ _TRAINING = {*SETTINGS, *_COMMON, *_SCORING, *_VIEWS, "corpus", "folds"}
 # The keys that each kind of job takes, and those that it cannot do without.
 _KINDS: dict[str, tuple[set[str], str]] = {
     "prepare": (_TRAINING - {"folds"}, "corpus"),
-    "train": (_TRAINING, "corpus"),
+    "train": (_TRAINING | {"seeds"}, "corpus"),
     "study": (_TRAINING | {"seeds", "baseline", "prune", "trials", "minutes"}, "corpus"),
     "evaluate": (
         _COMMON | _SCORING | _VIEWS | {"run", "corpus", *SEARCH_KEYS, "workers", "cpus", "gpus"},
@@ -82,10 +82,8 @@ def load_job(job: str, overrides: Mapping[str, Any]) -> Job:
     kind = keys.pop("job", "study" if space else "train")
     if not isinstance(kind, str) or kind not in _KINDS:
         raise InputError(f"{job}: job is {kind!r}; give one of {', '.join(_KINDS)}.")
-    if kind == "study" and "seed" in keys:
-        if "seeds" in keys and ("seeds" in named or "seed" not in named):
-            raise InputError("Both seed and seeds are given. A study needs only seeds=[…].")
-        keys["seeds"] = [read_value("seed", keys.pop("seed"))]
+    if kind in ("train", "study"):
+        keys = _with_seeds(keys, named, kind)
     _check_keys(job, _OUTSIDE if kind == "evaluate" and keys.get("predictions") else kind, keys, space)
 
     use_plugins(map(Location.parse, read_value("plugins", keys.get("plugins", []))), only=True)
@@ -102,10 +100,23 @@ def load_job(job: str, overrides: Mapping[str, Any]) -> Job:
     )
     if kind == "study":
         _check_study(loaded)
-    if kind == "train" and loaded.options.folds:  # a study of one setting
-        seeds = (loaded.given.get("seed", Settings.seed),)
-        return replace(loaded, kind="study", options=replace(loaded.options, seeds=seeds))
-    return loaded
+    if kind != "train":
+        return loaded
+    if loaded.options.folds or loaded.options.seeds[1:]:  # a study of one setting
+        return replace(loaded, kind="study")
+    return replace(loaded, given=loaded.given | {"seed": loaded.options.seeds[0]})
+
+
+def _with_seeds(keys: Mapping[str, Any], named: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """With `seed=3` as `seeds=[3]`. The command's replace the file's, in either spelling."""
+    given = named if named.keys() & {"seed", "seeds"} else keys
+    if "seed" in given and "seeds" in given:
+        raise InputError("Both seed and seeds are given. Keep one, as in seed=3 or 'seeds=[0,1,2]'.")
+    if "seed" in given:
+        seeds = [read_value("seed", given["seed"])]
+    else:
+        seeds = given.get("seeds", [Settings.seed] if kind == "train" else list(Options.seeds))
+    return {key: raw for key, raw in keys.items() if key != "seed"} | {"seeds": seeds}
 
 
 def _check_keys(job: str, kind: str, keys: Mapping[str, Any], space: Any) -> None:

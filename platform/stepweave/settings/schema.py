@@ -299,7 +299,9 @@ class Options:
         "per domain",
     )
     seeds: tuple[int, ...] = _key(
-        (0, 1, 2), values.seed_list, "The seeds with which a study trains each setting"
+        (0, 1, 2),
+        values.seed_list,
+        "The seeds with which each setting is trained. The default for `train` is `[0]`",
     )
     baseline: str | None = _key(
         None,
