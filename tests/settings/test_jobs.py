@@ -3,6 +3,7 @@ import codecs
 import pytest
 from pydantic import TypeAdapter
 
+import stepweave
 from stepweave.addresses import without_secrets
 from stepweave.cli.main import main
 from stepweave.jobs.running import load
@@ -33,6 +34,14 @@ def job(name, *arguments):
         ("train epoch=3", "no setting 'epoch'. Did you mean epochs?"),
         ("train infill=0-x", "infill is '0-x'; give the number of photos to hide"),
         ("train epochs=0", "epochs is 0, but model=xe writes nothing"),
+        pytest.param(f"train epochs={'9' * 5000}", "…; give a whole number from 0 to 10,000", id="digits"),
+        ("train epochs=true", "epochs is True; give a whole number"),
+        ("train gpus=0.0001", "a share of one GPU"),
+        ("train name=last", "other than `last`"),
+        ("train metrics=[meanin]", "a list of scores"),
+        ("train model_args.rnk=1", "Did you mean model_args.rank?"),
+        ("train space=3", "give each its own key"),
+        ("search space.lr={low:1,high:2,log:often}", "space.lr.log is 'often'; give true or false"),
         ("train lr=nan", "lr is nan; give a number above 0"),
         ("train labeled_ratio=1/0", "labeled_ratio is '1/0'; give a share"),
         ("train model=gpt", "model is 'gpt'; give one of xe,"),
@@ -63,6 +72,18 @@ def test_bad_settings_are_refused_before_anything_is_read_or_made(command, words
     assert main(["run", *command.split(), "corpus=nowhere", f"workspace={tmp_path}"]) == 2
     assert words in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_number_that_python_cannot_print_is_refused_by_its_key():
+    with pytest.raises(stepweave.InputError, match="epochs is thousands of digits long; give a whole number"):
+        stepweave.run("train", corpus="nowhere", epochs=10**5000)
+
+
+@pytest.mark.parametrize("spelling", ["1", "1.0", "01", "2/2", "1e0"])
+def test_a_number_has_its_keys_type_however_it_is_spelt(spelling):
+    """1 and 1.0 would give a trial different keys."""
+    given = job("train", *(f"{key}={spelling}" for key in ("tau", "epochs", "model_args.rank"))).given
+    assert [repr(given[key]) for key in ("tau", "epochs", "model_args.rank")] == ["1.0", "1", "1"]
 
 
 def test_a_gpu_that_is_not_there_is_refused(monkeypatch, capsys):

@@ -60,6 +60,7 @@ DOUBLING = "a0: &a0 1\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 30}]\n" 
     [
         ("epochs: 1:30", "epochs is '1:30'"),
         ("epochs: 0x10", "epochs is '0x10'"),
+        pytest.param("epochs: " + "9" * 5000, "give a whole number", id="digits"),
         ("lr: 0,001", "lr is '0,001'"),
         ("epochs: !!int x", "mine.yaml:2: YAML tags"),
         ("space.lr: [1]\nspace: {lr: [2]}", "Keep one"),

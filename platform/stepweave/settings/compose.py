@@ -1,8 +1,11 @@
-"""Hydra composes a job's YAML and parses its `key=value` arguments. Only plain values leave this file."""
+"""Hydra composes a job's YAML and parses its `key=value` arguments. Only plain values leave this file.
+
+A job's keys are one flat mapping, spelt as on the command line: `lr`, `model_args.rank`, `space.lr`.
+"""
 
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +18,18 @@ from omegaconf.errors import OmegaConfBaseException
 
 from stepweave.errors import InputError
 from stepweave.settings import values
-from stepweave.settings.job_file import names_a_path, read_job_file, takes_text
-from stepweave.settings.space import require_searchable
+from stepweave.settings.job_file import read_job_file, text_or_null
+from stepweave.settings.schema import takes_text
+from stepweave.settings.space import SPACE, require_searchable, searched
 from stepweave.storage import DiskLocation
 
-_OWN_SPACE = "_space"
+# What may be given as a mapping, with an example of one of its keys.
+_GROUPS = {
+    "space": "space.lr=[0.001,0.01]",
+    "model_args": "model_args.rank=8",
+    "space.model_args": "space.model_args.rank=[8,16]",
+}
+_SEEDS = {"seed", "seeds"}
 
 # A wheel carries the YAML inside the package; a checkout has it at its root.
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -46,17 +56,9 @@ def compose_job(job: str) -> dict[str, Any]:
         raise InputError(f"{job}: defaults is {defaults!r}; give a list, as in defaults: [temperature].")
     if "_self_" not in defaults:
         own["defaults"] = [*defaults, "_self_"]
-    # Hydra would merge a key's range with the base job's, field by field. Here each key's values replace.
-    own = flattened(own)
-    flat = {key.removeprefix("space."): own.pop(key) for key in list(own) if key.startswith("space.")}
-    nested = own.pop("space", None) or {}
-    if not isinstance(nested, dict):
-        raise InputError(
-            f"{job}: space is {nested!r}; give each searched key its values, as in lr: [0.1, 1]."
-        )
-    if twice := nested.keys() & flat.keys():
-        raise InputError(f"{job}: {min(twice)} is under space, and also space.{min(twice)}. Keep one.")
-    own[_OWN_SPACE] = flattened(nested) | flat
+    if own.get("space") is None:  # all its lines may be comments
+        own["space"] = {}
+    own = flattened(own)  # or Hydra would merge a key's range with the base job's, field by field
     own["hydra"] = {"searchpath": [f"file://{_BUNDLED / 'jobs'}", f"file://{_BUNDLED}"]}
 
     # Hydra finds files by folder and ending, and reads only UTF-8: it gets a clean copy.
@@ -72,55 +74,59 @@ def compose_job(job: str) -> dict[str, Any]:
             ) from None
         except (HydraException, OmegaConfBaseException, ValueError, TypeError) as error:
             raise InputError(f"{job}: {str(error.__cause__ or error).splitlines()[0]}") from None
-    searched = composed.pop(_OWN_SPACE)
-    composed["space"] = laid_over(composed.get("space") or {}, own.keys(), searched)
-    return dict(composed)
+    inherited = flattened({key: raw for key, raw in composed.items() if key not in own})
+    return laid_over(inherited, {key: composed[key] for key in own if key in composed})
 
 
 def flattened(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """With `model_args: {rank: 4}` as `model_args.rank: 4`."""
-    if not isinstance(nested := keys.get("model_args", {}), dict):
-        raise InputError(f"model_args is {nested!r}; give each its own key, as in model_args.rank=8.")
-    others = {key: raw for key, raw in keys.items() if key != "model_args"}
-    return {f"model_args.{key}": raw for key, raw in nested.items()} | others
+    """With `space: {lr: [1, 2]}` as `space.lr: [1, 2]`, and so on."""
+    flat: dict[str, Any] = {}
+    for key, raw in keys.items():
+        if key in _GROUPS and not isinstance(raw, dict):
+            raise InputError(f"{key} is {values.shown(raw)}; give each its own key, as in {_GROUPS[key]}.")
+        new = flattened({f"{key}.{name}": raw[name] for name in raw}) if key in _GROUPS else {key: raw}
+        if twice := flat.keys() & new.keys():
+            raise InputError(f"{min(twice)} is given twice. Keep one.")
+        flat |= new
+    return flat
 
 
-def laid_over(space: Mapping[str, Any], named: Set[str], searched: Mapping[str, Any]) -> dict[str, Any]:
-    """A space under a file's or a command's keys. A value given for a searched key pins it."""
-    for key in (key for key, raw in searched.items() if raw is not None):
-        require_searchable(str(key))
-    if both := named & {key for key, raw in searched.items() if raw is not None}:
-        key = min(both)
-        raise InputError(f"Both {key} and space.{key} are given. Keep one: a value, or a list to search.")
-    return {key: raw for key, raw in space.items() if key not in named} | dict(searched)
+def laid_over(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's keys over its base job's, or a command's over both. A value for a searched key pins it."""
+    for key in searched(above):
+        require_searchable(key)
+        if key in above:
+            raise InputError(f"Both {key} and space.{key} are given. Keep one: a value, or a list to search.")
+    if above.keys() >= _SEEDS:
+        raise InputError("Both seed and seeds are given. Keep one, as in seed=3 or 'seeds=[0,1,2]'.")
+    replaced = {SPACE + key for key in above} - above.keys() | (_SEEDS if _SEEDS & above.keys() else set())
+    return {key: raw for key, raw in below.items() if key not in replaced} | dict(above)
 
 
 def parse_arguments(arguments: Sequence[str]) -> dict[str, Any]:
-    parser = OverridesParser.create()
     parsed: dict[str, Any] = {}
     for argument in arguments:
-        key, equals, raw = argument.lstrip("+").partition("=")
+        key, equals, text = argument.lstrip("+").partition("=")
         if not equals or not key:
             raise InputError(f"{argument!r} is not key=value. Put no spaces around =, and quote lists.")
-        if key in ("plugins", "predictions"):  # Hydra's grammar has no room for every file's name
-            parsed[key] = [
-                name.strip(" '\"") for name in raw.removeprefix("[").removesuffix("]").split(",") if name
-            ]
-            continue
-        if takes_text(key):
-            parsed[key] = None if raw == "null" and not names_a_path(key, raw) else raw
-            continue
-        try:
-            override = parser.parse_overrides([f"key={raw}"])[0]
-        except (HydraException, RecursionError):
-            override = None
-        if override is None or override.is_sweep_override():
-            raise InputError(f"{key}: cannot read {raw!r}. {_how_to_list(key)}")
-        parsed[key] = override.value()
+        parsed[key] = _parse_value(key, text)
     return parsed
 
 
-def _how_to_list(key: str) -> str:
-    if key in ("seed", "seeds"):
-        return "Give one seed, or for a study a quoted list, as in 'seeds=[0,1]'."
-    return f"Give one value, or for a study a quoted list such as 'space.{key.removeprefix('space.')}=[a,b]'."
+def _parse_value(key: str, text: str) -> Any:
+    if key in ("plugins", "predictions"):  # Hydra's grammar has no room for every file's name
+        return [name.strip(" '\"") for name in text.removeprefix("[").removesuffix("]").split(",") if name]
+    if takes_text(key):
+        return text_or_null(key, text) if text == "null" else text
+    try:
+        [override] = OverridesParser.create().parse_overrides([f"key={text}"])
+        if not override.is_sweep_override():
+            return override.value()
+    except ValueError:  # an int of over 4,300 digits, for which the key's own check has a message
+        return text
+    except (HydraException, RecursionError):
+        pass
+    listed = "seeds=[0,1]" if key in _SEEDS else f"space.{key.removeprefix(SPACE)}=[a,b]"
+    raise InputError(
+        f"{key}: cannot read {values.shown(text)}. Give one value, or a quoted list as in '{listed}'."
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 from stepweave.errors import InputError
 from stepweave.plugins import use_plugins
-from stepweave.settings.compose import compose_job, laid_over
+from stepweave.settings.compose import compose_job, flattened, laid_over
 from stepweave.settings.schema import (
     ARGUMENT,
     KEYS,
@@ -19,10 +19,11 @@ from stepweave.settings.schema import (
     Settings,
     command_line,
     is_setting,
+    meaning_of,
     read_value,
 )
-from stepweave.settings.space import MAX_GRID, Range, Space, grid_size, read_space
-from stepweave.settings.values import nearest
+from stepweave.settings.space import MAX_GRID, SPACE, Range, Space, grid_size, read_space, searched
+from stepweave.settings.values import nearest, one_of
 from stepweave.storage import Location
 from stepweave_models.config import GENERATORS
 
@@ -72,22 +73,17 @@ class Job:
 
 def load_job(job: str, overrides: Mapping[str, Any]) -> Job:
     """`job` is a bundled name or a YAML file. `overrides` has keys such as `lr` and `space.lr`."""
-    keys = compose_job(job)
-    searched = {key.removeprefix("space."): raw for key, raw in overrides.items() if key.startswith("space.")}
-    named = {key: raw for key, raw in overrides.items() if not key.startswith("space.")}
-    space = laid_over(keys.pop("space"), named.keys(), searched)
-    keys |= named
-    space = {key: raw for key, raw in space.items() if raw is not None}
-
-    kind = keys.pop("job", "study" if space else "train")
-    if not isinstance(kind, str) or kind not in _KINDS:
-        raise InputError(f"{job}: job is {kind!r}; give one of {', '.join(_KINDS)}.")
-    if kind in ("train", "study"):
-        keys = _with_seeds(keys, named, kind)
+    overrides = flattened(overrides)
+    everything = laid_over(compose_job(job), overrides)
+    space = searched(everything)
+    keys = {key: raw for key, raw in everything.items() if not key.startswith(SPACE)}
+    kind = one_of(_KINDS).read(keys.pop("job", "study" if space else "train"), f"{job}: job")
     _check_keys(job, _OUTSIDE if kind == "evaluate" and keys.get("predictions") else kind, keys, space)
 
     use_plugins(map(Location.parse, read_value("plugins", keys.get("plugins", []))), only=True)
     read = {key: read_value(key, raw) for key, raw in keys.items()}
+    if kind == "train" or (kind == "study" and "seed" in read):
+        read.setdefault("seeds", (read.pop("seed", Settings.seed),))
     loaded = Job(
         name=Path(job).stem,
         kind=kind,
@@ -107,18 +103,6 @@ def load_job(job: str, overrides: Mapping[str, Any]) -> Job:
     return replace(loaded, given=loaded.given | {"seed": loaded.options.seeds[0]})
 
 
-def _with_seeds(keys: Mapping[str, Any], named: Mapping[str, Any], kind: str) -> dict[str, Any]:
-    """With `seed=3` as `seeds=[3]`. The command's replace the file's, in either spelling."""
-    given = named if named.keys() & {"seed", "seeds"} else keys
-    if "seed" in given and "seeds" in given:
-        raise InputError("Both seed and seeds are given. Keep one, as in seed=3 or 'seeds=[0,1,2]'.")
-    if "seed" in given:
-        seeds = [read_value("seed", given["seed"])]
-    else:
-        seeds = given.get("seeds", [Settings.seed] if kind == "train" else list(Options.seeds))
-    return {key: raw for key, raw in keys.items() if key != "seed"} | {"seeds": seeds}
-
-
 def _check_keys(job: str, kind: str, keys: Mapping[str, Any], space: Any) -> None:
     accepted, required = _FORMS[kind]
     for typed, raw in keys.items():
@@ -135,7 +119,7 @@ def _check_keys(job: str, kind: str, keys: Mapping[str, Any], space: Any) -> Non
         raise InputError(f"A {kind} job searches nothing. Leave out space, or run a study such as `search`.")
     for key in required.split():
         if keys.get(key) is None:
-            raise InputError(f"{job} needs {key}=…  ({OPTIONS[key].metadata['meaning']}).")
+            raise InputError(f"{job} needs {key}=…  ({meaning_of(key)}).")
 
 
 def _check_study(job: Job) -> None:

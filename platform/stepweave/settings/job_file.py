@@ -1,19 +1,16 @@
-"""A user's YAML file as plain values.
+"""A user's YAML file as lists, mappings and text. Each key's own type later says what its text means.
 
-PyYAML only parses it. Its YAML 1.1 types would read 010 as 8, 1:30 as 90 and the folder 2024_01 as a number.
+YAML 1.1's types would read 010 as 8, 1:30 as 90 and the folder 2024_01 as a number.
 """
 
 import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
 
 from stepweave.errors import InputError
-from stepweave.settings import values
-from stepweave.settings.schema import KEYS
+from stepweave.settings.schema import takes_text
 from stepweave.storage.text import encoding_of
 
 MAX_FILE_BYTES = 100_000
@@ -21,27 +18,17 @@ MAX_NESTING = 8
 MAX_VALUES = 20_000  # with aliases written out, of which a few lines can stand for billions
 
 _TOO_DEEP = f"it nests more than {MAX_NESTING} deep, which no setting needs"
-_NULLS = ("", "~", "null", "Null", "NULL")
-_FLAGS = {**dict.fromkeys(("true", "yes", "on"), True), **dict.fromkeys(("false", "no", "off"), False)}
-_WHOLE = re.compile(r"[-+]?[0-9]{1,100}")
-_DECIMAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_RETYPE = "Retype it, or set PYTHONUTF8=1"
 _UNTAGGED = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 
 
-def takes_text(key: str) -> bool:
-    """A path or a name stays as it was typed, whatever it looks like."""
-    return key in ("model_args.lm", "model_args.name") or (
-        key in KEYS and KEYS[key].metadata["reader"] in (values.text, values.paths, values.job_name)
-    )
-
-
-def names_a_path(key: str, text: str) -> bool:
+def text_or_null(key: str, text: str) -> str | None:
     """`null` stands for no value, unless the key could use a file or folder that is there under that name."""
-    if key in ("corpus", "data"):
-        return text in _NULLS[2:] and Path(text).is_dir()
-    return (
-        text in _NULLS[2:] and (Path(text) / "workspace.json" if key == "workspace" else Path(text)).is_file()
-    )
+    if text not in ("null", "Null", "NULL"):
+        return text
+    path = Path(text, "workspace.json") if key == "workspace" else Path(text)
+    is_there = path.is_dir() if key in ("corpus", "data") else path.is_file()
+    return text if is_there and takes_text(key) else None
 
 
 def read_job_file(file: Path) -> dict[str, Any]:
@@ -77,40 +64,29 @@ class _Reader:
         self._file, self._values = file, 0
 
     def value(self, node: yaml.Node, depth: int = 0, key: str = "") -> Any:
-        as_text = takes_text(key)
         self._values += 1
         if self._values > MAX_VALUES:
             self._refuse(node, f"the file stands for over {MAX_VALUES:,} values. Search a range instead")
         if node.tag not in _UNTAGGED:
             self._refuse(node, f"YAML tags such as {node.tag!r} are not read. Write the value alone")
         if isinstance(node, yaml.ScalarNode):
-            if as_text and not _can_be_a_path(node.value):
-                self._refuse(
-                    node, f"no file can be named {node.value!a} here. Retype it, or set PYTHONUTF8=1"
-                )
-            return (
-                node.value
-                if node.style or (as_text and names_a_path(key, node.value))
-                else _unquoted(node.value, as_text)
-            )
+            if takes_text(key) and not _can_be_a_path(node.value):
+                self._refuse(node, f"no file can be named {node.value!a} here. {_RETYPE}")
+            if node.style:  # quoted
+                return node.value
+            return None if node.value in ("", "~") else text_or_null(key, node.value)
         if depth == MAX_NESTING:
             self._refuse(node, _TOO_DEEP)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(each, depth + 1, key) for each in node.value]
-        return {
-            name: self.value(each, depth + 1, name.removeprefix("space."))
-            for name, each in self._entries(node)
-        }
-
-    def _entries(self, mapping: yaml.Node) -> Iterator[tuple[str, yaml.Node]]:
-        seen = set()
-        for key, node in mapping.value:
-            if not isinstance(key, yaml.ScalarNode):
-                self._refuse(key, "a key must be a name. Write one `key: value` a line")
-            if key.value in seen:
-                self._refuse(key, f"this is not valid YAML: found duplicate key {key.value!r}. Keep one")
-            seen.add(key.value)
-            yield key.value, node
+        mapping = {}
+        for name, each in node.value:
+            if not isinstance(name, yaml.ScalarNode):
+                self._refuse(name, "a key must be a name. Write one `key: value` a line")
+            if name.value in mapping:
+                self._refuse(name, f"this is not valid YAML: found duplicate key {name.value!r}. Keep one")
+            mapping[name.value] = self.value(each, depth + 1, name.value.removeprefix("space."))
+        return mapping
 
     def _refuse(self, node: yaml.Node, message: str) -> NoReturn:
         raise InputError(f"{self._file}:{node.start_mark.line + 1}: {message}.")
@@ -121,13 +97,3 @@ def _can_be_a_path(text: str) -> bool:
         return b"\0" not in os.fsencode(text)
     except UnicodeEncodeError:  # as under an ASCII locale
         return False
-
-
-def _unquoted(text: str, as_text: bool) -> values.Value:
-    if text in _NULLS:
-        return None
-    if as_text:
-        return text
-    if _WHOLE.fullmatch(text):
-        return int(text)
-    return float(text) if _DECIMAL.fullmatch(text) else _FLAGS.get(text.lower(), text)

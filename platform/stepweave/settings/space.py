@@ -1,22 +1,24 @@
 """The values that a study tries for each searched key."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from itertools import product
 from typing import Any
 
 from stepweave.errors import InputError
-from stepweave.settings.schema import OPTIONS, SETTINGS, is_a_plugins, is_setting, read_value
-from stepweave.settings.values import Value, nearest
+from stepweave.settings.schema import OPTIONS, SETTINGS, is_setting, read_value
+from stepweave.settings.values import FLAG, Value, nearest, shown
 
+SPACE = "space."
 MAX_GRID = 10_000
 
 # Each value of these is prepared or reserved before the first trial starts, so they must be listed.
 SET_UP_FIRST = (
     *("preset", "model", "variant", "use_materials", "encoder", "weights", "photo_features"),
-    *("tokenizer", "min_count", "precision", "model_args.lm", "workers", "cpus", "gpus"),
+    *("tokenizer", "min_count", "precision", "workers", "cpus", "gpus"),
+    *("model_args.lm", "model_args.name", "model_args.resolution"),
 )
-_OF_A_TOWER = ("model_args.name", "model_args.resolution")
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,14 @@ class Range:
 Space = dict[str, list[Value] | Range]
 
 
+def searched(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The raw values of a job's `space.` keys. With `space.lr=null`, lr is not searched."""
+    given = {key: raw for key, raw in keys.items() if key.startswith(SPACE) and raw is not None}
+    return {key.removeprefix(SPACE): raw for key, raw in given.items()}
+
+
 def read_space(raw: dict[str, Any]) -> Space:
-    return {key: _read_dimension(str(key), each) for key, each in raw.items()}
+    return {key: _read_dimension(key, each) for key, each in raw.items()}
 
 
 def grid_size(space: Space) -> float:
@@ -43,7 +51,7 @@ def covering_points(space: Space, sampled: bool) -> list[dict[str, Value]]:
         key: [each.low, each.high] if isinstance(each, Range) else each for key, each in space.items()
     }
     crossed = {
-        key: values if _is_set_up_first(key) or not sampled else values[:1] for key, values in ends.items()
+        key: values if key in SET_UP_FIRST or not sampled else values[:1] for key, values in ends.items()
     }
     others = [{key: value} for key, values in ends.items() for value in values[len(crossed[key]) :]]
     points = (dict(zip(crossed, point, strict=True)) for point in product(*crossed.values()))
@@ -52,10 +60,6 @@ def covering_points(space: Space, sampled: bool) -> list[dict[str, Value]]:
 
 def space_to_json(space: Space) -> dict[str, Any]:
     return {key: asdict(each) if isinstance(each, Range) else each for key, each in space.items()}
-
-
-def _is_set_up_first(key: str) -> bool:
-    return key in SET_UP_FIRST or (key in _OF_A_TOWER and not is_a_plugins(key))
 
 
 def require_searchable(key: str) -> None:
@@ -81,7 +85,7 @@ def _read_dimension(key: str, raw: Any) -> list[Value] | Range:
     if isinstance(raw, dict):
         return _read_range(key, raw, label)
     if not isinstance(raw, list) or not raw:
-        raise InputError(f"{label} is {raw!r}; give a list in brackets, as in '{label}=[a,b]'.")
+        raise InputError(f"{label} is {shown(raw)}; give a list in brackets, as in '{label}=[a,b]'.")
     choices = [read_value(key, each, f"A value of {label}") for each in raw]
     if len(set(choices)) < len(choices):
         raise InputError(f"{label} has the same value twice in {raw}. List each once.")
@@ -89,14 +93,13 @@ def _read_dimension(key: str, raw: Any) -> list[Value] | Range:
 
 
 def _read_range(key: str, raw: dict[str, Any], label: str) -> Range:
-    example = f"'{label}={{low:0.001,high:0.1,log:true}}'"
-    if not {"low", "high"} <= raw.keys() <= {"low", "high", "log"} or not isinstance(
-        raw.get("log", False), bool
-    ):
-        raise InputError(f"{label} is {raw}; a range has low, high and perhaps log, as in {example}.")
+    if not {"low", "high"} <= raw.keys() <= {"low", "high", "log"}:
+        example = f"'{label}={{low:0.001,high:0.1,log:true}}'"
+        raise InputError(f"{label} is {shown(raw)}; a range has low, high and perhaps log, as in {example}.")
     low, high = (read_value(key, raw[end], f"{label}.{end}") for end in ("low", "high"))
-    if _is_set_up_first(key) or not all(type(end) in (int, float) for end in (low, high)):
+    log = FLAG.read(raw.get("log", False), f"{label}.log")
+    if key in SET_UP_FIRST or not all(type(end) in (int, float) for end in (low, high)):
         raise InputError(f"{label} cannot be a range. List its values, as in '{label}=[a,b]'.")
-    if low >= high or (raw.get("log") and low <= 0):
+    if low >= high or (log and low <= 0):
         raise InputError(f"{label} runs from {low} to {high}; low must be below high, and above 0 with log.")
-    return Range(low, high, raw.get("log", False))
+    return Range(low, high, log)
