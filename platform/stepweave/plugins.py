@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import product
 from types import ModuleType
 from typing import TypeVar
 
@@ -19,12 +20,10 @@ T = TypeVar("T")
 
 _MARK = "_stepweave_plugin"
 _BUILT_IN = dict(GENERATORS)
-# This list never grows: a generator that Stepweave adds later gives way to a user's plugin of its name.
-_RESERVED = ("xe", "inet", "images2seq", "glac", "ssid", "ssil", "retattn", "tree_only", "pretrained")
 _NEEDS = {"words": {"words"}, "phases": {"words", "phases"}, "retrieval": {"retrieval"}}
 _OUR_SCORES = (
     r"(bleu|distinct)\d*|(meteor|(tree|ingredient|action|materials)_).*|rouge_l|cider|length|loss|signature"
-    r"|corpus|synthetic|setting|role"
+    r"|meaning|grounding|repetition|corpus|synthetic|setting|role"
     r"|seed|run_id|status|reused|cause|parameters|epochs|kept_epoch|val_loss|objective|view"  # in trials.csv
 )
 
@@ -59,7 +58,7 @@ def generator(
     if unknown := set(needs) - _NEEDS.keys():
         raise InputError(f"needs has {min(unknown)!r}; choose from {', '.join(_NEEDS)}")
     fitted = frozenset(part for need in needs for part in _NEEDS[need])
-    return _marking(_checked(name, _RESERVED), Traits("", "plugin", fitted, arguments=dict(arguments or {})))
+    return _marking(_checked(name), Traits("", "plugin", fitted, arguments=dict(arguments or {})))
 
 
 def metric(name: str, *, photos: bool = False, less_is_better: bool = False) -> Callable[[T], T]:
@@ -68,13 +67,15 @@ def metric(name: str, *, photos: bool = False, less_is_better: bool = False) -> 
     It returns a number, or None to leave a procedure out. With `photos` it gets a fourth argument: for each
     step a Pillow image, or None.
     """
-    if re.fullmatch(_OUR_SCORES, _checked(name)):
-        raise InputError(f"{name} would pass for one of Stepweave's own figures. Choose another name")
-    return _marking(name, Metric(photos, less_is_better))
+    return _marking(_checked(name), Metric(photos, less_is_better))
 
 
 def use_plugins(files: Iterable[Location], only: bool = False) -> None:
-    """Makes their names known to this process. With `only`, those of earlier plugins are forgotten."""
+    """Makes their names known to this process.
+
+    `only` is for those of a new job: earlier plugins are forgotten, and a name that is taken is refused.
+    A stored model's plugin is taken as it is, so that it still opens after a release has taken its name.
+    """
     if only:
         PLUGIN_METRICS.clear()
         for name in GENERATORS.keys() - _BUILT_IN.keys():
@@ -86,10 +87,24 @@ def use_plugins(files: Iterable[Location], only: bool = False) -> None:
         for name in [*plugin.generators, *plugin.metrics]:
             if seen.setdefault(name, file) != file:
                 raise InputError(f"plugins: {seen[name]} and {file} both define {name}. Rename one.")
-        for name, traits in plugin.generators.items():
-            _refuse_other_types(name, traits, file)
-            GENERATORS[name] = traits
+        if only:
+            _require_own_names(plugin, file)
+        GENERATORS.update(plugin.generators)
         PLUGIN_METRICS.update(plugin.metrics)
+
+
+def _require_own_names(plugin: Plugin, file: Location) -> None:
+    taken = [name for name in plugin.generators if name in _BUILT_IN]
+    taken += [name for name in plugin.metrics if re.fullmatch(_OUR_SCORES, name)]
+    if taken:
+        raise InputError(
+            f"plugins: {file}: Stepweave keeps the name {taken[0]} for itself. Rename yours in its decorator."
+        )
+    # `model_args.KEY` is read before it is known which generator gets it.
+    for (other, theirs), own in product((GENERATORS | plugin.generators).items(), plugin.generators.values()):
+        for key in theirs.arguments.keys() & own.arguments.keys():
+            if type(own.arguments[key]) is not type(theirs.arguments[key]):
+                raise InputError(f"plugins: {file}: {other} has a {key} of another type. Rename yours.")
 
 
 def load_plugin(file: Location) -> Plugin:
@@ -132,20 +147,9 @@ def _run(source: bytes) -> Plugin:
     return plugin
 
 
-def _refuse_other_types(name: str, traits: Traits, file: Location) -> None:
-    """`model_args.KEY` is read before it is known which generator gets it."""
-    later = {each for each in _BUILT_IN if each not in _RESERVED and GENERATORS[each] is _BUILT_IN[each]}
-    for other in GENERATORS.keys() - {name} - later:  # a later generator's arguments give way too
-        for key, default in GENERATORS[other].arguments.items():
-            if type(traits.arguments.get(key, default)) is not type(default):
-                raise InputError(f"plugins: {file}: {other} has a {key} of another type. Rename yours.")
-
-
-def _checked(name: str, taken: Collection[str] = ()) -> str:
+def _checked(name: str) -> str:
     if not (isinstance(name, str) and re.fullmatch("[a-z][a-z0-9_]{0,39}", name)):
         raise InputError('give a name of small letters, digits and _, as in @stepweave.metric("my_score")')
-    if name in taken:
-        raise InputError(f"Stepweave has its own {name}. Choose another name")
     return name
 
 

@@ -5,15 +5,15 @@ from statistics import fmean
 import pytest
 
 import stepweave
-from stepweave import keys, plugins
+from stepweave import plugins
 from stepweave.cli.main import main
 from stepweave.evaluation.predictions import read_predictions
+from stepweave.evaluation.scores import METRICS
 from stepweave.evaluation.significance import compare
 from stepweave.plugins import use_plugins
-from stepweave.settings.schema import read_value
+from stepweave.storage import Location
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST
-from stepweave_models.config import GENERATORS
 from tests.training.bench import score_trial, train, train_and_record
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -58,13 +58,18 @@ def test_a_generators_identity_is_its_code_and_its_arguments(project, tmp_path):
         assert (changed[0] == own, changed[1] == other) == (False, True)
 
 
-def test_a_plugin_keeps_its_name_when_a_later_release_takes_it(monkeypatch, project):
-    monkeypatch.setitem(plugins._BUILT_IN, "plain_gru", GENERATORS["xe"])
-    monkeypatch.setitem(keys.GENERATOR_VERSIONS, "plain_gru", 1)
-    use_plugins([], only=True)
-    assert project.trial([GENERATOR], model="plain_gru").settings.model_args == {"layers": 1}
-    assert project.trial(model="plain_gru").settings.model_args == {}
-    monkeypatch.undo()
+def test_a_stored_model_still_opens_when_a_later_release_takes_its_plugins_name(prepared, tmp_path):
+    (file := tmp_path / "mine.py").write_text(Path(GENERATOR).read_text().replace('"plain_gru"', '"vlm"'))
+    with pytest.MonkeyPatch.context() as earlier_release:
+        earlier_release.delitem(plugins._BUILT_IN, "vlm")
+        trial = prepared.trial([str(file)], model="vlm", epochs=1)
+    with Tracker(trial.prepared.workspace) as tracker:
+        run_id = train_and_record(trial, tracker).run_id
+    texts = stepweave.load(run_id, workspace=prepared.workspace).generate([None])
+
+    with pytest.raises(stepweave.InputError, match=r"name vlm .* Rename yours"):
+        stepweave.run("train", *prepared.keys, plugins=[file], model="vlm")
+    assert stepweave.load(run_id, workspace=prepared.workspace).generate([None]) == texts
 
 
 def test_a_study_searches_model_args_from_the_command_or_a_file(project):
@@ -109,9 +114,10 @@ def test_a_plugins_model_is_picked_by_a_plugins_metric_and_exports(prepared, tmp
         ("def f(:", "my.py, line 2: SyntaxError"),
         ("import absent_library", "line 2: ModuleNotFoundError"),
         ("@stepweave.metric\ndef f(): pass", "line 2: give a name"),
-        ("@stepweave.metric('bleu4')\ndef f(): pass", "would pass for one of Stepweave's own"),
-        ("@stepweave.generator('xe')\nclass C: pass", "has its own xe"),
+        ("@stepweave.metric('bleu4')\ndef f(): pass", "keeps the name bleu4"),
+        ("@stepweave.generator('xe')\nclass C: pass", "keeps the name xe"),
         ("@stepweave.metric('fresh_steps')\ndef f(): pass", "both define fresh_steps"),
+        ("@stepweave.generator('mine', arguments={'title': 1})\nclass C: pass", "title of another type"),
         ("raise SystemExit(0)", "line 2: SystemExit"),
         ("@stepweave.generator('mine', arguments={'rank': 0.5})\nclass C: pass", "rank of another type"),
         ("print('chatter')", "chatter"),
@@ -123,9 +129,8 @@ def test_a_faulty_plugin_is_named_before_anything_runs(tmp_path, capsys, source,
     assert words in capsys.readouterr().err
 
 
-def test_a_plugins_argument_keeps_its_type_when_a_later_generator_has_one_of_its_name(project):
-    (file := project.folder / "later.py").write_text(
-        Path(GENERATOR).read_text().replace('"layers"', '"title"')
-    )
-    assert project.trial([str(file)], model="plain_gru").settings.model_args == {"title": 1}
-    assert read_value("model_args.title", "2") == 2
+@pytest.mark.parametrize("name", METRICS)
+def test_no_plugin_takes_the_name_of_a_built_in_score(tmp_path, name):
+    (file := tmp_path / "my.py").write_text(f"import stepweave\n@stepweave.metric({name!r})\ndef f(): pass")
+    with pytest.raises(stepweave.InputError, match=f"name {name} .* Rename yours"):
+        use_plugins([Location.parse(file)], only=True)
