@@ -47,7 +47,8 @@ class Allowed:
     def _adapter(self) -> Any:
         from pydantic import Field, TypeAdapter  # `python -m tests.gpu` uses `Settings` without pydantic
 
-        return TypeAdapter(Annotated[self.kind, Field(**self.limits)])
+        limited: Any = Annotated[self.kind, Field(**self.limits)]
+        return TypeAdapter(limited)
 
 
 def one_of(words: Collection[str]) -> Allowed:
