@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Response
+from fastapi import FastAPI, Query
 from pydantic import Field
 
 from stepweave.corpus import annotations
@@ -15,10 +16,9 @@ from stepweave.corpus.records import Procedure, Tree
 from stepweave.reports.tree_drawing import draw_tree
 from stepweave.storage import Location
 from stepweave.storage.revisions import Outdated, Revision
-from stepweave.web.server import Person, Refused, new_app, photo_response
+from stepweave.web.server import Person, Photos, Refused, new_app
 
-_MATCHES = 50
-
+_Count = Annotated[int, Query(ge=1, le=1000)]
 Saves = dict[str, Revision[Annotation]]
 
 
@@ -46,6 +46,18 @@ class Save:
     start: Start | None = None
 
 
+@dataclass(frozen=True)
+class Withdrawal:
+    person: Person
+    revision: int
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    draft: Draft
+    listed: tuple[str, ...]
+
+
 Suggest = Callable[[Procedure], Suggestion]
 
 
@@ -56,11 +68,12 @@ def has_persons_tree(procedure: Procedure) -> bool:
 class AnnotationQueue:
     """Which procedure comes next, what it starts from, and whether a save is accepted.
 
-    `procedures` are the originals, in the order in which to offer them.
+    `procedures` are the originals, in the order in which to offer them. The public methods are the page's
+    routes, and FastAPI checks each request against their annotations.
     """
 
     def __init__(self, corpus: Location, procedures: Sequence[Procedure], suggest: Suggest | None) -> None:
-        self.corpus, self._suggest = corpus, suggest
+        self._corpus, self._suggest = corpus, suggest
         self._store = annotations.annotations_of(corpus)
         self._procedures = {key_of(each): each for each in procedures}
         self._came_done = {key for key, each in self._procedures.items() if has_persons_tree(each)}
@@ -70,20 +83,20 @@ class AnnotationQueue:
         saves = self._store.newest()
         self._order = sorted(self._procedures, key=lambda key: self._state(key, saves) != "stale")
 
-    def procedure(self, key: str) -> Procedure:
+    def _procedure(self, key: str) -> Procedure:
         if key not in self._procedures:
             raise Refused(404, "The corpus has no such procedure.")
         return self._procedures[key]
 
-    def next_key(self, person: str, after: str | None) -> str | None:
+    def next_key(self, person: Person, after: str | None = None) -> dict[str, str | None]:
         """The next without a person's tree, going round. What others have open comes last."""
         start = self._order.index(after) + 1 if after in self._procedures else 0
         saves, taken = self._store.newest(), {key for who, key in self._open.copy().items() if who != person}
         ahead = self._order[start:] + self._order[:start]
         waiting = (key for key in ahead if self._state(key, saves) != "done")
-        return min(islice(waiting, len(taken) + 1), key=taken.__contains__, default=None)
+        return {"key": min(islice(waiting, len(taken) + 1), key=taken.__contains__, default=None)}
 
-    def find(self, words: str, most: int) -> list[dict[str, Any]]:
+    def find(self, words: str = "", most: _Count = 50) -> list[dict[str, Any]]:
         saves, wanted = self._store.newest(), words.casefold().split()
         named = ((key, self._procedures[key]) for key in self._order)
         matches = (
@@ -93,8 +106,8 @@ class AnnotationQueue:
         )
         return list(islice(matches, most))
 
-    def show(self, key: str, person: str) -> dict[str, Any]:
-        procedure, saves = self.procedure(key), self._store.newest()
+    def show(self, key: str, person: Person) -> dict[str, Any]:
+        procedure, saves = self._procedure(key), self._store.newest()
         self._open[person] = key
         save, start = saves.get(key), self._start(procedure)
         done = {each for each in self._came_done | saves.keys() if each in self._procedures}
@@ -120,8 +133,8 @@ class AnnotationQueue:
             "total": len(self._order),
         }
 
-    def save(self, key: str, save: Save) -> None:
-        procedure, draft = self.procedure(key), save.draft
+    def save(self, key: str, save: Save) -> dict[str, int]:
+        procedure, draft = self._procedure(key), save.draft
         if save.basis != (text := text_digest(procedure)):
             raise Refused(412, "The text has changed since you began this tree. Check it, and save again.")
         if faults := list(annotations.faults(draft, procedure)):
@@ -135,20 +148,33 @@ class AnnotationQueue:
             first = earlier.content
         changed = first.changed or replace(first.draft, materials=draft.materials) != draft
         annotation = Annotation(procedure.id, text, draft, first.started_from, changed, procedure.materials)
-        self._add(key, annotation, save.person, save.revision)
+        return self._add(key, annotation, save.person, save.revision)
 
-    def withdraw(self, key: str, person: str, revision: int) -> None:
+    def withdraw(self, key: str, asked: Withdrawal) -> dict[str, int]:
         if not (save := annotations.standing(self._store.newest()).get(key)):
             raise Refused(409, "This procedure has no saved tree now. Reload the page.")
-        self._add(key, replace(save.content, withdrawn=True), person, revision)
+        return self._add(key, replace(save.content, withdrawn=True), asked.person, asked.revision)
 
-    def _add(self, key: str, annotation: Annotation, person: str, revision: int) -> None:
+    def carry_over(self, key: str, unsaved: Unsaved) -> Draft:
+        return carried_over(unsaved.draft, unsaved.listed, self._procedure(key))
+
+    def drawing(self, key: str, draft: Draft) -> dict[str, str]:
+        if not draft.fits(self._procedure(key)):
+            raise Refused(422, "The links do not fit this procedure. Reload the page.")
+        return {"svg": str(draw_tree(draft.materials, draft.material_links, draft.step_links, draft.removed))}
+
+    def photos(self, key: str) -> Photos:
+        paths = (step.image for step in self._procedure(key).steps)
+        return [partial(read_file, self._corpus, path) if path else None for path in paths]
+
+    def _add(self, key: str, annotation: Annotation, person: str, revision: int) -> dict[str, int]:
         try:
             self._store.add(key, annotation, by=person, after=revision, version=annotation.format)
         except Outdated:
             newest = self._store.newest().get(key)
             news = f"{newest.by} saved this procedure" if newest else "This procedure's saves were deleted"
             raise Refused(409, f"{news} after you opened it.") from None
+        return {"revision": revision + 1}
 
     def _start(self, procedure: Procedure) -> Suggestion:
         if self._suggest and not has_persons_tree(procedure):
@@ -163,58 +189,13 @@ class AnnotationQueue:
         return "done" if self._verdicts[key, save.at] else "stale"
 
 
-@dataclass(frozen=True)
-class Withdrawal:
-    person: Person
-    revision: int
-
-
-@dataclass(frozen=True)
-class Unsaved:
-    draft: Draft
-    listed: tuple[str, ...]
-
-
 def annotate_app(queue: AnnotationQueue) -> FastAPI:
-    app = new_app("annotate")
-
-    @app.get("/api/next")
-    def next_procedure(person: Person, after: str | None = None) -> dict[str, str | None]:
-        return {"key": queue.next_key(person, after)}
-
-    @app.get("/api/procedures")
-    def find(words: str = "", most: Annotated[int, Query(ge=1, le=1000)] = _MATCHES) -> list[dict[str, Any]]:
-        return queue.find(words, most)
-
-    @app.get("/api/procedures/{key}")
-    def show(key: str, person: Person) -> dict[str, Any]:
-        return queue.show(key, person)
-
-    @app.post("/api/procedures/{key}")
-    def save(key: str, body: Save) -> dict[str, int]:
-        queue.save(key, body)
-        return {"revision": body.revision + 1}
-
-    @app.post("/api/procedures/{key}/withdrawal")
-    def withdraw(key: str, body: Withdrawal) -> dict[str, int]:
-        queue.withdraw(key, body.person, body.revision)
-        return {"revision": body.revision + 1}
-
-    @app.post("/api/procedures/{key}/carried")
-    def carried(key: str, body: Unsaved) -> Draft:
-        return carried_over(body.draft, body.listed, queue.procedure(key))
-
-    @app.post("/api/procedures/{key}/drawing")
-    def drawing(key: str, draft: Draft) -> dict[str, str]:
-        if not draft.fits(queue.procedure(key)):
-            raise Refused(422, "The links do not fit this procedure. Reload the page.")
-        return {"svg": str(draw_tree(draft.materials, draft.material_links, draft.step_links, draft.removed))}
-
-    @app.get("/photos/{key}/{step}")
-    def photo(key: str, step: int) -> Response:
-        paths = dict(enumerate(each.image for each in queue.procedure(key).steps))
-        if not (path := paths.get(step)):
-            raise Refused(404, "This step has no photo.")
-        return photo_response(read_file(queue.corpus, path))
-
+    app = new_app("annotate", queue.photos)
+    app.get("/api/next")(queue.next_key)
+    app.get("/api/procedures")(queue.find)
+    app.get("/api/procedures/{key}")(queue.show)
+    app.post("/api/procedures/{key}")(queue.save)
+    app.post("/api/procedures/{key}/withdrawal")(queue.withdraw)
+    app.post("/api/procedures/{key}/carried")(queue.carry_over)
+    app.post("/api/procedures/{key}/drawing")(queue.drawing)
     return app

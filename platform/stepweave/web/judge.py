@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastapi import BackgroundTasks, FastAPI, Response
+from fastapi import BackgroundTasks, FastAPI
 
 from stepweave.reports.judgments import CRITERIA
 from stepweave.web.rounds import Pair, Round, Side
-from stepweave.web.server import Person, Refused, new_app, photo_response
+from stepweave.web.server import Person, Refused, new_app
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Answer:
 
 def judge_app(round_: Round, pairs: Sequence[Pair], on_finish: Callable[[], object]) -> FastAPI:
     """`on_finish` is called after a save that leaves its judge with no pair to do."""
-    app = new_app("judge")
+    app = new_app("judge", lambda key: pair_of(key).photos)
     by_key = {round_.pair_key(pair): pair for pair in pairs}
 
     def pair_of(key: str) -> Pair:
@@ -61,11 +61,5 @@ def judge_app(round_: Round, pairs: Sequence[Pair], on_finish: Callable[[], obje
         if all(round_.judged(pairs, body.person)):
             afterwards.add_task(on_finish)
         return {"revision": body.revision + 1}
-
-    @app.get("/photos/{key}/{step}")
-    def photo(key: str, step: int) -> Response:
-        if not (read := dict(enumerate(pair_of(key).photos)).get(step)):
-            raise Refused(404, "This step has no photo.")
-        return photo_response(read())
 
     return app

@@ -3,7 +3,7 @@
 import hmac
 import json
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -12,7 +12,7 @@ from stepweave.errors import InputError
 from stepweave.storage import Location
 from stepweave.storage.integrity import readable
 from stepweave.storage.revisions import Outdated, Revision, Revisions
-from stepweave.web.server import Refused
+from stepweave.web.server import Photos, Refused
 
 Side = Literal["a", "tie", "b"]
 
@@ -24,7 +24,7 @@ _BLOCK = 10  # judges go through the same blocks of pairs, so those who stop ear
 class Pair:
     id: str
     texts: Mapping[str, Sequence[str]]  # by run: the digest of all its texts
-    photos: Sequence[Callable[[], bytes] | None]
+    photos: Photos
     materials: Sequence[str] = ()
     language: str | None = None
 

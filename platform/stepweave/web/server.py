@@ -5,6 +5,7 @@ import re
 import secrets
 import socket
 import unicodedata
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -35,6 +36,7 @@ def _person(typed: str) -> str:
 
 
 Person = Annotated[str, AfterValidator(_person)]
+Photos = Sequence[Callable[[], bytes] | None]  # for each step, what reads its photo
 
 
 class Refused(Exception):
@@ -42,18 +44,22 @@ class Refused(Exception):
         self.status, self.reasons = status, reasons
 
 
-def new_app(page: str) -> FastAPI:
+def new_app(page: str, photos_of: Callable[[str], Photos]) -> FastAPI:
+    """`photos_of` gets the key of a procedure or a pair."""
     app = FastAPI(openapi_url=None)  # and so no pages of documentation, which load from the internet
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.get("/")(lambda: FileResponse(_STATIC / f"{page}.html"))
     for kind in (Refused, RequestValidationError, BadFile, InputError, OSError):
         app.add_exception_handler(kind, _explain)
+
+    @app.get("/photos/{key}/{step}")
+    def photo(key: str, step: int) -> Response:
+        """Decoded and encoded anew, so that nothing but a photo's pixels can leave this machine."""
+        if not (read := dict(enumerate(photos_of(key))).get(step)):
+            raise Refused(404, "This step has no photo.")
+        return Response(small_jpeg(decode_photo(read()), _PHOTO_PIXELS), media_type="image/jpeg")
+
     return app
-
-
-def photo_response(data: bytes) -> Response:
-    """Decoded and encoded anew, so that nothing but a photo's pixels can leave this machine."""
-    return Response(small_jpeg(decode_photo(data), _PHOTO_PIXELS), media_type="image/jpeg")
 
 
 def _explain(_: Request, error: Exception) -> Response:
