@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -71,23 +71,11 @@ class Service:
 def mlflow_server(
     port: int, options: Sequence[str], log: Path, environment: Mapping[str, str] | None = None
 ) -> Service:
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        f"--host={LOOPBACK}",
-        f"--port={port}",
-        "--workers=1",
-    ]
-    quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
-    return Service(
-        "MLflow's server",
-        [*command, *options],
-        log,
-        lambda: http_status(port, "/health") == 200,
-        {**quiet, **(environment or {})},
-    )
+    address = [f"--host={LOOPBACK}", f"--port={port}"]
+    command = [sys.executable, "-m", "mlflow", "server", *address, "--workers=1", *options]
+    variables = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
+    variables.update(environment or {})
+    return Service("MLflow's server", command, log, lambda: http_status(port, "/health") == 200, variables)
 
 
 @contextmanager
@@ -106,14 +94,10 @@ def environment_variables(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def http_status(port: int, path: str) -> int | None:
-    connection = HTTPConnection(LOOPBACK, port, timeout=5)
-    try:
+    with closing(HTTPConnection(LOOPBACK, port, timeout=5)) as connection, suppress(OSError, HTTPException):
         connection.request("GET", path)
         return connection.getresponse().status
-    except (OSError, HTTPException):
-        return None
-    finally:
-        connection.close()
+    return None
 
 
 def free_ports(count: int) -> list[int]:

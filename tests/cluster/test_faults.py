@@ -3,6 +3,9 @@
 import json
 import shutil
 import signal
+import socket
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -13,6 +16,17 @@ from tests.cluster.rig import local_scores, pacing
 
 NODES = 1  # the second is added, so that it can be killed
 OUTAGE = 8  # seconds
+ASKS_FOR_A_FILE = """
+import sys
+from stepweave.cluster.connection import Cluster
+from stepweave.progress import Progress
+from stepweave.storage import Location
+from stepweave.workspace import Workspace
+
+with Cluster(Workspace.locate(sys.argv[1]), Progress()) as cluster:
+    cluster.connect()
+    cluster.require_shared(Location.parse("/absent"), "corpus")
+"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -96,6 +110,14 @@ def test_run_on_one_of_the_clusters_nodes_gives_the_same_scores(rig, prepared, t
     scores = local_scores(prepared.copy(tmp_path / "plain"), epochs=2)
     monkeypatch.setenv("RAY_ADDRESS", rig.head_address)
     assert prepared.json("run", "train", *prepared.keys, "epochs=2")["test"] == scores
+
+
+@pytest.mark.slow
+def test_a_file_that_a_node_cannot_see_is_refused_with_the_nodes_name(rig, prepared, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", rig.head_address)
+    (program := prepared.folder / "asks.py").write_text(ASKS_FOR_A_FILE)
+    done = subprocess.run([sys.executable, program, prepared.workspace], capture_output=True, text=True)
+    assert f"corpus: the node {socket.gethostname()} cannot see /absent" in done.stderr
 
 
 @pytest.mark.slow

@@ -1,11 +1,9 @@
 """The sbatch script on a real Slurm."""
 
 import json
-from contextlib import ExitStack
 
 import pytest
 
-from stepweave.services import free_ports, mlflow_server
 from stepweave.storage.integrity import safetensors_header
 from tests.cluster.rig import local_scores, pacing, processes_in, wait_until
 from tests.cluster.slurm import running_slurm
@@ -20,20 +18,6 @@ def slurm():
         yield slurm
 
 
-@pytest.fixture(params=[1, 2], ids=["one node", "two nodes"])
-def nodes(request, slurm, tmp_path):
-    """Several need a tracking server."""
-    with ExitStack() as stack:
-        if request.param > 1:
-            [port] = free_ports(1)
-            server = mlflow_server(port, ["--backend-store-uri=sqlite:///mlflow.db"], tmp_path / "mlflow/log")
-            stack.callback(server.stop)
-            server.start()
-            server.wait_until_ready()
-            slurm.environment["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{port}"
-        yield request.param
-
-
 def saved_histories(project):
     """By trial. An epoch that was trained again would have other timings."""
     histories = {}
@@ -44,6 +28,7 @@ def saved_histories(project):
     return histories
 
 
+@pytest.mark.parametrize("nodes", [1, 2])
 def test_a_study_outlives_scancel_and_a_time_limit_and_gives_the_local_scores(
     slurm, nodes, prepared, tmp_path
 ):
@@ -59,7 +44,7 @@ def test_a_study_outlives_scancel_and_a_time_limit_and_gives_the_local_scores(
         return set(prepared.workspace.glob("trials/*/epochs/0*"))
 
     def runs():
-        return prepared.mlflow(slurm.environment.get("MLFLOW_TRACKING_URI"))[1].values()
+        return prepared.mlflow()[1].values()
 
     # The script is signalled two minutes before the limit, which the second command brings that near.
     known = set()

@@ -110,9 +110,7 @@ def silent_port():
         ("STEPWEAVE_WORKSPACE", "s3://no-such-bucket/work", "has no such bucket"),
         ("STEPWEAVE_WORKSPACE", "s3://key:hidden@stepweave/work", "has no bucket's name"),
         ("AWS_ENDPOINT_URL", "http://me:hidden@127.0.0.1:{port}", "Check AWS_ENDPOINT_URL"),
-        ("MLFLOW_TRACKING_URI", "http://me:hidden@127.0.0.1:{port}", "no server answers there"),
         ("MLFLOW_TRACKING_URI", "127.0.0.1:{port}", "Write http://127.0.0.1:"),
-        ("MLFLOW_TRACKING_URI", "", "A workspace on S3 needs a tracking server"),
     ],
 )
 def test_a_wrong_setting_of_the_shell_is_named(rig, monkeypatch, silent_port, variable, value, words):

@@ -7,6 +7,7 @@ import tempfile
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -14,16 +15,16 @@ from urllib.parse import urlsplit
 
 from stepweave.addresses import LOOPBACK
 from stepweave.cluster.embedded import ON_LOOPBACK, require_no_failed_start, start_embedded
-from stepweave.cluster.gpus import require_usable_gpu
+from stepweave.cluster.gpus import require_usable_gpu, usable_gpus
 from stepweave.cluster.placement import Node, granted_cpus, launchers_nodes, trials_at_once
 from stepweave.cluster.shipping import runtime_environment
+from stepweave.cluster.spreading import outcome_of
 from stepweave.errors import InputError
-from stepweave.private_hooks import ray_on_loopback
 from stepweave.progress import Progress
 from stepweave.services import environment_variables
 from stepweave.settings.schema import Settings
 from stepweave.storage import DiskLocation, Location
-from stepweave.workspace import Workspace, require_tracking_server
+from stepweave.workspace import Workspace
 
 # Ray reads some of these as it is imported, so modules that import Ray are loaded after `connect`.
 _QUIET = {
@@ -65,39 +66,27 @@ class Cluster:
             self._start_or_join()
             possible = launchers_nodes() if _address() else []
             self.autoscales, self._nodes = bool(possible), possible or self.live_nodes()
-            if len(self._nodes) > 1:
-                require_tracking_server("A cluster of several nodes")
             self.require_shared(self._workspace.marker, "workspace")
         return self._nodes
 
     def live_nodes(self) -> list[Node]:
-        import ray
-
-        return [Node.having(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+        return [Node.having(node["Resources"]) for node in _alive()]
 
     def head_memory(self) -> float:
         """The bytes that Ray may use there, beside its object store."""
-        import ray
-
-        resources = (node["Resources"] for node in ray.nodes() if node["Alive"])
+        resources = (node["Resources"] for node in _alive())
         return float(next(each for each in resources if "node:__internal_head__" in each).get("memory", 0))
 
     def require_shared(self, file: Location, key: str) -> None:
-        if not isinstance(file, DiskLocation) or not _address():
-            return
-        import ray
-
-        sees: Any = ray.remote(num_cpus=0)(lambda path: path.exists())
-        nodes = [node for node in ray.nodes() if node["Alive"]]
-        answers = [
-            sees.options(label_selector={"ray.io/node-id": n["NodeID"]}).remote(file.path) for n in nodes
-        ]
-        for node, seen in zip(nodes, ray.get(answers), strict=True):
-            if not seen:
+        def require_in_sight() -> None:
+            if not file.exists():
                 raise InputError(
-                    f"{key}: the node {node['NodeManagerHostname']} cannot see {file}. Put the {key} on S3, "
+                    f"{key}: the node {socket.gethostname()} cannot see {file}. Put the {key} on S3, "
                     "or on a disk that all nodes mount at that path."
                 )
+
+        if isinstance(file, DiskLocation) and _address():
+            _check_on(_alive(), require_in_sight)
 
     def require_workers_can_start(self) -> None:
         """Of the embedded Ray, before any trial has run. Later, its log may hold errors that it got over."""
@@ -106,28 +95,14 @@ class Cluster:
 
     def require_usable_gpus(self) -> None:
         """On every node that has any, before a trial waits for one."""
-        import ray
-
-        def refusal() -> str | None:
-            try:
-                require_usable_gpu()
-            except InputError as error:
-                return str(error)
-            return None
-
-        check: Any = ray.remote(num_cpus=0, max_calls=1)(refusal)
-        nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
-        answers = [check.options(label_selector={"ray.io/node-id": node}).remote() for node in nodes]
-        for message in filter(None, ray.get(answers)):
-            raise InputError(message)
+        with_gpus = [node for node in _alive() if node["Resources"].get("GPU")]
+        _check_on(with_gpus, require_usable_gpu, max_calls=1)  # a process that has loaded CUDA must not stay
 
     def check_early(self, settings: Settings) -> int | None:
         """How many such trials this machine holds, found without Ray. A remote cluster is asked later."""
         if _address():
             return None
-        gpus = _local_gpus() if settings.gpus else 0
-        if settings.gpus and not gpus:
-            require_usable_gpu()
+        gpus = usable_gpus() if settings.gpus else 0
         return trials_at_once(settings, [Node(granted_cpus(), gpus)])
 
     def _send_output_to_log(self) -> None:
@@ -158,10 +133,7 @@ class Cluster:
             self._stack.callback(_leave)
             _join(address, self.scratch / "code")
         else:
-            self._stack.enter_context(ray_on_loopback())
-            closed = self._stack.enter_context(socket.socket())
-            closed.bind((LOOPBACK, 0))  # and it never listens
-            self._worker_errors = start_embedded(self.scratch, closed.getsockname()[1], self._stack)
+            self._worker_errors = start_embedded(self.scratch, self._stack)
             self.is_embedded = True
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place
@@ -170,6 +142,21 @@ class Cluster:
 def _address() -> str | None:
     address = os.environ.get("RAY_ADDRESS")
     return None if address in ("", "local") else address
+
+
+def _alive() -> list[dict[str, Any]]:
+    import ray
+
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _check_on(nodes: list[dict[str, Any]], check: Callable[[], None], **options: Any) -> None:
+    import ray
+
+    task: Any = ray.remote(num_cpus=0, **options)(lambda: outcome_of(check))
+    asked = [task.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote() for node in nodes]
+    for error in filter(None, ray.get(asked)):
+        raise error
 
 
 def _join(address: str, scratch: Path) -> None:
@@ -221,9 +208,3 @@ def _release_reservations() -> None:
         for name in held:
             remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(name)))
         time.sleep(1)
-
-
-def _local_gpus() -> int:
-    import torch
-
-    return torch.cuda.device_count()

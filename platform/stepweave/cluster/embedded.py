@@ -6,10 +6,10 @@ import re
 import secrets
 import shutil
 import site
+import socket
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from stepweave.addresses import LOOPBACK
 from stepweave.cluster.placement import granted_cpus
 from stepweave.cluster.shipping import copy_code
 from stepweave.errors import JobError
+from stepweave.private_hooks import ray_on_loopback
 from stepweave.services import environment_variables
 
 ON_LOOPBACK = {
@@ -42,7 +43,7 @@ def private_home(folder: Path) -> dict[str, str]:
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
-def start_embedded(scratch: Path, closed_port: int, stack: ExitStack) -> Path:
+def start_embedded(scratch: Path, stack: ExitStack) -> Path:
     """Returns the file that its workers' errors go to. `stack` lasts as long as Ray does."""
     import ray
 
@@ -51,8 +52,11 @@ def start_embedded(scratch: Path, closed_port: int, stack: ExitStack) -> Path:
     # Ray's own count heeds a container's quota, but not what Slurm or `taskset` grants.
     cpus = granted_cpus() if granted_cpus() < (os.cpu_count() or 1) else None
     # There is no dashboard. Ray Train would still ask one's usual port, where anyone may listen.
-    variables = {"PYTHONPATH": path, "RAY_API_SERVER_ADDRESS": f"http://{LOOPBACK}:{closed_port}"}
-    variables |= private_home(scratch / "home") | stack.enter_context(_room_for_sockets())
+    closed = stack.enter_context(socket.socket())
+    closed.bind((LOOPBACK, 0))  # and it never listens
+    variables = {"PYTHONPATH": path, "RAY_API_SERVER_ADDRESS": f"http://{LOOPBACK}:{closed.getsockname()[1]}"}
+    variables |= private_home(scratch / "home") | _room_for_sockets(stack)
+    stack.enter_context(ray_on_loopback())
     stack.callback(ray.shutdown)  # while its folder is still there
     with environment_variables(variables):
         try:
@@ -71,18 +75,14 @@ def start_embedded(scratch: Path, closed_port: int, stack: ExitStack) -> Path:
     return errors
 
 
-@contextmanager
-def _room_for_sockets() -> Iterator[dict[str, str]]:
+def _room_for_sockets(stack: ExitStack) -> dict[str, str]:
     """Ray's sockets lie in its temporary folder. Slurm's is often so deep that their paths pass the limit."""
     folder = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or _SHORT_FOLDER
     if len(os.fsencode(folder)) <= _LONGEST_FOLDER:
-        yield {}
-        return
-    with tempfile.TemporaryDirectory(prefix="sw", dir=_SHORT_FOLDER) as short:
-        (link := Path(short) / "t").symlink_to(
-            tempfile.gettempdir() if "RAY_TMPDIR" not in os.environ else Path(folder).absolute()
-        )
-        yield {"RAY_TMPDIR": str(link)}
+        return {}
+    link = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sw", dir=_SHORT_FOLDER)), "t")
+    link.symlink_to(Path(folder).absolute() if "RAY_TMPDIR" in os.environ else tempfile.gettempdir())
+    return {"RAY_TMPDIR": str(link)}
 
 
 def require_no_failed_start(errors: Path) -> None:

@@ -9,6 +9,14 @@ from stepweave.errors import InputError
 _OLDEST_DRIVER = {"11": 450, "12": 525, "13": 580}  # by CUDA's major version, on Linux
 
 
+def usable_gpus() -> int:
+    import torch
+
+    if not (count := torch.cuda.device_count()):
+        require_usable_gpu()
+    return count
+
+
 def require_usable_gpu() -> None:
     """In a process that Ray gave a GPU. One that only Ray believes in, with no NVIDIA driver, is let pass."""
     if not (driver := _driver_version()):

@@ -40,23 +40,25 @@ def spread_over_actors(
     return _results(done, len(calls), progress)
 
 
+def outcome_of(work: Callable[..., Any], *call: Any) -> Any:
+    """The result, or an error that is meant for the user. Ray would bury its message in a traceback."""
+    try:
+        return work(*call)
+    except (InputError, OSError) as error:
+        return error
+
+
 class _Actor:
     def __init__(self, work: list[Any]) -> None:
         import ray
 
         if not ray.get_gpu_ids():  # Ray leaves all GPUs in sight of an actor that reserved none
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        self._is_checked = not ray.get_gpu_ids()
+        self._refusal = outcome_of(require_usable_gpu) if ray.get_gpu_ids() else None
         self._work = ray.get(work[0])
 
     def __call__(self, row: _Row) -> _Row:
-        return _call(self._checked_work, row)
-
-    def _checked_work(self, *call: Any) -> Any:
-        if not self._is_checked:
-            require_usable_gpu()
-            self._is_checked = True
-        return self._work(*call)
+        return {"result": pickle.dumps(self._refusal)} if self._refusal else _call(self._work, row)
 
 
 def _rows(calls: Calls) -> "ray.data.Dataset":
@@ -69,10 +71,7 @@ def _rows(calls: Calls) -> "ray.data.Dataset":
 
 
 def _call(work: Callable[..., Any], row: _Row) -> _Row:
-    try:
-        return {"result": pickle.dumps(work(*pickle.loads(row["call"])))}
-    except (InputError, OSError) as error:  # Ray would bury the message in a traceback
-        return {"result": pickle.dumps(error)}
+    return {"result": pickle.dumps(outcome_of(work, *pickle.loads(row["call"])))}
 
 
 def _results(dataset: "ray.data.Dataset", total: int, progress: Progress) -> Iterator[Any]:
