@@ -13,7 +13,7 @@ from stepweave.errors import InputError, JobError
 
 if TYPE_CHECKING:
     from stepweave.corpus.check import check
-    from stepweave.corpus.importers import import_corpus
+    from stepweave.importers.importing import import_corpus
     from stepweave.jobs.comparing import compare
     from stepweave.jobs.loading import load
     from stepweave.jobs.reporting import report
@@ -42,7 +42,7 @@ _HOMES = {
     "check": "corpus.check",
     "compare": "jobs.comparing",
     "generator": "plugins",
-    "import_corpus": "corpus.importers",
+    "import_corpus": "importers.importing",
     "metric": "plugins",
     "load": "jobs.loading",
     "report": "jobs.reporting",

@@ -8,6 +8,7 @@ import boto3
 import pytest
 from moto import mock_aws
 
+from stepweave import import_corpus
 from stepweave.corpus.annotations import (
     Annotation,
     Draft,
@@ -18,7 +19,6 @@ from stepweave.corpus.annotations import (
     key_of,
     text_digest,
 )
-from stepweave.corpus.importers import import_corpus
 from stepweave.corpus.reader import read_procedures
 from stepweave.corpus.schema import from_record, to_record
 from stepweave.errors import InputError

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepweave.corpus import limits
-from stepweave.corpus.derivation import derive_tree, materials
+from stepweave.corpus.derivation import derive_tree
+from stepweave.corpus.derivation import material_links as materials
 from stepweave.corpus.derivation.names import Mention
 from stepweave.corpus.records import Procedure, Step, Tree
 from stepweave.corpus.schema import from_record, to_record
@@ -125,4 +126,4 @@ def test_materials_take_the_best_of_all_paths():
             return sum(row.get(step, 0) for row, step in zip(evidence, path, strict=True)) - sum(costs)
 
         best = max(map(worth, product(range(steps), repeat=count)))
-        assert worth(materials.material_links([""] * steps, mentions, count)) == pytest.approx(best)
+        assert worth(materials.link_materials([""] * steps, mentions, count)) == pytest.approx(best)

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 from stepweave.corpus.check import check
+from stepweave.corpus.leaks.similar_texts import _min_hashes
 from stepweave.corpus.leaks.sketches import Sketches
-from stepweave.corpus.leaks.texts import _min_hashes
 from tests.corpus.samples import jsonl, noise, record, saved, write_corpus
 
 

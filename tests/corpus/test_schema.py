@@ -69,7 +69,7 @@ def test_usual_spellings_mean_the_same(typed, clean):
         (record(steps=["Stir."]), "write a step as"),
         (record(steps=[{"text": "Stir."}] * (limits.STEPS + 1)), "the limit is 500"),
         (record(version=2), "only version 1"),
-        (record(split="holdout"), "give one of train"),
+        (record(split="holdout"), "give one of 'train'"),
         (record(language="plain words"), "language code"),
         (record(materials="salt, oil"), "give a list"),
         (record(materials=["salt", "\u200b"]), "materials[1]"),
@@ -102,6 +102,19 @@ def test_a_fault_names_its_key_or_its_cure(line, fault):
 
 def test_all_faults_of_a_line_are_found_at_once():
     assert len(parse_record({"split": "x", "steps": [{"image": "/a"}]}, 1)[1]) == 4
+
+
+def test_a_faulty_value_hides_neither_the_rest_of_its_list_nor_the_tree():
+    steps = ["Chop.", {"text": 7, "image": "a.png"}, {"photo": "b.png"}]
+    line = kinpira(
+        materials=["salt", 1, "oil"], steps=steps, tree={"materials": [0, 1, 9], "steps": [2, 2, None]}
+    )
+    before = copy.deepcopy(line)
+    procedure, faults = parse_record(line, 1)
+    places = ["materials[1]", "steps[0]", "steps[1].text", "steps[2]", "steps[2].text", "tree.materials[2]"]
+    assert [fault.split()[0] for fault in faults] == places
+    assert [step.image for step in procedure.steps] == [None, "a.png", None]
+    assert line == before
 
 
 def test_a_null_says_that_a_similar_key_means_something_else():

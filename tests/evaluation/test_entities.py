@@ -11,9 +11,9 @@ import pytest
 from stepweave.corpus.languages import by_script
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
-from stepweave.evaluation.entities.annotations import read_brat, read_conll
 from stepweave.evaluation.entities.dataset import labelled_sentences, read_splits
-from stepweave.evaluation.entities.materials import located_mentions, mentions
+from stepweave.evaluation.entities.labelled_files import read_brat, read_conll
+from stepweave.evaluation.entities.mentions import located_mentions, mentions
 from stepweave.evaluation.entities.model import Entity, Sentence, load_tagger
 from stepweave.evaluation.entities.verbs import english_verb_places, verbs_in
 from stepweave.evaluation.predictions import Prediction

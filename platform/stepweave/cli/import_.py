@@ -61,8 +61,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from stepweave.cli.check import print_summary
     from stepweave.cli.display import progress_display
     from stepweave.cli.output import plain, print_json
-    from stepweave.corpus.importers import import_corpus
-    from stepweave.corpus.importers.report import SKIPPED_FILE, describe
+    from stepweave.importers.import_log import SKIPPED_FILE, describe
+    from stepweave.importers.importing import import_corpus
 
     options = {name: value for name, value in vars(arguments).items() if name not in ("json", "execute")}
     with progress_display() as progress:

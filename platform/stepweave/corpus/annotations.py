@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from stepweave.corpus import limits
 from stepweave.corpus.problems import quote
@@ -11,8 +12,6 @@ from stepweave.corpus.tokenizers import visible
 from stepweave.digests import digest
 from stepweave.storage import Location
 from stepweave.storage.revisions import Revision, Revisions
-
-_FORMAT = 2  # which adds withdrawals and added materials
 
 
 @dataclass(frozen=True)
@@ -52,20 +51,14 @@ class Annotation:
     draft: Draft
     started_from: str  # nothing, corpus, rules, or "run ID"
     changed: bool  # whether the links differ from those that it started from
-    listed: tuple[str, ...] | None = (
-        None  # the corpus's names of the materials, then. 0.1 did not store them.
-    )
+    listed: tuple[str, ...] | None = None  # the corpus's names of the materials then; 0.1 stored none
     withdrawn: bool = False  # the procedure is as if nobody had drawn its tree
 
-    @property
-    def format(self) -> int:
-        """The oldest that holds it, so that a colleague's older release reads all that it can."""
-        has_added = self.listed is not None and len(self.draft.materials) > len(self.listed)
-        return _FORMAT if self.withdrawn or has_added else 1
+    format: ClassVar[int] = 2  # which adds withdrawals and added materials
 
 
 def annotations_of(corpus: Location) -> Revisions[Annotation]:
-    return Revisions(corpus / "annotations", Annotation, _FORMAT)
+    return Revisions(corpus / "annotations", Annotation, Annotation.format)
 
 
 def standing(saves: Mapping[str, Revision[Annotation]]) -> dict[str, Revision[Annotation]]:

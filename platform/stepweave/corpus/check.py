@@ -4,9 +4,9 @@ import os
 from dataclasses import asdict
 from typing import Any
 
-from stepweave.corpus.files import Files
 from stepweave.corpus.leaks import Leaks, leak_warnings
-from stepweave.corpus.leaks.texts import SimilarTexts
+from stepweave.corpus.leaks.similar_texts import SimilarTexts
+from stepweave.corpus.photo_checks import PhotoChecks
 from stepweave.corpus.problems import Problem, empty_split_problems
 from stepweave.corpus.reader import scan
 from stepweave.corpus.statistics import Statistics
@@ -24,7 +24,7 @@ def check(corpus: str | os.PathLike[str]) -> dict[str, Any]:
 def check_into(statistics: Statistics, folder: Location) -> dict[str, Any]:
     """The same, for a caller who also wants the distributions behind the figures."""
     copies, texts = Leaks(), SimilarTexts()
-    files = Files(folder, copies)
+    files = PhotoChecks(folder, copies)
     problems: list[Problem] = []
     for procedure, found in scan(folder):
         problems += found

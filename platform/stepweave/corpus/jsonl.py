@@ -1,4 +1,4 @@
-"""JSON Lines as people save them: each line's value, or why it has none."""
+"""JSON and JSON Lines as people save them: each value, or why there is none."""
 
 import io
 import itertools
@@ -16,7 +16,7 @@ from stepweave.storage.text import encoding_of
 _HEAD_BYTES = 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_TOO_DEEP = f"lists and objects are nested more than {limits.NESTING} deep. Flatten or remove that field."
+TOO_DEEP = f"lists and objects are nested more than {limits.NESTING} deep. Flatten or remove that field."
 _WHOLE_FILE_MISTAKES = (
     (r"\[", "the file is a JSON array. Write one procedure a line: `jq -c '.[]' FILE` converts it."),
     ("\x1f\udc8b|PK\x03\x04", "the file is compressed (gzip or zip). Unpack it."),
@@ -24,12 +24,25 @@ _WHOLE_FILE_MISTAKES = (
 )
 
 
-class _BadLine(Exception):
-    pass
+class BadJson(Exception):
+    """The message is the cause and the way out. `line` counts from 1 within the parsed text."""
+
+    def __init__(self, message: str, line: int = 1, is_unfinished: bool = False) -> None:
+        super().__init__(message)
+        self.line, self.is_unfinished = line, is_unfinished
 
 
-class _UnfinishedLine(_BadLine):
-    pass
+def parse_json(text: str, **hooks: Any) -> Any:
+    """Not strict, so that a tab or a line break typed inside a text is read as one."""
+    try:
+        return json.loads(text, strict=False, **hooks)
+    except json.JSONDecodeError as error:
+        is_unfinished = error.pos >= len(text) or error.msg.startswith("Unterminated string")
+        raise BadJson(_explained(error, is_unfinished), error.lineno, is_unfinished) from None
+    except RecursionError:
+        raise BadJson(TOO_DEEP) from None
+    except ValueError:
+        raise BadJson("a number has thousands of digits. Put it in quotes.") from None
 
 
 def read_values(stream: BinaryIO) -> Iterator[tuple[int, Any] | Problem]:
@@ -46,9 +59,9 @@ def read_values(stream: BinaryIO) -> Iterator[tuple[int, Any] | Problem]:
                     return
         is_first = is_spilling = False
         try:
-            yield number, _parse(text)
-        except _BadLine as error:
-            is_spilling = isinstance(error, _UnfinishedLine)
+            yield number, _parse_line(text)
+        except BadJson as error:
+            is_spilling = error.is_unfinished
             yield Problem(number, str(error))
 
 
@@ -77,42 +90,36 @@ def _read_line(text: TextIO) -> str:
     return line
 
 
-def _parse(text: str) -> Any:
+def _parse_line(text: str) -> Any:
     if len(text.removesuffix("\n")) > limits.LINE_CHARACTERS:
-        raise _BadLine(
+        raise BadJson(
             f"the line has more than {limits.LINE_CHARACTERS:,} characters. "
             "Write one procedure a line, and keep photos and features in files of their own."
         )
     if not text.isascii() and _SURROGATE.search(text):
-        raise _BadLine(
+        raise BadJson(
             "the line is not valid UTF-8: the file is damaged, or its encoding is another one, "
             "such as Shift-JIS or Windows-1252. Save it as UTF-8."
         )
-    text = text.rstrip()
-    try:
-        value = _DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        raise _syntax_error(error) from None
-    except RecursionError:
-        raise _BadLine(_TOO_DEEP) from None
-    except ValueError:
-        raise _BadLine("a number has thousands of digits. Put it in quotes.") from None
+    value = parse_json(
+        text.rstrip(), object_pairs_hook=without_repeats, parse_float=_finite, parse_constant=_finite
+    )
     if text.count("[") + text.count("{") > limits.NESTING and _is_too_deep(value):
-        raise _BadLine(_TOO_DEEP)
+        raise BadJson(TOO_DEEP)
     if _ESCAPED_SURROGATE.search(text) and (half := _SURROGATE.search(json.dumps(value, ensure_ascii=False))):
-        raise _BadLine(f"{quote(half[0])} is half of a character (a lone surrogate). Remove or retype it.")
+        raise BadJson(f"{quote(half[0])} is half of a character (a lone surrogate). Remove or retype it.")
     return value
 
 
-def _syntax_error(error: json.JSONDecodeError) -> _BadLine:
+def _explained(error: json.JSONDecodeError, is_unfinished: bool) -> str:
     before, after = error.doc[: error.pos], error.doc[error.pos :]
-    if not after or error.msg.startswith("Unterminated string"):
-        return _UnfinishedLine(
-            "the line ends before its JSON does: it is cut short, or pretty-printed over several lines. "
-            "Write each whole procedure on one line: `jq -c . FILE` converts pretty-printed JSON."
+    if is_unfinished:
+        return (
+            "the JSON ends too early: it is cut short, or pretty-printed where each value needs one line. "
+            "Write the file again, or convert it with `jq -c . FILE`."
         )
     if error.msg == "Extra data":
-        way_out = "Write one procedure a line, with no comma or other text after it."
+        way_out = "Write one value a line, with no comma or other text after it."
     elif "escape" in error.msg:
         way_out = "Write a backslash as \\\\, and / between folders."
     elif after.startswith(("//", "/*", "#")):
@@ -127,7 +134,7 @@ def _syntax_error(error: json.JSONDecodeError) -> _BadLine:
         way_out = "Remove the trailing comma."
     else:
         way_out = "Correct the line, or write the file with a JSON library."
-    return _BadLine(f"invalid JSON at column {error.pos + 1}, {quote(after[:20])} ({error.msg}). {way_out}")
+    return f"invalid JSON at column {error.colno}, {quote(after[:20])} ({error.msg}). {way_out}"
 
 
 def _is_too_deep(value: Any) -> bool:
@@ -140,24 +147,15 @@ def _is_too_deep(value: Any) -> bool:
     return True
 
 
-def _object_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise _BadLine(f"the key {quote(key)} appears twice in one object. Keep one.")
+        raise BadJson(f"the key {quote(key)} appears twice in one object. Keep one.")
     return result
 
 
-def _finite_number(text: str) -> float:
+def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise _BadLine(f"{text[:20]} is not a finite number, as JSON needs. Write null for a missing value.")
+        raise BadJson(f"{text[:20]} is not a finite number, as JSON needs. Write null for a missing value.")
     return number
-
-
-# Not strict, so that a tab typed inside a text is read as a tab.
-_DECODER = json.JSONDecoder(
-    object_pairs_hook=_object_without_repeats,
-    parse_float=_finite_number,
-    parse_constant=_finite_number,
-    strict=False,
-)

@@ -8,7 +8,7 @@ import numpy as np
 from stepweave.corpus.tokenizers import Tokenizer, tokenizer_for
 from stepweave.digests import digest
 from stepweave.errors import InputError
-from stepweave.evaluation.entities.materials import Phrases, find_phrases, names_of, phrases_for
+from stepweave.evaluation.entities.mentions import Phrases, find_phrases, names_of, phrases_for
 from stepweave.evaluation.scores import Measure
 from stepweave.evaluation.texts import Target
 

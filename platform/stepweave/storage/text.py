@@ -1,21 +1,17 @@
 """The one place that tells which encoding some bytes have."""
 
-from collections.abc import Sequence
-
 import chardet
-
-UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-# Each further Latin code page makes a short Western text likelier to be misread.
-COMMON = (
-    *(*UNICODE, "ascii", "cp1252", "cp1250", "cp1254"),
-    *("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp874"),
-    *("cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"),
-)
+from chardet import EncodingEra
 
 
-def encoding_of(data: bytes, among: Sequence[str] = UNICODE) -> str:
-    """What fits none is called UTF-8, so that reading it shows where it is damaged."""
+def encoding_of(data: bytes, legacy: str | None = "utf-8", era: EncodingEra = EncodingEra.MODERN_WEB) -> str:
+    """Unicode's encodings are recognised. Other bytes have the `legacy` one or, if it is None, a guessed one.
+
+    By default they are called UTF-8, so that reading them shows where they are damaged.
+    """
     found = chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=among, compat_names=False, no_match_encoding=None
+        data, max_bytes=len(data) + 1, encoding_era=era, prefer_superset=True, compat_names=False
     )["encoding"]
-    return "utf-8" if found in (None, "ascii") else str(found)
+    if found and found.startswith("utf"):
+        return found
+    return legacy or (found if found and not data.isascii() else "utf-8")

@@ -2,9 +2,9 @@
 
 import unicodedata
 
-from stepweave.corpus.derivation.materials import material_links
+from stepweave.corpus.derivation.material_links import link_materials
 from stepweave.corpus.derivation.names import find_mentions
-from stepweave.corpus.derivation.steps import step_links
+from stepweave.corpus.derivation.step_links import link_steps
 from stepweave.corpus.records import Procedure, Tree
 
 __all__ = ["derive_tree"]
@@ -15,5 +15,5 @@ def derive_tree(procedure: Procedure) -> Tree:
     written = [unicodedata.normalize("NFKC", step.text).strip() for step in procedure.steps]
     mentions = find_mentions(procedure.materials, written)  # A group's mark is told by its capital.
     texts = [text.lower() for text in written]
-    takers = material_links(texts, mentions, len(procedure.materials))
-    return Tree(takers, step_links(texts, mentions, takers), by="rules")
+    takers = link_materials(texts, mentions, len(procedure.materials))
+    return Tree(takers, link_steps(texts, mentions, takers), by="rules")

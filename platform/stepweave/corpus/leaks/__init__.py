@@ -1,11 +1,10 @@
 """What a split shares with an earlier one. A model can recall it, so scores on it are too high."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from stepweave.corpus.leaks.kinds import KINDS, Leak, leak_warnings, surest
 from stepweave.corpus.leaks.sketches import Sketches
-from stepweave.corpus.problems import Problem
 from stepweave.corpus.records import Procedure
 from stepweave.corpus.tokenizers import fold
 
@@ -40,6 +39,3 @@ class Leaks:
 
     def found(self, similar: Iterable[Leak] = ()) -> list[Leak]:
         return surest([*(leak for copies in self._copies.values() for leak in copies.leaks()), *similar])
-
-    def warnings(self) -> Iterator[Problem]:
-        return leak_warnings(self.found())

@@ -9,7 +9,7 @@ from stepweave.corpus.languages import UNSPACED
 from stepweave.corpus.tokenizers import sentences, tokenizer_for
 from stepweave.errors import InputError
 from stepweave.evaluation.entities import verbs
-from stepweave.evaluation.entities.materials import mentions
+from stepweave.evaluation.entities.mentions import mentions
 from stepweave.evaluation.entities.model import Tagger, load_tagger
 from stepweave.extras import install_command
 

@@ -1,0 +1,1 @@
+"""A reader for each format, and the parsers that they share."""

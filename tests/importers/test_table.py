@@ -1,0 +1,116 @@
+import io
+
+import pytest
+from openpyxl import Workbook
+
+from stepweave.errors import InputError
+from tests.importers.sources import imported, photo
+
+CLEAN = """id,step,text,image,materials,split
+7,9,"Sauté the leek, gently.",img/9.jpg,leek | oil,val
+7,10,Heat to 180°C.,img/10.jpg,leek | oil,val
+8,1,Brew.,,tea,train
+"""
+PHOTOS = {"img/9.jpg": photo(9), "img/10.jpg": photo(10)}
+
+
+def workbook():
+    book = Workbook()
+    book.active.append(["Notes on the data"])
+    sheet = book.create_sheet("Steps")
+    sheet.append(["Our recipes"])
+    sheet.append(["ID", "Step", "Text", "Image", "Materials", "Split"])
+    sheet.append([7.0, 9, "Sauté the leek, gently.", "img/9.jpg", "leek\noil", "val"])
+    sheet.append([None, 10, "Heat to 180°C.", "img/10.jpg"])
+    sheet.append([8, 1, "Brew.", None, "tea", "train", None, "a remark beside the table"])
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+SAVED = {
+    "clean.csv": CLEAN,
+    "windows.csv": ("\ufeff" + CLEAN.replace("\n", "\r\n").replace("img/", "IMG\\").replace(".jpg", ".JPG")),
+    "utf16.tsv": CLEAN.replace(",", "\t").replace("\t gently", ", gently").encode("utf-16"),
+    "western.csv": CLEAN.encode("cp1252"),
+    "semicolons.csv": CLEAN.replace(",", ";").replace("; gently", ", gently"),
+    "titled.csv": "Recipes, spring\n,,,\n\n" + CLEAN.replace("\n8", "\n,,,\n8").replace("val", "Dev"),
+    "headers.csv": CLEAN.replace("id,step,text,image", "Recipe ID,Step No., INSTRUCTION ,photo_path"),
+    "unsorted.csv": "".join(CLEAN.splitlines(keepends=True)[line] for line in (0, 2, 3, 1)),
+    "pandas.csv": CLEAN.replace("7,", "7.0,")
+    .replace("leek | oil", "\"['leek', 'oil']\"")
+    .replace(",,", ",NaN,"),
+    "exponents.csv": CLEAN.replace("7,10,", "7.00E+00,1.00E+01,").replace("val", "ｖａｌ"),
+    "excel.xlsx": workbook(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_table_as_people_save_it_gives_the_same_corpus(tmp_path, name):
+    corpus = imported(tmp_path, {name: SAVED[name], **PHOTOS})
+    assert corpus.texts == [["Sauté the leek, gently.", "Heat to 180°C."], ["Brew."]]
+    assert corpus.photos == [photo(9), photo(10), None]
+    assert [(each["id"], each["materials"], each["split"]) for each in corpus.records] == [
+        ("7", ["leek", "oil"], "val"),
+        ("8", ["tea"], "train"),
+    ]
+
+
+def test_procedures_are_not_run_together(tmp_path):
+    titled = imported(tmp_path, {"a.csv": "title,text\nTea,\n,Boil.\n,Pour.\nPie,\n,Bake.\n"})
+    assert (titled.texts, titled.result["skipped"]) == ([["Boil.", "Pour."], ["Bake."]], [])
+
+    book = Workbook()
+    for sheet, rows in ((book.active, [[1, "Boil."], [2, "Stir."]]), (book.create_sheet(), [[2, "Bake."]])):
+        for row in (["id", "text"], *rows):
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    sheets = imported(tmp_path, {"a.xlsx": file.getvalue()})
+    assert sheets.texts == [["Boil."]]
+    assert "its id comes again at a.xlsx[Sheet1]:2" in sheets.result["skipped"][0]["examples"][0]
+
+
+def test_a_whole_recipe_in_one_cell_gets_a_warning(tmp_path):
+    corpus = imported(tmp_path, {"a.csv": 'id,text\n1,"1. Boil.\n2. Pour."\n'})
+    assert "may hold several. doubtful.jsonl lists each case (1). The first is at a.csv:2" in str(
+        corpus.result["warnings"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("name,words\ntea,Brew.\n", 'no row has the headers "id"'),
+        ("id,text,Text\n1,a,b\n", "two columns have the header"),
+        ("id,text\n1,Chop, then fry.\n", "line 2 has more cells"),
+        ('id,text\n1,"Chop.\n1,Fry.\n', "line 2 has a quote that is not closed"),
+        ("id,text\n7.21576E+16,Chop.\n", "has rounded the id"),
+        ("id,step,text\n1,1,Chop.\n1,1,Fry.\n", 'step is "1" at a.csv:3'),
+        ("id,step,description\n1,Chop it.,A dish\n", 'texts "text"'),
+        ("id,text,split\n1,Chop.,train\n1,Fry.,test\n", 'split is "train" in one and "test" in another'),
+    ],
+)
+def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        imported(tmp_path, {"a.csv": content})
+
+
+@pytest.mark.parametrize(
+    ("cell", "materials"),
+    [
+        ("salt, pepper (black, ground)", ["salt", "pepper (black, ground)"]),
+        ("1 onion, chopped, 2 eggs", ["1 onion, chopped", "2 eggs"]),
+        ("onion, chopped; eggs", ["onion, chopped", "eggs"]),
+        ("2 eggs, flour, linseed, chopped dill", ["2 eggs", "flour", "linseed", "chopped dill"]),
+        ("salt, to taste, 1 onion, finely cut", ["salt, to taste", "1 onion, finely cut"]),
+        ("1,5 l milk,100g butter", ["1,5 l milk", "100g butter"]),
+        ("砂糖、塩", ["砂糖", "塩"]),
+    ],
+)
+def test_a_cell_lists_materials(tmp_path, cell, materials):
+    corpus = imported(tmp_path, {"a.csv": f'id,text,materials\n1,Mix.,"{cell}"\n'})
+    assert corpus.records[0]["materials"] == materials
+
+
+def test_mixed_encodings_are_not_misread_in_silence(tmp_path):
+    corpus = imported(tmp_path, {"a.csv": b"id,text\n1,Saut\xc3\xa9 the leek.\n1,Pur\xe9e it.\n"})
+    assert all(words in str(corpus.result["warnings"]) for words in ("looks garbled", "give --encoding"))
