@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from stepweave.errors import InputError, JobError
 
 if TYPE_CHECKING:
+    from stepweave.cli.score import score
     from stepweave.corpus.check import check
     from stepweave.importers.importing import import_corpus
     from stepweave.jobs.comparing import compare
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from stepweave.jobs.reporting import report
     from stepweave.jobs.reviewing import results
     from stepweave.jobs.running import run
-    from stepweave.jobs.scoring import score
     from stepweave.plugins import generator, metric
 
 __all__ = [
@@ -48,7 +48,7 @@ _HOMES = {
     "report": "jobs.reporting",
     "results": "jobs.reviewing",
     "run": "jobs.running",
-    "score": "jobs.scoring",
+    "score": "cli.score",
 }
 
 

@@ -13,7 +13,7 @@ from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
 from stepweave.evaluation.entities.dataset import labelled_sentences, read_splits
 from stepweave.evaluation.entities.labelled_files import read_brat, read_conll
-from stepweave.evaluation.entities.mentions import located_mentions, mentions
+from stepweave.evaluation.entities.mentions import find_phrases, mentions, phrases_for
 from stepweave.evaluation.entities.model import Entity, Sentence, load_tagger
 from stepweave.evaluation.entities.verbs import english_verb_places, verbs_in
 from stepweave.evaluation.predictions import Prediction
@@ -290,7 +290,9 @@ def test_the_documented_f1_of_the_materials_list(risec, shared):
             at = document.name, number
             labelled |= {(at, end) for kind, _, end in entities if kind == "ingredient"}
             by_tagger |= {(at, end) for kind, _, end in tagger.tag(tokens) if kind == "ingredient"}
-            by_list |= {(at, span.stop) for _, span in located_mentions(tokens, materials, ENGLISH)}
+            by_list |= {
+                (at, span.stop) for _, span in find_phrases(tokens, phrases_for(tuple(materials), ENGLISH))
+            }
 
     f1 = [200 * len(found & labelled) / (len(found) + len(labelled)) for found in (by_tagger, by_list)]
 

@@ -222,7 +222,7 @@ def test_predictions_survive_their_file(tmp_path):
 
 def test_scoring_loads_neither_torch_nor_ray_nor_mlflow():
     modules = ", ".join(
-        f"stepweave.evaluation.{name}" for name in ("files", "scoring", "significance", "tagger")
+        f"stepweave.evaluation.{name}" for name in ("score_files", "scoring", "significance", "tagger")
     )
     code = f"import sys, {modules}; print(sorted(sys.modules.keys() & ['torch', 'ray', 'mlflow']))"
 

@@ -1,8 +1,39 @@
 """Score a file of generated texts against reference files, matched by id or line by line."""
 
 import argparse
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from stepweave.cli.options import add_json
+
+File = str | os.PathLike[str]
+
+
+def score(
+    hypotheses: File,
+    references: File | Sequence[File],
+    *,
+    metrics: str | Iterable[str] | None = None,
+    tokenized: bool = False,
+    meaning_model: File | None = None,
+) -> dict[str, Any]:
+    """Score each text of `hypotheses` against those with its id, or on its line, in the reference files.
+
+    Returns each metric's score, and under "signature" each metric's signature. With `tokenized`, texts are
+    cut at spaces alone and keep their case. A metric that cannot be computed is left out with a warning,
+    or raises InputError if `metrics` names it.
+    """
+    from stepweave.evaluation.ranks import Embeddings
+    from stepweave.evaluation.score_files import score_files
+
+    def sentence_encoder() -> Embeddings:
+        from stepweave.features.embedding_models import EmbeddingModel  # only `meaning` needs this layer
+        from stepweave.settings.schema import Options
+
+        return EmbeddingModel.find("meaning", os.fspath(meaning_model or Options.meaning_model))
+
+    return score_files(hypotheses, references, metrics, tokenized, sentence_encoder)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +60,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from stepweave.cli.output import print_json, print_table
-    from stepweave.jobs.scoring import score
 
     scores = score(
         arguments.hypotheses,

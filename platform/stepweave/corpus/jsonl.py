@@ -25,9 +25,9 @@ _WHOLE_FILE_MISTAKES = (
 
 
 class BadJson(Exception):
-    """The message is the cause and the way out. `line` counts from 1 within the parsed text."""
+    """The message is the cause and the way out. `line` counts from 1 in the parsed text, if it is known."""
 
-    def __init__(self, message: str, line: int = 1, is_unfinished: bool = False) -> None:
+    def __init__(self, message: str, line: int | None = None, is_unfinished: bool = False) -> None:
         super().__init__(message)
         self.line, self.is_unfinished = line, is_unfinished
 

@@ -31,7 +31,7 @@ class _Use(NamedTuple):
     path: str
 
 
-class _Finding(NamedTuple):
+class _Inspection(NamedTuple):
     digest: bytes = b""
     sketch: bytes | None = None  # of a photo
     width: int | None = None  # of a vector
@@ -74,21 +74,21 @@ class PhotoChecks:
             warnings.catch_warnings(action="ignore"),
             ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool,
         ):
-            findings = list(map_in_chunks(pool, lambda file: self._inspect(*file), files))
-        for use, finding in zip(self._waiting, findings, strict=True):
-            self._note(use, finding)
+            inspections = list(map_in_chunks(pool, lambda file: self._inspect(*file), files))
+        for use, inspection in zip(self._waiting, inspections, strict=True):
+            self._note(use, inspection)
         self._waiting.clear()
 
-    def _note(self, use: _Use, finding: _Finding) -> None:
-        if finding.fault:
+    def _note(self, use: _Use, inspection: _Inspection) -> None:
+        if inspection.fault:
             place = f"steps[{use.step}].{use.key} {quote(use.path)}"
-            self._problems.append(Problem(use.line, f"{place}: {finding.fault}"))
+            self._problems.append(Problem(use.line, f"{place}: {inspection.fault}"))
             return
-        self._leaks.add_photo(finding.digest, use.split, use.line, use.step)
-        if finding.sketch:
-            self.similar.add(finding.sketch, use.path, use.split, use.line, use.step)
-        if finding.width:
-            self._vectors.setdefault(finding.width, array("q")).append(use.line * limits.STEPS + use.step)
+        self._leaks.add_photo(inspection.digest, use.split, use.line, use.step)
+        if inspection.sketch:
+            self.similar.add(inspection.sketch, use.path, use.split, use.line, use.step)
+        if inspection.width:
+            self._vectors.setdefault(inspection.width, array("q")).append(use.line * limits.STEPS + use.step)
 
     def _odd_vectors(self, usual: int | None) -> Iterator[Problem]:
         for width in self._vectors.keys() - {usual}:
@@ -101,12 +101,12 @@ class PhotoChecks:
                 )
 
 
-def _inspect(corpus: Location, key: str, path: str) -> _Finding:
+def _inspect(corpus: Location, key: str, path: str) -> _Inspection:
     try:
         data = read_file(corpus, path)
         digest = hashlib.sha256(data).digest()
         if key == "features":
-            return _Finding(digest, width=len(decode_features(data)))
-        return _Finding(digest, sketch=perceptual_hash(decode_photo(data)))
+            return _Inspection(digest, width=len(decode_features(data)))
+        return _Inspection(digest, sketch=perceptual_hash(decode_photo(data)))
     except BadFile as reason:
-        return _Finding(fault=str(reason))
+        return _Inspection(fault=str(reason))

@@ -198,7 +198,7 @@ def _take_out(record: dict[str, Any], error: Mapping[str, Any]) -> str:
     """Removes a faulty value from the record, and returns its fault. An entry of a list keeps its place."""
     *path, last = error["loc"]
     parent: Any = reduce(getitem, path, record)
-    stand_in = None if isinstance(last, str) else {} if path == ["steps"] else "?"
+    stand_in: Any = None if isinstance(last, str) else {} if path == ["steps"] else "?"
     value, parent[last] = parent[last], stand_in
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
     details = error.get("ctx", {})

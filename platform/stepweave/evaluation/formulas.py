@@ -67,7 +67,6 @@ FORMULAS: dict[str, Formula] = {
     "meteor": Formula("meteor", partial(pooled_meteor, alpha=0.85, beta=0.2, gamma=0.6)),
     "meteor_hter": Formula("meteor_hter", partial(pooled_meteor, alpha=0.4, beta=1.5, gamma=0.35)),
     **_ratios("meteor_nltk", "distinct1", "distinct2"),
-    # Plain means, like a plugin's metric: a plugin that is older than they are may have one of these names.
     **{name: Formula(name, partial(ratio, scale=1)) for name in ("length", *RANKS, "repetition")},
     **_overlaps("ingredient_"),
     **_overlaps("action_"),

@@ -114,16 +114,9 @@ class _Jar:
     def _running(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
             self.end()
+            jar = ["-jar", str(_jar_file()), "-", "-", "-stdio", *self._scale.arguments.split()]
             self._process = subprocess.Popen(
-                [
-                    *_JAVA.split(),
-                    "-jar",
-                    str(_jar_file()),
-                    "-",
-                    "-",
-                    "-stdio",
-                    *self._scale.arguments.split(),
-                ],
+                [*_JAVA.split(), *jar],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,8 @@ from stepweave.evaluation.entities.finders import KINDS, Finder, finder_for
 from stepweave.evaluation.formulas import formula_of
 from stepweave.evaluation.overlap import NgramCounts, Tokens, repetition, rouge_l
 from stepweave.evaluation.scores import LESS_IS_BETTER, Measure
+
+_References = tuple[list[list[Tokens]], str]  # by unit, and their part of a signature
 
 # The metrics that need something beside Stepweave, each with a quick check that says what is missing.
 OPTIONAL: dict[str, Callable[[], str | None]] = {
@@ -44,7 +45,7 @@ def measure_texts(
     tagger: str | None = None,
 ) -> dict[str, Measure]:
     """The tables that `metrics` need, by name."""
-    texts = _Texts(hypotheses, tuple(targets), unit, tokenizer)
+    texts = _TokenizedTexts(hypotheses, tuple(targets), unit, tokenizer)
     wanted = {formula_of(metric).table for metric in metrics}
     measures = texts.counted(wanted) | texts.meteors(wanted)
     for kind in KINDS:
@@ -53,7 +54,7 @@ def measure_texts(
     return measures
 
 
-class _Texts:
+class _TokenizedTexts:
     def __init__(
         self, hypotheses: Sequence[str], targets: tuple[Target, ...], unit: str, tokenizer: str
     ) -> None:
@@ -137,17 +138,12 @@ def _listed(names: Iterable[str]) -> str:
     return ",".join(sorted(set(names)))
 
 
-class _References(NamedTuple):
-    by_unit: list[list[Tokens]]
-    signature: str
-
-
 def _references(by_unit: Iterable[Iterable[Tokens]]) -> _References:
     """Leaves out the empty ones. The signature gives their number per unit, and a hash of their content."""
     kept: list[list[Tokens]] = [[tuple(map(sys.intern, each)) for each in unit if each] for unit in by_unit]
     fewest, most = min(map(len, kept)), max(map(len, kept))
     content = digest(sorted(sorted(map(" ".join, unit)) for unit in kept))
-    return _References(kept, f"refs:{fewest if fewest == most else f'{fewest}-{most}'}@{content[:8]}")
+    return (kept, f"refs:{fewest if fewest == most else f'{fewest}-{most}'}@{content[:8]}")
 
 
 # A study scores many runs against the same validation and test references.

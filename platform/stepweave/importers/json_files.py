@@ -43,7 +43,7 @@ def parse(text: str) -> Any:
             return parse_json(json.dumps(value, ensure_ascii=False).encode(errors="ignore").decode())
         return value
     except BadJson as error:
-        raise Unreadable(f"line {error.line}: {error}") from None
+        raise Unreadable(f"line {error.line}: {error}" if error.line else str(error)) from None
 
 
 def list_entries(source: Source, file: Path) -> Iterator[tuple[str, Any]]:

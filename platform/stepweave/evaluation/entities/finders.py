@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol
 
 from stepweave.corpus.languages import UNSPACED
 from stepweave.corpus.tokenizers import sentences, tokenizer_for
@@ -19,33 +18,8 @@ _ARTICLES = ("a", "an", "the")
 _REMEMBERED_SENTENCES = 20_000
 
 
-class Finder(Protocol):
-    """Equal finders find the same, so that what they found in references can be kept."""
-
-    @property
-    def kind(self) -> str: ...
-
-    @property
-    def found_none(self) -> str:
-        """Why the scores are absent if no reference has an entity."""
-
-    def why_not(self, language: str) -> str | None: ...
-
-    def signature(self, language: str) -> str: ...
-
-    def find(self, text: str, language: str, materials: Sequence[str]) -> list[str]: ...
-
-    def __hash__(self) -> int: ...
-
-
-def finder_for(kind: str, tagger: str | None) -> Finder:
-    if tagger is not None:
-        return _Tagged(kind, load_tagger(tagger))
-    return _Materials() if kind == "ingredient" else _Verbs()
-
-
 @dataclass(frozen=True)
-class _Tagged:
+class _TaggerFinder:
     kind: str
     tagger: Tagger
 
@@ -85,7 +59,7 @@ def _named_entities(tagger: Tagger, tokens: tuple[str, ...]) -> list[tuple[str, 
 
 
 @dataclass(frozen=True)
-class _Materials:
+class _MaterialFinder:
     kind = "ingredient"
     found_none = "no reference names anything on its materials list; list the materials, or give a tagger"
 
@@ -104,7 +78,7 @@ class _Materials:
 
 
 @dataclass(frozen=True)
-class _Verbs:
+class _VerbFinder:
     kind = "action"
     found_none = "no reference has a verb"
 
@@ -116,3 +90,14 @@ class _Verbs:
 
     def find(self, text: str, language: str, materials: Sequence[str]) -> list[str]:
         return verbs.verbs_in(text, language)
+
+
+# Equal finders find the same, so that what they found in references can be kept. `found_none` says why the
+# scores are absent if no reference has an entity.
+Finder = _TaggerFinder | _MaterialFinder | _VerbFinder
+
+
+def finder_for(kind: str, tagger: str | None) -> Finder:
+    if tagger is not None:
+        return _TaggerFinder(kind, load_tagger(tagger))
+    return _MaterialFinder() if kind == "ingredient" else _VerbFinder()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stepweave.errors import InputError
 from stepweave.evaluation.entities.model import Entity, entities_of
-from stepweave.evaluation.reading import read_lines, read_text
+from stepweave.evaluation.text_files import read_lines, read_text, unquoted
 from stepweave.storage import Location
 
 _KINDS = {
@@ -18,7 +18,6 @@ _KINDS = {
 }
 _BRAT_ENTITY = re.compile(r"T\d+\s+(\S+)\s+(\d{1,9}\s\d{1,9}(?:;\d{1,9}\s\d{1,9})*)\s+(.*)")
 _BRAT_OTHER = re.compile(r"[REAMN]\d+\s|[#*]")  # relations, events, attributes, links and notes
-_QUOTED = re.compile(r'"((?:[^"]|"")+)"')  # a cell as a spreadsheet saves it
 _CONLL_LABEL = re.compile(r"([BIESLU])-(.+)|(.+)-([BIESLU])")
 
 
@@ -92,7 +91,7 @@ def _cells(line: str) -> list[str]:
     if "\t" not in line.strip():
         return line.split()
     cells = (cell.strip() for cell in line.strip().split("\t"))
-    return [match[1].replace('""', '"') if (match := _QUOTED.fullmatch(cell)) else cell for cell in cells]
+    return [unquoted(cell) or cell for cell in cells]
 
 
 def _is_comment(line: str) -> bool:

@@ -19,15 +19,8 @@ def mentions(text: str, materials: Sequence[str], tokenizer: Tokenizer) -> list[
     """The materials in the order named."""
     if not materials:
         return []
-    return [name for name, _ in located_mentions(tokenizer.split(text), materials, tokenizer)]
-
-
-def located_mentions(
-    tokens: Sequence[str], materials: Sequence[str], tokenizer: Tokenizer
-) -> Iterator[tuple[str, range]]:
-    """Each material that is named, with the places of its tokens."""
-    for name, places in find_phrases(tokens, phrases_for(tuple(materials), tokenizer)):
-        yield " ".join(name), places
+    found = find_phrases(tokenizer.split(text), phrases_for(tuple(materials), tokenizer))
+    return [" ".join(name) for name, _ in found]
 
 
 def find_phrases(tokens: Sequence[str], phrases: Phrases) -> Iterator[tuple[_Phrase, range]]:

@@ -1,0 +1,162 @@
+"""Scores files of texts, which are matched by their ids, or else line by line."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+from stepweave.corpus.languages import UNSPACED, by_script
+from stepweave.errors import InputError
+from stepweave.evaluation.formulas import RANKS
+from stepweave.evaluation.ranks import Embeddings, measure_ranks
+from stepweave.evaluation.scores import METRICS, Scores, known_metrics, metric_names
+from stepweave.evaluation.text_files import (
+    FileText,
+    keyed_texts,
+    read_lines,
+    require_each_once,
+    require_ids,
+    require_short,
+)
+from stepweave.evaluation.texts import Target, measure_texts
+from stepweave.storage import Location
+
+log = logging.getLogger(__name__)
+
+File = str | os.PathLike[str]
+Steps = tuple[str, ...]
+_Matched = tuple[list[Steps], list[list[Steps]]]  # the first file's texts, and each one's references
+
+_NEED_A_CORPUS = ("ingredient_", "materials_", "tree_", "grounding")
+_BY_DEFAULT = tuple(
+    metric for metric in METRICS if not metric.startswith((*_NEED_A_CORPUS, "action_", *RANKS))
+)
+_LONGEST_MEAN_WORD = 5  # Japanese and Chinese words average two characters
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal's output brings them
+
+
+def score_files(
+    hypotheses: File,
+    references: File | Sequence[File],
+    metrics: str | Iterable[str] | None,
+    tokenized: bool,
+    sentence_encoder: Callable[[], Embeddings],
+) -> dict[str, Any]:
+    wanted = _BY_DEFAULT if metrics is None else _named(metrics)
+    references = [references] if isinstance(references, str | os.PathLike) else references
+    if not references:
+        raise InputError("Give at least one reference file.")
+    written, expected = _read_matched(list(map(Location.parse, [hypotheses, *references])))
+    whole = [tuple(map("\n".join, texts)) for texts in expected]
+    languages = by_script(list(map("\n".join, whole)))
+    texts, targets = list(map("\n".join, written)), list(map(Target, whole, languages))
+    if tokenized:
+        _require_cut(texts, targets)
+
+    measures = measure_texts(
+        texts, targets, wanted, unit="line", tokenizer="whitespace" if tokenized else "auto"
+    )
+    if "meaning" in wanted:
+        firsts = [first for first, *_ in expected]
+        if any(len(own) > 1 for own in written) != any(len(own) > 1 for own in firsts):
+            # Only one side is cut into steps, so whole texts are compared.
+            written, firsts = [(text,) for text in texts], [(first,) for first, *_ in whole]
+        measures["meaning"] = measure_ranks(written, firsts, sentence_encoder(), "line")
+    scores = Scores.of(measures, wanted, map(str, range(len(written))), {})
+    for metric, reason in scores.absent.items():
+        if metrics is not None:
+            raise InputError(f"{metric} cannot be computed: {reason}.")
+        log.warning("%s is left out: %s.", metric, reason)
+    return {**scores.values, "signature": scores.signatures}
+
+
+def _named(metrics: str | Iterable[str]) -> tuple[str, ...]:
+    names = known_metrics(metric_names(metrics))
+    if not names:
+        raise InputError("No metric is named. Name some, such as bleu4,rouge_l, or leave the option out.")
+    for name in names:
+        if name.startswith(_NEED_A_CORPUS):
+            raise InputError(
+                f"{name} needs a corpus's materials, trees or photos, which text files lack. "
+                "`stepweave run evaluate predictions=FILE corpus=DIR` reports it."
+            )
+    return names
+
+
+def _read_matched(files: Sequence[Location]) -> _Matched:
+    lines = [[_COLOUR.sub("", line) for line in read_lines(file)] for file in files]
+    before_tabs = [
+        {line.partition("\t")[0] if "\t" in line else None for line in each if line.strip()} for each in lines
+    ]
+    share_ids = None not in before_tabs[0] and before_tabs[0] == before_tabs[1] != set()
+    columns = []
+    for at, (file, own) in enumerate(zip(files, lines, strict=True)):
+        texts = keyed_texts(file, own, are_references=at > 0, has_ids=share_ids)
+        if texts is None:
+            texts = [FileText(None, (line.strip(),), f"line {number}") for number, line in enumerate(own, 1)]
+        require_short(file, texts)
+        columns.append(texts)
+    have_ids = [any(text.id is not None for text in texts) for texts in columns]
+    if all(have_ids):
+        return _by_id(files, columns)
+    if any(have_ids) and all(columns):
+        raise InputError(
+            f"{files[have_ids.index(True)]} has ids and {files[have_ids.index(False)]} has none, so their "
+            "texts cannot be matched. Give every file its ids, or none, with the texts in the same order."
+        )
+    return _by_line(files, [[text.steps if any(text.steps) else () for text in texts] for texts in columns])
+
+
+def _by_id(files: Sequence[Location], columns: Sequence[Sequence[FileText]]) -> _Matched:
+    """An id that comes several times among the references has several references."""
+    expected: dict[str, list[Steps]] = {}
+    for file, texts in zip(files[1:], columns[1:], strict=True):
+        for name, text in zip(require_ids(file, texts), texts, strict=True):
+            expected.setdefault(name, []).extend([text.steps] if "".join(text.steps).strip() else [])
+    names = require_ids(files[0], columns[0])
+    require_each_once(files[0], names, expected, " and ".join(file.name for file in files[1:]))
+    if blank := [name for name, texts in expected.items() if not texts]:
+        raise InputError(f"{files[1]}: the id {blank[0]!r} has no text in any reference file. Give it one.")
+    written = dict(zip(names, columns[0], strict=True))
+    return [written[name].steps for name in expected], list(expected.values())
+
+
+def _by_line(files: Sequence[Location], columns: Sequence[list[Steps]]) -> _Matched:
+    """A blank reference line means one reference fewer."""
+    # Blank lines after the last reference are padding. Before that, a blank hypothesis is an empty text.
+    filled = [max((number for number, text in enumerate(lines, 1) if text), default=0) for lines in columns]
+    size = max(filled)
+    if size == 0 or not any(filled[1:]):
+        raise InputError(f"{files[1]} is empty. Write one reference a line.")
+    for file, lines in zip(files, columns, strict=True):
+        if len(lines) < size:
+            raise InputError(
+                f"{file} has {len(lines)} line{'' if len(lines) == 1 else 's'}, but "
+                f"{files[filled.index(size)]} has {size}. "
+                "Line i of every file must be about the same item: write one whole text a line."
+            )
+    expected = [[lines[row] for lines in columns[1:] if lines[row]] for row in range(size)]
+    if [] in expected:
+        raise InputError(
+            f"{files[1]}, line {expected.index([]) + 1}: the line is blank in every reference file. "
+            "Give it a reference, or remove that line from all the files."
+        )
+    return columns[0][:size], expected
+
+
+def _require_cut(hypotheses: Sequence[str], targets: Sequence[Target]) -> None:
+    """Cut at spaces, a Japanese sentence would be one word, and every score near zero."""
+    rows = [row for row, target in enumerate(targets) if target.language in UNSPACED]
+    sides = {
+        "references": [text for row in rows for text in targets[row].references],
+        "hypotheses": [hypotheses[row] for row in rows],
+    }
+    for side, texts in sides.items():
+        words = [word for text in texts for word in text.split() if not word.isascii()]
+        if words and fmean(map(len, words)) > _LONGEST_MEAN_WORD:
+            raise InputError(
+                f"The {side} are in {targets[rows[0]].language} and are not cut into words. "
+                "Leave out --tokenized, or put spaces between their words."
+            )

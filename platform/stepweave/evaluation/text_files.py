@@ -1,0 +1,257 @@
+"""Files of texts as people and tools save them: plain lines, lines of id, tab and text, and JSON."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from stepweave.corpus.jsonl import BadJson, parse_json, without_repeats
+from stepweave.corpus.problems import quote
+from stepweave.errors import InputError
+from stepweave.storage import Location
+from stepweave.storage.text import encoding_of
+
+LONGEST_TEXT = 100_000  # characters
+_LARGEST_FILE = 200_000_000  # bytes
+_LINE_END = re.compile(r"(?<!\r)\r*\n|\r")  # the look behind keeps a long row of CRs linear
+_IDS = ("id", "image_id", "album_id", "story_id")
+_TEXTS = ("steps", "text", "caption", "story_text_normalized", "story", "messages")
+_PREDICTED = ("prediction", "predict")  # beside one of these, any of the others holds a reference
+# Some scripts put what they generated under these, and some data sets their references.
+_EITHER = ("output", "response", "generated", "generated_text", "generation", "completion", "answer")
+_LISTS = ("annotations", "output_stories")  # where COCO's references and VIST's results keep their records
+_OPENS_AS_JSON = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
+_ID = re.compile(r"[!-~]{1,200}")
+_CSV_HEADER = re.compile(rf'"?({"|".join(_IDS)})"?\s*[,;]', re.IGNORECASE)
+_CSV_ROW = re.compile(r'"?([\w./-]{1,200})"?[,;][^\s\d][^\t]*$')
+_SPACED_ROW = re.compile(r"([A-Za-z][\w.-]*\d[\w.-]*(?<=\w{2})|\d{4,}) [^\t]+$", re.ASCII)
+_DIGIT = re.compile(r"\d")
+_QUOTED_CELL = re.compile(r'"([^"]|"")*+"')
+_IDS_NAMED = 5
+
+
+class FileText(NamedTuple):
+    id: str | None  # None in a record that has none
+    steps: tuple[str, ...]
+    place: str  # in the file, for a message
+    record: dict[str, Any] | None = None
+
+
+def read_text(file: Location) -> str:
+    """UTF-8, -16 or -32, without a byte-order mark, and with its line ends as they are."""
+    if file.is_folder() or not file.exists():
+        raise InputError(
+            f"{file} {'is a folder' if file.is_folder() else 'does not exist'}. Give a text file."
+        )
+    with file.open() as stream:
+        data = stream.read(_LARGEST_FILE + 1)
+    if len(data) > _LARGEST_FILE:
+        raise InputError(f"{file} has more than {_LARGEST_FILE:,} bytes. Give a smaller part of it.")
+    encoding = encoding_of(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{file}, line {_last_line(error.object[: error.start].decode(encoding, errors='replace'))}: not "
+            "valid UTF-8 text. The file is binary, damaged, or in another encoding such as Shift-JIS or "
+            "Windows-1252. Save it as UTF-8."
+        ) from None
+    if "\0" in text:
+        line = _last_line(text.partition("\0")[0])
+        raise InputError(
+            f"{file}, line {line}: it has a NUL byte, which no text has. Remove it, or save as UTF-8."
+        )
+    return text
+
+
+def _last_line(text: str) -> int:
+    return len(_LINE_END.findall(text)) + 1
+
+
+def read_lines(file: Location) -> list[str]:
+    """Only CR and LF end a line: `str.splitlines` would also cut a text at U+2028 or a form feed."""
+    # Joined files have byte-order marks in the middle, and old Windows tools end a file with Ctrl-Z.
+    lines = _LINE_END.split(read_text(file).replace("\ufeff", "").removesuffix("\x1a"))
+    return lines if lines[-1] else lines[:-1]
+
+
+def keyed_texts(
+    file: Location, lines: Sequence[str], are_references: bool = False, has_ids: bool = False
+) -> list[FileText] | None:
+    """None for plain text. `has_ids` says that what stands before a tab is an id, whatever it looks like."""
+    text = "\n".join(lines)
+    first = next((line for line in lines if line.strip()), "")
+    if file.name.lower().endswith((".json", ".jsonl")) or _OPENS_AS_JSON.match(text) or _is_json_list(text):
+        return [
+            found if name is None else found._replace(id=name.strip())
+            for name, record, place in _json_records(file, lines)
+            for found in _from_record(file, are_references, record, place)
+        ]
+    if _CSV_HEADER.match(first) or _has_ids_before_commas(file, lines):
+        raise InputError(
+            f"{file} is CSV, whose ids would be scored as words. Save it with tabs between the columns."
+        )
+    if _has_ids_before_spaces(lines):
+        raise InputError(
+            f"{file} seems to start each line with an id, which would be scored as a word. Put a tab after "
+            "each id."
+        )
+    rows = {number: line.split("\t") for number, line in enumerate(lines, start=1) if line.strip()}
+    named = [row for row in rows.values() if row[1:] and (has_ids or _ID.fullmatch(row[0].strip()))]
+    return list(_from_columns(file, rows)) if 2 * len(named) > len(rows) else None
+
+
+def require_short(file: Location, texts: Iterable[FileText]) -> None:
+    for text in texts:
+        if sum(map(len, text.steps)) > LONGEST_TEXT:
+            raise InputError(
+                f"{file}, {text.place}: more than {LONGEST_TEXT:,} characters. Write one text a line."
+            )
+
+
+def require_ids(file: Location, texts: Sequence[FileText]) -> list[str]:
+    for text in texts:
+        if text.id is None:
+            raise InputError(f'{file}, {text.place}: there is no id. Give each text its "id".')
+    return [str(text.id) for text in texts]
+
+
+def require_each_once(
+    file: Location, given: Sequence[str], wanted: Collection[str], where: str, hint: str = ""
+) -> None:
+    """`where` names what has the `wanted` ids."""
+    counts = Counter(given)
+    faults = {
+        "missing": [name for name in wanted if name not in counts],
+        f"not in {where}": [name for name in counts if name not in wanted],
+        "repeated": [name for name, times in counts.items() if times > 1],
+    }
+    if found := [f"\n  {fault} ({len(names):,}): {_some(names)}" for fault, names in faults.items() if names]:
+        raise InputError(
+            f"{file} must have one text for each of the {len(wanted):,} ids in {where}. Mend these "
+            f"ids:{''.join(found)}{hint}"
+        )
+
+
+def _has_ids_before_commas(file: Location, lines: Sequence[str]) -> bool:
+    """Each line opens with a word of its own and a comma. It has a digit, or the file is named .csv."""
+    found = [_CSV_ROW.match(line) for line in lines if line.strip()]
+    names = {each[1] for each in found if each}
+    is_named = file.name.lower().endswith(".csv")
+    return len(names) == len(found) > 1 and (is_named or all(map(_DIGIT.search, names)))
+
+
+def _has_ids_before_spaces(lines: Sequence[str]) -> bool:
+    """As Kaldi writes them. Amounts and the numbers of steps are shorter."""
+    found = [_SPACED_ROW.match(line) for line in lines if line.strip()]
+    return len({each[1] for each in found if each}) == len(found) > 1
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(quote, names[:_IDS_NAMED])) + (", …" if names[_IDS_NAMED:] else "")
+
+
+def _from_columns(file: Location, rows: dict[int, list[str]]) -> Iterator[FileText]:
+    (line, header), *below = rows.items()
+    if header[-1].strip().lower() in _IDS and header[0].strip().lower() not in _IDS:
+        raise InputError(f"{file}, line {line}: the ids are in the last column. Move them to the first.")
+    is_words = (
+        all(re.fullmatch(r"[^\W\d]*", cell.strip()) for cell in header) and header[0].lower() not in _IDS
+    )
+    if is_words and below and all(_DIGIT.search(row[0]) for _, row in below):
+        raise InputError(
+            f'{file}, line {line}: this may be a header. Call its first column "id", or remove it.'
+        )
+    if all(any(map(str.strip, row[2:])) for row in rows.values()):
+        raise InputError(f"{file} has more than two columns. Keep the id and the text alone.")
+    for at, (number, row) in enumerate(rows.items()):
+        name, text, *others = [*(unquoted(cell.strip()) for cell in row), ""]
+        # An editor takes the tab off the line of an empty text.
+        if any(others) or not (row[1:] or _ID.fullmatch(name)) or not name:
+            raise InputError(
+                f"{file}, line {number}: other lines have an id, one tab and a text. Write this one so too."
+            )
+        if at or name.lower() not in _IDS:
+            yield FileText(name, (text,), f"line {number}")
+
+
+def unquoted(cell: str) -> str:
+    """As a spreadsheet saves a cell that has a comma or a quotation mark."""
+    return cell[1:-1].replace('""', '"') if _QUOTED_CELL.fullmatch(cell) else cell
+
+
+def _is_json_list(text: str) -> bool:
+    return bool(re.match(r'\s*\[\s*"', text)) and text.rstrip().endswith("]") and '",' in text
+
+
+def _json_records(file: Location, lines: Sequence[str]) -> Iterator[tuple[str | None, Any, str]]:
+    """Each record, after the id that it is filed under, if any, and before its place."""
+    filled = {number: line.strip() for number, line in enumerate(lines, start=1) if line.strip()}
+    if not filled:
+        raise InputError(f"{file} is empty. Give a file with a text for each id.")
+    first = next(iter(filled.values()))
+    if len(filled) > 1 and first.startswith("{") and first.endswith("}"):
+        yield from ((None, _parsed(file, line, number), f"line {number}") for number, line in filled.items())
+        return
+    value = _parsed(file, "\n".join(lines))
+    if isinstance(value, dict) and (name := next((key for key in _LISTS if key in value), None)):
+        value = value[name]
+    if isinstance(value, list):
+        yield from ((None, record, f"item {number}") for number, record in enumerate(value, start=1))
+    elif not isinstance(value, dict) or value.keys() & _IDS:
+        yield None, value, "line 1"
+    else:
+        for name, texts in value.items():
+            for each in texts if isinstance(texts, list) else [texts]:
+                yield name, each, f"id {quote(name)}"
+
+
+def _parsed(file: Location, text: str, line: int | None = None) -> Any:
+    """The whole file, or one `line` of it."""
+    try:
+        return parse_json(text, object_pairs_hook=without_repeats)
+    except BadJson as error:
+        line = line or error.line
+        raise InputError(f"{file}, line {line}: {error}" if line else f"{file}: {error}") from None
+
+
+def _from_record(file: Location, are_references: bool, record: Any, place: str) -> Iterator[FileText]:
+    """Its text and, in a file of references, its further `references`."""
+    record = {"text": record} if isinstance(record, str) else record if isinstance(record, dict) else {}
+    others = record["references"] if are_references and isinstance(record.get("references"), list) else []
+    plain, predicted = ([key for key in keys if key in record] for keys in (_TEXTS, _PREDICTED))
+    keys = (plain if plain or others else predicted) if are_references else predicted or plain
+    if not are_references and not predicted:
+        keys += [key for key in _EITHER if key in record]
+    if keys[1:]:
+        raise InputError(f"{file}, {place}: either of {_some(keys)} may be the text. Keep one.")
+    texts = [_steps(key, record[key]) for key in keys] + [_steps("text", other) for other in others]
+    if not texts or None in texts:
+        raise InputError(
+            f'{file}, {place}: there is no text. Give "steps" as a list of texts, or "text" as one, beside '
+            'the "id".'
+        )
+    # In COCO's annotations, "id" numbers the caption.
+    id_keys = ("image_id", *_IDS) if "caption" in record else _IDS
+    name = next((record[key] for key in id_keys if key in record), None)
+    if name is not None and type(name) not in (str, int):
+        raise InputError(f"{file}, {place}: the id is neither a text nor a whole number. Give one of those.")
+    for steps in texts:
+        yield FileText(None if name is None else str(name).strip(), steps or (), place, record)
+
+
+def _steps(key: str, value: Any) -> tuple[str, ...] | None:
+    """A whole text has a step on each line. Of a chat, the last message is the text."""
+    if key == "messages":
+        last = value[-1] if isinstance(value, list) and value else None
+        value = last.get("content") if isinstance(last, dict) and last.get("role") == "assistant" else None
+        if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+            value = value[0].get("text")
+    if isinstance(value, str):
+        value = [line for line in value.split("\n") if line.strip()]
+    elif key != "steps" or not isinstance(value, list):
+        return None
+    texts = [step.get("text") if isinstance(step, dict) else step for step in value]
+    if not all(isinstance(text, str) for text in texts):
+        return None
+    return tuple(str(text).encode(errors="replace").decode() for text in texts)  # JSON has half characters
