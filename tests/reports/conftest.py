@@ -1,7 +1,7 @@
 import pytest
 
-from stepweave.reports.study import Study
-from stepweave.reports.writing import write_report
+from stepweave.reports.comparison import Comparison
+from stepweave.reports.folder import write_report
 from stepweave.storage import DiskLocation
 from tests.reports.studies import Studies
 
@@ -19,7 +19,7 @@ def report(studies, tmp_path_factory):
     def folder_of(shape):
         if shape not in folders:
             folders[shape] = tmp_path_factory.mktemp(shape)
-            write_report(Study(getattr(studies, shape)()), DiskLocation(folders[shape]))
+            write_report(Comparison.of(getattr(studies, shape)()), DiskLocation(folders[shape]))
         return folders[shape]
 
     return folder_of

@@ -6,7 +6,6 @@ import math
 from dataclasses import replace
 from itertools import product
 from random import Random
-from statistics import fmean
 
 from PIL import Image
 
@@ -87,11 +86,6 @@ class Studies:
         return replace(trial, **changes)
 
     def record(self, name, space, trials, seeds=(0, 1), **changes):
-        figures = {}
-        for trial in trials:
-            if trial.status == "finished" and not trial.baseline and trial.params.get("model") != "tree_only":
-                figures.setdefault(tuple(trial.params.items()), []).append(trial.objective)
-        best = min(figures, key=lambda params: fmean(figures[params]), default=None)
         views = dict.fromkeys(view for trial in trials for view in trial.scores)
         chains = [
             Prediction(each.id, None, {"materials": None, "steps": [*range(1, len(each.steps)), None]})
@@ -99,25 +93,31 @@ class Studies:
         ]
         shared = {"model": "images2seq", "variant": "full", "size": "tiny", "epochs": EPOCHS, "lr": 0.001}
         record = Run(
-            name,
-            "5f1d" * 8,
-            {"name": "kitchen", "digest": "c0de" * 8, "synthetic": True, "splits": {"test": len(chains)}},
-            {key: value for key, value in shared.items() if key not in space},
-            space,
-            list(seeds),
-            "loss",
-            None if best is None else dict(best),
-            trials,
-            {
+            name=name,
+            job=name,
+            run_id="5f1d" * 8,
+            corpus={
+                "name": "kitchen",
+                "digest": "c0de" * 8,
+                "synthetic": True,
+                "splits": {"test": len(chains)},
+            },
+            settings={key: value for key, value in shared.items() if key not in space},
+            space=space,
+            seeds=list(seeds),
+            select="loss",
+            best=None,
+            trials=trials,
+            floors={
                 "random_text": dict.fromkeys(views, self.score(0.1, 99)),
                 "nearest_photo": dict.fromkeys(views, self.score(0.45, 99)),
                 "chain": {"test": score_predictions(chains, self.procedures, OPTIONS)},
             },
-            [self.sample(index) for index in range(2)],
-            ["These predictions are damaged copies of the references."],
-            {"stepweave": "0.1.0"},
+            samples=[self.sample(index) for index in range(2)],
+            notes=["These predictions are damaged copies of the references."],
+            versions={"stepweave": "0.1.0"},
         )
-        return replace(record, **changes)
+        return with_best(replace(record, **changes))
 
     def sample(self, index):
         procedure, prediction = self.procedures[index], self.predict(0.8, 0, tree=True)[index]
@@ -221,6 +221,10 @@ class Studies:
         )
         corpus = record.corpus | {"name": AWKWARD}
         return replace(record, corpus=corpus, settings={"weights": AWKWARD}, versions={AWKWARD: AWKWARD})
+
+
+def with_best(run):
+    return replace(run, best=next((seeds[0].params for seeds in run.ranked()), None))
 
 
 def failed(trial, cause="The loss is NaN in epoch 3."):

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import Remark
 from stepweave.reports.exhibits.lambdas import lambda_grid
-from stepweave.reports.exhibits.overview import parameter_counts
-from stepweave.reports.exhibits.scores import main_results
-from stepweave.reports.exhibits.search import importances, search
-from stepweave.reports.exhibits.sweep import sweep
-from stepweave.reports.study import Study
+from stepweave.reports.exhibits.reproducing import parameter_counts
+from stepweave.reports.exhibits.sampling import importances, sampled_search
+from stepweave.reports.exhibits.score_plots import sweep
 
 
 def texts_of(svg):
@@ -59,8 +58,8 @@ def test_temperatures_stand_on_a_log_axis_before_anneal(report):
 
 def test_any_numeric_key_gets_a_sweep_whatever_the_study_is_called(studies):
     trials = [studies.trial({"beam": beam}, 0, 0.6) for beam in (1, 2, 5)]
-    study = Study(studies.record("mine", {"beam": [1, 2, 5]}, trials, [0]))
-    (figure,) = sweep(study, main_results(study))
+    study = Comparison.of(studies.record("mine", {"beam": [1, 2, 5]}, trials, [0]))
+    (figure,) = sweep(study)
     one, two, five = (place_of(figure.svg, tick) for tick in "125")
     assert five - two == pytest.approx(3 * (two - one), abs=0.01)
 
@@ -82,15 +81,15 @@ def test_each_generator_gets_its_own_best_weights_and_a_score_is_maximised(studi
         studies.trial(dict(zip(space, (*key, 0.2, 0.3), strict=True)), 0, 0.6, objective=figure)
         for key, figure in figures.items()
     ]
-    record = studies.record("grid", space, trials, [0], select="bleu4", best=trials[0].params)
-    table = next(lambda_grid(Study(record)))
+    record = studies.record("grid", space, trials, [0], select="bleu4")
+    table = next(lambda_grid(Comparison.of(record)))
     picks = {row.label: [cell.text for cell in row.cells[:4]] for row in table.rows}
     assert picks == {"GLAC Net": ["0.01", "0.2", "0.3", "9.000"], "SSiD": ["0.1", "0.2", "0.3", "4.000"]}
 
 
 def test_parameter_counts_stand_under_their_variant(studies):
     record = studies.ablation()
-    (table,) = parameter_counts(Study(record))
+    (table,) = parameter_counts(Comparison.of(record))
     wide = next(each for each in record.trials if each.params == {"model": "glac", "variant": "wide"})
     assert table.rows[1].label == "GLAC Net"
     assert table.rows[1].cells[table.header.index("wide")].text == f"{wide.parameters:,}"
@@ -98,18 +97,21 @@ def test_parameter_counts_stand_under_their_variant(studies):
 
 def test_importance_finds_the_only_key_that_matters_and_repeats(studies):
     record = studies.search()
-    shares = importances(Study(record), record.trials, list(record.space))
+    shares = importances(Comparison.of(record), record.trials, list(record.space))
     assert shares["lr"] > 0.7
-    assert importances(Study(record), record.trials, list(record.space)) == shares
+    assert importances(Comparison.of(record), record.trials, list(record.space)) == shares
 
 
 def test_importance_is_omitted_with_the_reason_for_few_trials(studies):
-    *_, importance = search(Study(studies.search(settings=5)))
+    *_, importance = sampled_search(Comparison.of(studies.search(settings=5)))
     assert isinstance(importance, Remark)
     assert "needs 10 settings" in importance.text
 
 
 def test_a_sampled_search_over_choices_is_a_search(studies):
     record = studies.lambda_grid()
-    assert not list(search(Study(record)))
-    assert [each.name for each in search(Study(replace(record, sampled=True)))] == ["search", "importance"]
+    assert not list(sampled_search(Comparison.of(record)))
+    assert [each.name for each in sampled_search(Comparison.of(replace(record, sampled=True)))] == [
+        "search",
+        "importance",
+    ]

@@ -11,8 +11,8 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from stepweave.reports.study import Study
-from stepweave.reports.writing import write_report
+from stepweave.reports.comparison import Comparison
+from stepweave.reports.folder import write_report
 from stepweave.storage import DiskLocation
 from tests.reports.studies import AWKWARD
 
@@ -120,8 +120,8 @@ def test_every_file_and_caption_calls_a_synthetic_corpus_synthetic(report, shape
 
 def test_a_real_corpus_is_not_called_synthetic(studies, tmp_path):
     record = studies.single()
-    page = write_report(
-        Study(replace(record, corpus=record.corpus | {"synthetic": False})), DiskLocation(tmp_path)
+    page, *_ = write_report(
+        Comparison.of(replace(record, corpus=record.corpus | {"synthetic": False})), DiskLocation(tmp_path)
     )
     assert "synthetic corpus" not in page.path.read_text().lower()
 
@@ -174,7 +174,7 @@ def test_a_browser_shows_users_text_as_written(report, tmp_path):
 def test_a_table_in_a_paper_of_two_columns_keeps_the_studys_notes_as_comments(studies, tmp_path):
     record = replace(studies.ablation(), notes=["A leak.\nOn two lines."])
     for folder, metrics in {"wide": None, "narrow": ["rouge_l"]}.items():
-        write_report(Study(record), DiskLocation(tmp_path / folder), metrics)
+        write_report(Comparison.of(record), DiskLocation(tmp_path / folder), metrics=metrics)
     wide, narrow = ((tmp_path / each / "table-text.tex").read_text() for each in ("wide", "narrow"))
     assert ("{table*}" in wide, "{table*}" in narrow) == (True, False)
     assert "\n% Note: A leak. On two lines.\n" in narrow

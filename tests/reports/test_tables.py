@@ -7,23 +7,21 @@ import pytest
 
 from stepweave.errors import InputError
 from stepweave.evaluation.significance import compare, estimate, holm
+from stepweave.reports.comparison import Comparison
 from stepweave.reports.contents import compose
 from stepweave.reports.document import DASH, HIGHER, LOWER, UNDER_FLOOR, Remark
-from stepweave.reports.exhibits.answer import answer
-from stepweave.reports.exhibits.hidden import hidden_results
-from stepweave.reports.exhibits.scores import main_results, score_tables
-from stepweave.reports.results import Column
-from stepweave.reports.study import Study
+from stepweave.reports.exhibits.score_tables import opening_table, score_tables
+from stepweave.reports.means import Column
 from tests.reports.studies import OPTIONS, failed
 
 
 def results_of(record):
-    return {results.name: results for results in main_results(Study(record))}
+    return {results.name: results for results in Comparison.of(record).tables}
 
 
 def tables_of(record):
-    study = Study(record)
-    return list(score_tables(study, main_results(study)))
+    study = Comparison.of(record)
+    return list(score_tables(study, study.tables))
 
 
 def cell(table, label, heading, group=None):
@@ -41,8 +39,8 @@ def with_test_scores(trial, scores):
 
 @pytest.fixture(scope="module")
 def ablation(studies):
-    study = Study(studies.ablation())
-    results = main_results(study)
+    study = Comparison.of(studies.ablation())
+    results = study.tables
     return study, results, list(score_tables(study, results))
 
 
@@ -51,17 +49,17 @@ def test_numbers_are_those_of_compare_with_holm_over_the_whole_table(ablation):
 
     def runs(variant):
         params = {"model": "glac", "variant": variant}
-        return [trial.scores["test"] for trial in study.record.trials if trial.params == params]
+        return [trial.scores["test"] for trial in study.run.trials if trial.params == params]
 
     row = next(row for row in study.rows if row.name == "GLAC Net, half")
-    result = text.cells[row, Column("test", "bleu4")]
-    assert result.mean == pytest.approx(fmean(run.values["bleu4"] for run in runs("half")))
+    result, lead = (each[row, Column("test", "bleu4")] for each in (text.means, text.leads))
+    assert result.value == pytest.approx(fmean(run.values["bleu4"] for run in runs("half")))
     assert result.interval == pytest.approx(estimate(runs("half"))["bleu4"].interval)
-    assert result.difference.p == pytest.approx(compare(runs("original"), runs("half"))["bleu4"].p, rel=1e-3)
+    assert lead.p == pytest.approx(compare(runs("original"), runs("half"))["bleu4"].p, rel=1e-3)
 
-    tested = [each for each in text.cells.values() if each.difference]
+    tested = text.leads.values()
     assert len(tested) == 2 * 4 * 9  # generators, other variants, metrics but length
-    assert [each.p_holm for each in tested] == holm([each.difference.p for each in tested])
+    assert [each.p_holm for each in tested] == holm([each.p for each in tested])
 
 
 def test_a_mark_needs_the_corrected_p_and_shows_the_direction(ablation):
@@ -70,10 +68,10 @@ def test_a_mark_needs_the_corrected_p_and_shows_the_direction(ablation):
     assert cell(text, "deep", "ROUGE-L", "GLAC Net").marks == LOWER + UNDER_FLOOR
     assert cell(text, "wide", "BLEU-4", "GLAC Net").marks == ""
 
-    tested = [each for each in results.cells.values() if each.difference]
+    tested = results.leads.values()
     marked = sum(each.marks.startswith((HIGHER, LOWER)) for row in text.rows for each in row.cells)
     assert marked == sum(each.p_holm < 0.05 for each in tested)
-    assert marked < sum(each.difference.p < 0.05 for each in tested)
+    assert marked < sum(each.p < 0.05 for each in tested)
 
 
 def test_an_ablation_tests_text_against_original_and_trees_against_tree_only(ablation):
@@ -109,7 +107,7 @@ def test_a_failed_baseline_is_not_silently_replaced(studies):
     trials.append(failed(studies.trial({"variant": "original"}, 0, 0.5, baseline=True)))
     text = tables_of(studies.record("tau", {"tau": [0.5, 5.0]}, trials, [0]))[0]
     assert "Nothing is tested against original (baseline), which failed." in text.notes
-    assert "Holm" not in text.caption
+    assert HIGHER not in text.caption
 
 
 def test_best_follows_validation_even_when_test_disagrees(studies):
@@ -156,7 +154,7 @@ def test_the_answer_holds_the_best_against_the_next_by_validation_and_not_by_tes
         for seed in (0, 1)
     ]
     record = studies.record("lr", {"lr": list(designs)}, trials)
-    table, tests = answer(Study(record)), [trial.scores["test"] for trial in trials]
+    table, tests = opening_table(Comparison.of(record)), [trial.scores["test"] for trial in trials]
     for label, theirs in (
         ("lead over lr = 0.2, the next best", tests[2:4]),
         ("lead over the floor nearest_photo", [record.floors["nearest_photo"]["test"]]),
@@ -194,27 +192,27 @@ def test_a_column_with_two_signatures_is_refused(studies):
 def test_each_hidden_position_has_its_own_scores_and_floors(studies):
     record = studies.infill_schedule()
     record.floors["nearest_photo"]["test_hide_1"] = studies.score(0.1, 99)
-    study = Study(record)
-    results = hidden_results(study)
-    cells = [results.cells[study.rows[0], Column(f"test_hide_{k}", "bleu4")] for k in range(3)]
+    study = Comparison.of(record)
+    results = study.hidden
+    cells = [results.means[study.rows[0], Column(f"test_hide_{k}", "bleu4")] for k in range(3)]
     for k, each in enumerate(cells):
         runs = [trial.scores[f"test_hide_{k}"] for trial in record.trials[:2]]
-        assert each.mean == pytest.approx(fmean(run.values["bleu4"] for run in runs))
+        assert each.value == pytest.approx(fmean(run.values["bleu4"] for run in runs))
     assert [each.floor.p is not None for each in cells] == [False, True, True]  # whether it leads them
     assert cells[1].floor.value == studies.score(0.1, 99).values["bleu4"]
 
 
 @pytest.mark.slow
 def test_chosen_columns_keep_their_marks_and_their_correction(studies):
-    study = Study(studies.ablation())
-    whole = tables_of(study.record)[0]
+    study = Comparison.of(studies.ablation())
+    whole = tables_of(study.run)[0]
     tables = compose(study, ["tree_total", "rouge_l"]).sections["Test scores"]
     text, trees = tables[:2]
     assert (text.header[2:], trees.name) == (["ROUGE-L"], "trees")
     at = whole.header.index("ROUGE-L")
     assert [row.cells[2] for row in text.rows] == [row.cells[at] for row in whole.rows]
-    assert f"over {results_of(study.record)['text'].tests} tests, including those" in text.caption
-    for metrics, message in [(["rouge"], "no score 'rouge'. Choose from bleu1"), ([], "is empty")]:
+    assert f"over {len(study.tables[0].leads)} tests, including those" in text.caption
+    for metrics, message in [(["rouge"], "no score 'rouge' here. Choose from bleu1"), ([], "is empty")]:
         with pytest.raises(InputError, match=message):
             compose(study, metrics)
 

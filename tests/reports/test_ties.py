@@ -6,10 +6,10 @@ import pytest
 from scipy.stats import ttest_ind
 
 from stepweave.evaluation.significance import p_higher
-from stepweave.reports.contents import compose
-from stepweave.reports.study import Study
-from stepweave.reports.summary import summary
+from stepweave.reports.comparison import Comparison
+from stepweave.reports.terminal import settings_grid
 from stepweave.runs.records import Run, TrialResult
+from tests.reports.studies import with_best
 
 
 def tied(figures, select="loss", key="lr", baseline=None):
@@ -19,10 +19,16 @@ def tied(figures, select="loss", key="lr", baseline=None):
         for name, by_seed in figures.items()
         for seed, figure in enumerate(by_seed)
     ]
-    candidates = [name for name in figures if name not in (baseline, "tree_only")]
-    best = (min if select == "loss" else max)(candidates, key=lambda name: sum(figures[name]))
-    record = Run("", "", {}, {}, {key: list(figures)}, [], select, {key: best}, trials, {}, [], [], {})
-    return [row.params[key] for row in Study(record).tied_with_best]
+    run = Run(
+        **dict.fromkeys(("name", "run_id"), ""),
+        **{name: {} for name in ("corpus", "settings", "floors", "versions")},
+        **{name: [] for name in ("seeds", "samples", "notes")},
+        space={key: list(figures)},
+        select=select,
+        best=None,
+        trials=trials,
+    )
+    return [row.params[key] for row in Comparison.of(with_best(run)).tied_with_best]
 
 
 def test_the_test_is_welchs():
@@ -59,8 +65,12 @@ def test_the_table_and_the_report_name_them(studies):
         for seed in range(3)
     ]
     record = studies.record("temperature", {"tau": [1, 2, 3]}, trials, seeds=(0, 1, 2))
-    assert [row[0] for row in summary(record)[1][:3]] == ["* tau=1 (best)", "= tau=2 (tied)", "  tau=3"]
+    assert [row[0] for row in settings_grid(Comparison.of(record))[1:4]] == [
+        "* tau=1 (best)",
+        "= tau=2 (tied)",
+        "  tau=3",
+    ]
     assert (
         "The best is statistically tied on validation with 1 other setting: τ = 2."
-        in compose(Study(record)).findings
+        in Comparison.of(record).choice
     )

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import stepweave
 from stepweave.cli.main import main
+from stepweave.evaluation.significance import holm
 from stepweave.features.shards import photos_of
 from stepweave.features.swapping import Donors
 from stepweave.jobs.running import load
@@ -58,6 +59,28 @@ def test_a_run_says_that_its_texts_are_degenerate_and_have_not_beaten_the_floors
         "The model has not beaten the floors on any of the 2 main scores.\nBLEU-4: "
         in capsys.readouterr().out
     )
+
+
+def test_compare_shows_the_main_scores_corrected_and_its_document_has_all(trained, capsys):
+    project, result = trained
+    sides = [f"{result['run_id']}:floor=random_text", result["run_id"]]
+
+    def shown(*options):
+        assert main(["compare", *sides, "--workspace", str(project.workspace), *options]) == 0
+        return [line.split()[0] for line in capsys.readouterr().out.partition("\n\n")[0].splitlines()[2:]]
+
+    assert (shown(), shown("--metrics", "cider,repetition")) == (
+        ["bleu4", "rouge_l"],
+        ["cider", "repetition"],
+    )
+    everything = stepweave.compare(*sides, workspace=project.workspace)
+    assert everything["cider"].keys() == {"delta", "interval", "p", "p_holm", "seeds"}
+    chosen = stepweave.compare(*sides, metrics="cider,bleu1", workspace=project.workspace)
+    for tested in ([everything["bleu4"], everything["rouge_l"]], list(chosen.values())):
+        assert [each["p_holm"] for each in tested] == holm([each["p"] for each in tested])
+    assert everything["bleu1"]["p_holm"] == holm([each["p"] for each in everything.values()])[0]
+    with pytest.raises(stepweave.InputError, match=r"'rouge'.*rouge_l"):
+        stepweave.compare(*sides, metrics=["rouge"], workspace=project.workspace)
 
 
 def test_real_text_is_not_called_degenerate_but_one_word_a_step_is(trained, tmp_path):

@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
-from stepweave.reports.study import Study
-from stepweave.reports.writing import write_report
+from stepweave.reports.comparison import Comparison
+from stepweave.reports.folder import write_report
 from stepweave.storage import DiskLocation
 from tests.reports.studies import Studies
 
@@ -18,7 +18,7 @@ VIEWER = """html => {
 
 def test_the_first_screen_has_the_answer_and_the_links_work_in_mlflows_viewer(browser, tmp_path):
     record = Studies(DiskLocation(tmp_path / "kitchen"), procedures=8).temperature()
-    report = write_report(Study(record), DiskLocation(tmp_path / "report"))
+    report, *_ = write_report(Comparison.of(record), DiskLocation(tmp_path / "report"))
     with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
         (page := context.new_page()).evaluate(VIEWER, report.read_bytes().decode())
         frame = page.frame_locator("iframe")

@@ -21,35 +21,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="compare the scores obtained with the photo at position N (from 0) hidden; both runs must have "
         "been scored with hide_step",
     )
+    parser.add_argument(
+        "--metrics",
+        metavar="a,b",
+        help="the scores to test, such as cider,repetition (default: the main scores, or all with --json)",
+    )
     add_json(parser)
     add_workspace(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.output import plain, print_json, print_table
-    from stepweave.jobs.comparing import compare
+    from stepweave.cli.output import print_json, print_table, say
+    from stepweave.jobs.comparing import as_document, paired_test
+    from stepweave.reports.labels import count, p_value
+    from stepweave.reports.metrics import main_scores
 
-    differences = compare(*arguments.runs, hide_step=arguments.hide_step, workspace=arguments.workspace)
+    first, second = arguments.runs
+    leads, seeds = paired_test(first, second, arguments.hide_step, arguments.metrics, arguments.workspace)
     if arguments.json:
-        print_json(differences)
+        print_json(as_document(leads, seeds))
         return 0
+    shown = {metric: leads[metric] for metric in (leads if arguments.metrics else main_scores(leads))}
     rows = [
         [
             metric,
-            f"{each['delta']:+z.2f}",
-            "{:+z.2f} to {:+z.2f}".format(*each["interval"]),
-            "<0.001" if each["p"] < 0.001 else f"{each['p']:.3f}",
-            each["seeds"],
+            f"{each.delta:+z.2f}",
+            "{:+z.2f} to {:+z.2f}".format(*each.interval),
+            *map(p_value, (each.p, each.p_holm)),
+            seeds,
         ]
-        for metric, each in differences.items()
+        for metric, each in shown.items()
     ]
-    print_table(["test score", "difference", "95% interval", "p", "seeds"], rows)
-    first, second = map(plain, arguments.runs)
-    print(f"\nEach difference is {second} minus {first}.")
-    print(
-        "The p-values are not corrected for multiple comparisons, so expect 1 in 20 below 0.05 by chance "
-        "alone."
-    )
-    if less := [metric for metric in ("repetition", "materials_unlisted") if metric in differences]:
-        print(f"For {' and '.join(less)}, less is better.")
+    print_table(["test score", "difference", "95% interval", "p", "p, Holm", "seeds"], rows)
+    say(f"\nEach difference is {second} minus {first}.")
+    say(f"Holm's p is corrected for {count(len(shown), 'score')}; intervals are not. --metrics picks others.")
+    if less := [metric for metric, each in shown.items() if each.direction < 0]:
+        say(f"For {' and '.join(less)}, less is better.")
     return 0

@@ -1,14 +1,14 @@
 """`compare`: the paired test between two runs, settings of studies or floors."""
 
 import os
-from collections.abc import Collection
-from dataclasses import asdict
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from stepweave.errors import InputError
-from stepweave.evaluation import significance
-from stepweave.evaluation.scores import Scores
+from stepweave.evaluation.scores import Scores, metric_names
 from stepweave.jobs.result import announce
+from stepweave.reports.means import Lead, corrected_together, paired_leads
+from stepweave.reports.metrics import require_metrics
 from stepweave.runs.records import Run as StudyRecord
 from stepweave.studies.lookup import (
     finished_run,
@@ -39,37 +39,68 @@ class _Side(NamedTuple):
 
 
 def compare(
-    first: str, second: str, *, hide_step: int | None = None, workspace: str | os.PathLike[str] | None = None
+    first: str,
+    second: str,
+    *,
+    hide_step: int | None = None,
+    metrics: str | Iterable[str] | None = None,
+    workspace: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Test `second` against `first` on the test split, whole or with the photo at `hide_step` hidden.
 
     Each is the id of a trial or of another system, `STUDY:key=value,key=value` or `STUDY:floor=NAME`.
+    With `metrics`, only those scores are tested, and `p_holm` is corrected for their number.
     """
+    return as_document(*paired_test(first, second, hide_step, metrics, workspace))
+
+
+def as_document(leads: Mapping[str, Lead], seeds: int) -> dict[str, Any]:
+    return {
+        metric: {
+            "delta": each.delta,
+            "interval": list(each.interval),
+            "p": each.p,
+            "p_holm": each.p_holm,
+            "seeds": seeds,
+        }
+        for metric, each in leads.items()
+    }
+
+
+def paired_test(
+    first: str,
+    second: str,
+    hide_step: int | None,
+    metrics: str | Iterable[str] | None,
+    workspace: str | os.PathLike[str] | None,
+) -> tuple[dict[str, Lead], int]:
+    """The second's lead on each score, and the smaller number of seeds."""
     with Tracker(Workspace.locate(workspace)) as tracker:
         sides = [_side(tracker, given, View("test", hide_step)) for given in (first, second)]
     a, b = (side.scores for side in sides)
-    seeds = min((len(side.scores) for side in sides if not side.is_floor), default=0)
-    differences = significance.compare(a, b)
-    if not differences and len(a[0].units) < 2:
+    leads = paired_leads(a, b)
+    if not leads and len(a[0].units) < 2:
         raise InputError("These runs were scored on one test text, and a paired test needs two or more.")
-    if not differences:
+    if not leads:
         raise InputError(
             f"{first} and {second} have no score with the same signature. Compare runs that were scored on "
             "one corpus with one tokenizer and tagger."
         )
     if sides[0].folds != sides[1].folds:
         raise InputError(f"{first} and {second} have different folds. Compare runs with the same.")
+    left_out = [metric for metric in a[0].values if metric in b[0].values and metric not in leads]
+    if metrics is not None:
+        require_metrics(wanted := metric_names(metrics), leads)
+        leads = corrected_together({metric: leads[metric] for metric in wanted})
+    seeds = min((len(side.scores) for side in sides if not side.is_floor), default=0)
     announce(dict.fromkeys(note for side in sides for note in side.notes))
     if seeds == 1:
         announce([_ONE_SEED])
-    if left_out := [metric for metric in a[0].values if metric in b[0].values and metric not in differences]:
+    if left_out:
         announce(
             [f"Not tested, as the signatures differ or under two procedures count: {', '.join(left_out)}."]
         )
-    return {
-        metric: asdict(each) | {"interval": list(each.interval), "seeds": seeds}
-        for metric, each in differences.items()
-    }
+    return leads, seeds
 
 
 def _side(tracker: Tracker, given: str, view: View) -> _Side:

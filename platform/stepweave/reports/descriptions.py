@@ -1,78 +1,72 @@
 """The Markdown that MLflow shows at the top of a run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
-from stepweave.reports.document import Row, Table
+from stepweave.reports.comparison import Comparison
+from stepweave.reports.document import Table
 from stepweave.reports.escaping import markdown
+from stepweave.reports.exhibits.score_tables import opening_table, span
 from stepweave.reports.labels import metric_name
-from stepweave.reports.study import Study
-from stepweave.reports.summary import short_verdict, summary
+from stepweave.reports.metrics import main_scores
+from stepweave.reports.terminal import Grid, settings_grid
 from stepweave.runs.records import Run
 
 _LONGEST = 4700  # characters, of the 5,000 that a tag holds
-_MAIN = ("bleu1", "bleu4", "rouge_l", "cider", "meaning", "grounding", "tree_steps")
 _WHERE = "Artifacts has the whole report, as report/report.html."
 
 
-def describe_study(record: Run) -> str:
-    """Also of a single run or another system."""
-    from stepweave.reports.contents import choice  # scipy and matplotlib would slow a dry run
-    from stepweave.reports.exhibits.answer import answer
-
-    study = Study(record)
+def describe(comparison: Comparison) -> str:
     # MLflow folds away all but four lines, so the first paragraph has the whole answer.
-    opening = [f"**{markdown(sentence)}**" for sentence in list(choice(study))[:1]]
-    if lead := answer(study):
-        own, *others = lead.rows
-        opening.append(markdown(f"Test: {_in_words(lead, own, intervals=False)}."))
-        for rival in (row for row in others[:1] if not row.label.startswith("lead over the floor")):
-            opening.append(
-                markdown(f"Over {rival.label.removeprefix('lead over ')}: {_in_words(lead, rival)}.")
-            )
-    parts = [" ".join([*opening, *map(markdown, short_verdict(record)[:1])])]
-    parts += [describe_table(lead)] if lead else []
-    if record.kind == "study":
-        header, rows = summary(record)
-        parts.append(_table(header, rows, _LONGEST - sum(map(len, parts))))
+    sentences, main = [], comparison.main
+    if comparison.headline and (means := comparison.headline.means("test")):
+        sentences.append(f"Test: {_in_words(means)}.")
+    for rival in (each for each in comparison.rivals[:1] if each.role != "floor"):
+        leads = ((metric_name(metric), lead) for metric, lead in rival.leads.items() if metric in main)
+        if figures := ", ".join(f"{name} {lead.delta:+z.1f} {span(lead.interval)}" for name, lead in leads):
+            sentences.append(f"Over {rival.title}: {figures}.")
+    opening = [f"**{markdown(each)}**" for each in comparison.choice[:1]]
+    parts = [" ".join([*opening, *map(markdown, sentences + comparison.verdict[:1])])]
+    if table := opening_table(comparison):
+        parts.append(describe_table(table))
+    if comparison.run.kind == "study":
+        parts.append(_table(settings_grid(comparison), _LONGEST - sum(map(len, parts))))
     return "\n\n".join([*parts, _WHERE])
+
+
+def describe_study(run: Run) -> str:
+    return describe(Comparison.of(run))
 
 
 def describe_table(table: Table) -> str:
     rows = [[row.label, *(f"{cell.text} {cell.interval}" for cell in row.cells)] for row in table.rows]
-    return f"{_table([table.corner, *table.header], rows)}\n\n{markdown(table.caption)}"
+    return f"{_table([[table.corner, *table.header], *rows])}\n\n{markdown(table.caption)}"
 
 
 def describe_scores(columns: Mapping[str, Mapping[str, float]], synthetic: bool) -> str:
     """A trial's main scores, by split or floor."""
-    metrics = [metric for metric in _MAIN if metric in columns["test"]]
+    metrics = main_scores(columns["test"])
     rows = [
         [name, *(f"{scores[metric]:.1f}" if metric in scores else "" for metric in metrics)]
         for name, scores in columns.items()
         if scores.keys() & metrics
     ]
-    tested = ", ".join(f"{metric_name(metric)} {columns['test'][metric]:.1f}" for metric in metrics)
-    table = _table(["Scores", *map(metric_name, metrics)], rows)
-    return f"**Test{', on a synthetic corpus' * synthetic}: {tested}.**\n\n{table}"
+    table = _table([["Scores", *map(metric_name, metrics)], *rows])
+    return f"**Test{', on a synthetic corpus' * synthetic}: {_in_words(columns['test'])}.**\n\n{table}"
 
 
 def describe_figures(figures: Mapping[str, float]) -> str:
-    return _table(["Figure", "Value"], [[name, f"{value:,.6g}"] for name, value in figures.items()])
+    return _table([["Figure", "Value"], *([name, f"{value:,.6g}"] for name, value in figures.items())])
 
 
-def _in_words(table: Table, row: Row, intervals: bool = True) -> str:
-    cells = zip(table.header, row.cells, strict=True)
-    return ", ".join(
-        f"{name} {cell.text} {cell.interval * intervals}".strip() for name, cell in cells if cell.text
-    )
+def _in_words(values: Mapping[str, float]) -> str:
+    return ", ".join(f"{metric_name(metric)} {values[metric]:.1f}" for metric in main_scores(values))
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]], room: int = _LONGEST) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(map(markdown, cells))} |"
-
-    lines = [line(header), "|:--|" + "--:|" * len(header[1:])]
+def _table(grid: Grid, room: int = _LONGEST) -> str:
+    header, *rows = (f"| {' | '.join(map(markdown, cells))} |" for cells in grid)
+    lines = [header, "|:--|" + "--:|" * len(grid[0][1:])]
     for number, row in enumerate(rows):
-        if sum(len(each) + 1 for each in [*lines, line(row)]) > room:
+        if sum(len(each) + 1 for each in [*lines, row]) > room:
             return "\n".join([*lines, "", f"The report has {len(rows) - number} more rows."])
-        lines.append(line(row))
+        lines.append(row)
     return "\n".join(lines)

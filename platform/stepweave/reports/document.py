@@ -21,7 +21,9 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Row:
+class Line:
+    """One row of a table, as it is shown."""
+
     label: str
     cells: Sequence[Cell]
     group: str = ""
@@ -41,7 +43,7 @@ class Table:
     caption: str
     corner: str
     header: Sequence[str]
-    rows: Sequence[Row]
+    rows: Sequence[Line]
     notes: Sequence[str] = ()
     spans: Sequence[str] = ()  # if given, a heading above each of `header`; equal neighbours join
 

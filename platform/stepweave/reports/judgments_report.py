@@ -1,16 +1,14 @@
 """The report of a round of judging (Nishimura's Table 5)."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from stepweave.evaluation.preferences import OUTCOMES, Share
-from stepweave.reports.document import DASH, Block, Cell, Remark, Row, Table
-from stepweave.reports.escaping import csv_field
+from stepweave.reports.document import DASH, Block, Cell, Line, Remark, Table
+from stepweave.reports.folder import write_files
 from stepweave.reports.judgments import CRITERIA, JudgedRound, Verdict, corrected
-from stepweave.reports.labels import count
+from stepweave.reports.labels import count, p_value
+from stepweave.reports.spreadsheets import as_csv
 from stepweave.reports.templating import html_templates, latex_table
-from stepweave.reports.writing import write_files
 from stepweave.runs.records import PAGE
 from stepweave.storage import Location
 
@@ -30,26 +28,29 @@ def write_judgments_report(judged: JudgedRound, folder: Location) -> Location:
         for each in judged.verdicts
         for choice in each.choices.items()
     ]
-    texts = {
-        PAGE: html_templates()
+    page = (
+        html_templates()
         .get_template("judgments.html.j2")
-        .render(judged=judged, blocks=blocks, criteria=CRITERIA),
-        "judgments.csv": _csv([_COLUMNS, *verdicts]),
-        **{f"table-{each.name}.tex": latex_table(each, folder.name) for each in tables},
+        .render(judged=judged, blocks=blocks, criteria=CRITERIA)
+    )
+    files = {
+        PAGE: page.encode(),
+        "judgments.csv": as_csv(_COLUMNS, (dict(zip(_COLUMNS, each, strict=True)) for each in verdicts)),
+        **{f"table-{each.name}.tex": latex_table(each, folder.name).encode() for each in tables},
     }
-    return write_files({name: text.encode() for name, text in texts.items()}, folder)
+    return write_files(files, folder, is_own=True)[0]
 
 
 def preference_table(judged: JudgedRound, subset: str) -> Table:
     results = judged.results[subset]
     pairs = count(results[judged.criteria[0]].pairs, "pair")
     rows = [
-        Row(
+        Line(
             CRITERIA[criterion].name,
             [
                 *(_share_cell(each.shares[outcome]) for outcome in OUTCOMES),
                 Cell(f"{each.won} : {each.lost}"),
-                *(Cell("<0.001" if p < 0.001 else f"{p:.3f}") for p in (each.p, p_holm)),
+                *(Cell(p_value(p)) for p in (each.p, p_holm)),
             ],
         )
         for (criterion, each), p_holm in zip(results.items(), corrected(results), strict=True)
@@ -74,7 +75,7 @@ def _agreement_table(judged: JudgedRound) -> Block:
     if not judged.agreements:
         return Remark("No pair has two judges yet, so agreement cannot be measured.")
     rows = [
-        Row(
+        Line(
             CRITERIA[criterion].name,
             [
                 Cell(f"{each.pairs:,}"),
@@ -95,11 +96,11 @@ def _agreement_table(judged: JudgedRound) -> Block:
 
 
 def _judges_table(judged: JudgedRound) -> Table:
-    def row(judge: str, verdicts: Sequence[Verdict]) -> Row:
+    def row(judge: str, verdicts: Sequence[Verdict]) -> Line:
         answers = [(choice, each.shown_as_a) for each in verdicts for choice in each.choices.values()]
         counts = [sum(choice == outcome for choice, _ in answers) for outcome in OUTCOMES]
         on_a = sum(choice == side_a for choice, side_a in answers)
-        return Row(judge, [Cell(f"{n:,}") for n in (len(verdicts), *counts, on_a, sum(counts[:2]) - on_a)])
+        return Line(judge, [Cell(f"{n:,}") for n in (len(verdicts), *counts, on_a, sum(counts[:2]) - on_a)])
 
     caption = (
         "Each judge's answers over all criteria. Sides were drawn at random, so a large gap between A and B "
@@ -117,8 +118,3 @@ def _setting(judged: JudgedRound) -> str:
     corpus = f"the {'synthetic ' if judged.synthetic else ''}corpus {judged.corpus}"
     judges = count(len(judged.judges), "judge")
     return f"First: {judged.names[0]}. Second: {judged.names[1]}. Test procedures of {corpus}, {judges}."
-
-
-def _csv(lines: Iterable[Iterable[object]]) -> str:
-    csv.writer(text := io.StringIO()).writerows(map(csv_field, line) for line in lines)
-    return text.getvalue()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
+from stepweave.runs.records import Run
 from stepweave.settings.values import Value
 
 LAMBDAS = {"lambda_tc": "λ_tc", "lambda_t2i": "λ_t2i", "lambda_s2i": "λ_s2i"}
@@ -91,6 +92,14 @@ def params_as_typed(params: Mapping[str, Value]) -> str:
         for key, value in params.items()
         if value is not None
     )
+
+
+def on_corpus(run: Run) -> str:
+    return f"the {'synthetic ' if run.corpus['synthetic'] else ''}corpus {run.corpus['name']}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def count(number: int, noun: str) -> str:

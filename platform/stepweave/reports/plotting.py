@@ -4,26 +4,23 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.figure
 import matplotlib.style
-from matplotlib.axes import Axes
 from matplotlib.font_manager import fontManager
 
 from stepweave.reports.document import Figure
 from stepweave.reports.escaping import printable
-from stepweave.reports.labels import shorten
-from stepweave.reports.study import Study
-from stepweave.reports.tables import on_corpus
+from stepweave.reports.labels import on_corpus, shorten
+from stepweave.runs.records import Run
 
 GREY = "#7a7f87"
 # Okabe and Ito's palette, which readers with colour blindness can tell apart. Markers do the same in print.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
 _MARKERS = "osD^vPX*"
-_FLOOR_DASHES = {"random_text": (0, (5, 3)), "nearest_photo": (0, (7, 2, 1, 2)), "constant_text": (0, (1, 1))}
 _WIDTH = 9.0
 _CJK_FONTS = ("Noto Sans CJK JP", "IPAGothic", "Hiragino Sans", "Yu Gothic")
 _STYLE = {
@@ -56,22 +53,24 @@ class Canvas:
         for panel in self.panels:
             panel.locator_params(nbins=5)
 
-    def finish(self, study: Study, title: str, caption: str) -> Figure:
-        self._add_legend()
-        if study.record.corpus["synthetic"]:  # the file may travel without its caption
+    def finish(self, run: Run, title: str, caption: str) -> Figure:
+        self.add_legend()
+        if run.corpus["synthetic"]:  # the file may travel without its caption
             self._figure.suptitle("Synthetic corpus", x=0.995, ha="right", size=8, color=GREY)
-        pdf, svg = io.BytesIO(), io.StringIO()
-        self._figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        self._figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
         self._figure.set_layout_engine(None)  # laying out is half of the time, and is done
+        return Figure(
+            self._name, title, f"{caption} Measured on {on_corpus(run)}.", self.svg(), pdf.getvalue()
+        )
+
+    def svg(self) -> str:
+        svg = io.StringIO()
         self._figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
         drawing = svg.getvalue()
         # Every figure numbers its groups from 1, and a page must not hold an id twice.
-        drawing = re.sub(r'<g id="[^"]*"', "<g", drawing[drawing.index("<svg") :])
-        return Figure(
-            self._name, title, f"{caption} Measured on {on_corpus(study)}.", drawing, pdf.getvalue()
-        )
+        return re.sub(r'<g id="[^"]*"', "<g", drawing[drawing.index("<svg") :])
 
-    def _add_legend(self) -> None:
+    def add_legend(self) -> None:
         handles = {}
         for panel in self.panels:
             for handle, label in zip(*panel.get_legend_handles_labels(), strict=True):
@@ -109,29 +108,3 @@ def pens(names: Iterable[str]) -> dict[str, dict[str, Any]]:
         name: {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
         for index, name in enumerate(dict.fromkeys(names))
     }
-
-
-def floor_pen(floor: str) -> dict[str, Any]:
-    dashes = _FLOOR_DASHES.get(floor.partition(",")[0], (0, (2, 2)))
-    return {"color": GREY, "linestyle": dashes, "linewidth": 1, "label": legend_label(f"floor: {floor}")}
-
-
-def plot_means(
-    panel: Axes,
-    places: Sequence[float],
-    points: Sequence[tuple[float, float]],
-    name: str,
-    pen: dict[str, Any],
-) -> None:
-    """A line through (mean, margin) points, with error bars. NaN leaves a gap."""
-    means, margins = zip(*points, strict=True)
-    panel.plot(places, means, label=legend_label(name), **pen)
-    panel.errorbar(places, means, margins, fmt="none", ecolor=pen["color"], elinewidth=0.9, alpha=0.55)
-    panel.grid(axis="y", visible=True)
-
-
-def fit_percent(limits: tuple[float, float]) -> tuple[float, float]:
-    """Axis limits that leave out the part of an interval outside 0 to 100."""
-    low, high = max(limits[0], 0), min(limits[1], 100)
-    room = 0.04 * (high - low)
-    return low - room, high + room

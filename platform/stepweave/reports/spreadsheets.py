@@ -2,15 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from stepweave.evaluation.scores import in_table_order
+from stepweave.reports.comparison import Comparison
 from stepweave.reports.escaping import csv_field
-from stepweave.reports.results import Results
-from stepweave.reports.study import Setting, Study
-from stepweave.runs.records import TrialResult
+from stepweave.reports.means import Column, ScoreTable
+from stepweave.reports.rows import Row
 
-_Line = dict[str, object]
+_Fields = dict[str, object]
 
 _MEANS = (
     *("best", "objective", "table", "view", "metric", "seeds", "mean", "low", "high", "beats_floors"),
@@ -22,55 +22,44 @@ _TRIALS = (
 )
 
 
-def means_csv(study: Study, tables: Iterable[Results]) -> bytes:
-    """A line for each cell of each table of scores."""
-    return _encode(study, _MEANS, (line for results in tables for line in _mean_lines(study, results)))
+def spreadsheets(comparison: Comparison) -> dict[str, bytes]:
+    run = comparison.run
+    shared = {"corpus": run.corpus["name"], "synthetic": run.corpus["synthetic"]}
+    keys = dict.fromkeys([*run.space, *(key for row in comparison.settings for key in row.params)])
+    first = [*shared, "setting", "role", *(f"space.{key}" for key in keys)]
+
+    tables = filter(None, [*comparison.tables, comparison.hidden, comparison.swapped])
+    means = [line for table in tables for line in _means(comparison, table)]
+    trials = [line for row in comparison.settings for line in _trials(row)]
+    further = {key for line in trials for key in line}.difference(first, _TRIALS)
+    fold, metrics = further & {"fold"}, in_table_order(further - {"fold"})
+    files = {"means.csv": (_MEANS, means), "trials.csv": ((*_TRIALS, *fold, *metrics), trials)}
+    if domains := comparison.domains.items():
+        lines = [line | {"domain": name} for name, table in domains for line in _means(comparison, table)]
+        files["domains.csv"] = ("domain", *_MEANS), lines
+    return {
+        name: as_csv([*first, *columns], (shared | line for line in lines))
+        for name, (columns, lines) in files.items()
+    }
 
 
-def domains_csv(study: Study, domains: Mapping[str, tuple[Study, Results]]) -> bytes:
-    lines = (line | {"domain": name} for name, part in domains.items() for line in _mean_lines(*part))
-    return _encode(study, ("domain", *_MEANS), lines)
+def as_csv(header: Sequence[str], lines: Iterable[Mapping[str, object]]) -> bytes:
+    writer = csv.DictWriter(text := io.StringIO(), header)
+    writer.writeheader()
+    writer.writerows({key: csv_field(value) for key, value in line.items()} for line in lines)
+    return text.getvalue().encode()
 
 
-def trials_csv(study: Study) -> bytes:
-    """A line for each trial and view."""
-    trials = [trial for setting in study.settings for trial in _listed(setting)]
-    found = {metric for trial in trials for run in trial.scores.values() for metric in run.values}
-    fold = ["fold"] if any(trial.fold is not None for trial in trials) else []
-    return _encode(study, (*_TRIALS, *fold, *in_table_order(found)), _trial_lines(study))
-
-
-def _listed(setting: Setting) -> list[TrialResult]:
-    """After the trials of the folds come their pooled scores, which have no fold and no run id."""
-    return setting.trained + [trial for trial in setting.trials if not trial.run_id]
-
-
-def _mean_lines(study: Study, results: Results) -> Iterator[_Line]:
-    for column in results.columns:
+def _means(comparison: Comparison, table: ScoreTable) -> Iterator[_Fields]:
+    """A line for each cell."""
+    for column in table.columns:
         view, metric = column
-        place: _Line = {"table": results.name, "view": view, "metric": metric}
-        for row in results.rows:
-            line = _identify(row) | place | {"best": row.best, "objective": row.objective}
-            line["seeds"] = len(row.runs(view))
-            result = results.cells.get((row, column))
-            if result is None:
-                absent = next(
-                    (run.absent[metric] for run in row.runs(view) if metric in run.absent), "absent"
-                )
-                reason = results.refused.get(column, absent) if row.having("finished") else "failed"
-                yield line | {"note": reason}
-                continue
-            line |= {"mean": result.mean, "beats_floors": result.beats_floors}
-            line["signature"] = row.runs(view)[0].signatures[metric]
-            line["low"], line["high"] = result.interval or (None, None)
-            if difference := result.difference:
-                line |= {"reference": results.references[row].name, "delta": difference.delta}
-                line |= {"p": difference.p, "p_holm": result.p_holm}
-                line["delta_low"], line["delta_high"] = difference.interval
-            yield line
-        for floor, values in results.floors.items():
+        place: _Fields = {"table": table.name, "view": view, "metric": metric}
+        for row in table.rows:
+            yield _identify(row) | place | _cell(table, row, column)
+        for floor, values in table.floors.items():
             if column in values:
-                signature = study.floors(view)[floor].signatures[metric]
+                signature = comparison.floors(view)[floor].signatures[metric]
                 yield place | {
                     "setting": floor,
                     "role": "floor",
@@ -79,31 +68,42 @@ def _mean_lines(study: Study, results: Results) -> Iterator[_Line]:
                 }
 
 
-def _trial_lines(study: Study) -> Iterator[_Line]:
-    for setting in study.settings:
-        for trial in _listed(setting):
-            line = _identify(setting) | {key: value for key, value in vars(trial).items() if key in _TRIALS}
-            line["epochs"] = trial.epochs if trial.run_id else None
-            if trial.fold is not None:
-                line["fold"] = trial.fold
-            if not trial.scores:
-                yield line
-            for view, scores in trial.scores.items():
-                yield {**line, "view": view, **scores.values}
+def _cell(table: ScoreTable, row: Row, column: Column) -> _Fields:
+    seeds = row.scores(column.view)
+    line: _Fields = {"best": row.best, "objective": row.objective, "seeds": len(seeds)}
+    if not (mean := table.means.get((row, column))):
+        reason = table.refused.get(column) or row.why_absent(*column) or "absent"
+        return line | {"note": reason if row.finished else "failed"}
+    line |= {
+        "mean": mean.value,
+        "beats_floors": mean.beats_floors,
+        "signature": seeds[0].signatures[column.metric],
+    }
+    line["low"], line["high"] = mean.interval or (None, None)
+    if lead := table.leads.get((row, column)):
+        line |= {
+            "reference": table.references[row].name,
+            "delta": lead.delta,
+            "p": lead.p,
+            "p_holm": lead.p_holm,
+        }
+        line["delta_low"], line["delta_high"] = lead.interval
+    return line
 
 
-def _identify(setting: Setting) -> _Line:
-    searched = {f"space.{key}": value for key, value in setting.params.items()}
-    return {"setting": setting.name, "role": "baseline" if setting.baseline else "candidate", **searched}
+def _trials(row: Row) -> Iterator[_Fields]:
+    """A line for each trial and view. The folds' pooled scores follow, with no fold and no run id."""
+    for trial in row.trained + [trial for trial in row.trials if not trial.run_id]:
+        line = _identify(row) | {key: value for key, value in vars(trial).items() if key in _TRIALS}
+        line["epochs"] = trial.epochs if trial.run_id else None
+        if trial.fold is not None:
+            line["fold"] = trial.fold
+        if not trial.scores:
+            yield line
+        for view, scores in trial.scores.items():
+            yield {**line, "view": view, **scores.values}
 
 
-def _encode(study: Study, fields: Iterable[str], lines: Iterable[_Line]) -> bytes:
-    record = study.record
-    shared = {"corpus": record.corpus["name"], "synthetic": record.corpus["synthetic"]}
-    keys = dict.fromkeys([*record.space, *(key for each in study.settings for key in each.params)])
-    header = [*shared, "setting", "role", *(f"space.{key}" for key in keys), *fields]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, header)
-    writer.writeheader()
-    writer.writerows({key: csv_field(value) for key, value in (shared | line).items()} for line in lines)
-    return text.getvalue().encode()
+def _identify(row: Row) -> _Fields:
+    searched = {f"space.{key}": value for key, value in row.params.items()}
+    return {"setting": row.name, "role": "baseline" if row.baseline else "candidate", **searched}

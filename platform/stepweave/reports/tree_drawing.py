@@ -20,10 +20,10 @@ _LOOSE = "#7d858f"
 
 
 @dataclass
-class Node:
+class TreeNode:
     step: int | None = None
     material: str | None = None
-    inputs: list["Node"] = field(default_factory=list)
+    inputs: list["TreeNode"] = field(default_factory=list)
     row: int = 0
     colour: str = _LOOSE
 
@@ -37,13 +37,13 @@ def draw_tree(
     left = round(_CELL * max(map(cell_len, labels.values()), default=0)) + _MARGIN
     column = _COLUMN if len(step_links) <= _MOST_WIDE_COLUMNS else _NARROW_COLUMN
 
-    def x(node: Node) -> int:
+    def x(node: TreeNode) -> int:
         return left if node.step is None else left + _MARGIN + column * node.step + column // 2
 
-    def y(node: Node) -> int:
+    def y(node: TreeNode) -> int:
         return _ROW * (node.row + 1) + _ROW // 2
 
-    def path(source: Node, taker: Node) -> str:
+    def path(source: TreeNode, taker: TreeNode) -> str:
         bend = f"H{x(taker) - _BEND}q{_BEND} 0 {_BEND} -{_BEND}V{y(taker)}"
         return f"M{x(source)} {y(source)}{f'H{x(taker)}' if source.row == taker.row else bend}"
 
@@ -63,11 +63,11 @@ def draw_tree(
 
 def lay_out(
     materials: Sequence[str], material_links: Links, step_links: Links, removed: Collection[int] = ()
-) -> list[Node]:
+) -> list[TreeNode]:
     """Each subtree gets a band of rows to itself, with its root in the first, so no two lines cross."""
-    steps = {index: Node(step=index) for index in range(len(step_links)) if index not in removed}
-    leaves = [Node(material=name) for name in materials[: len(material_links)]]
-    roots: list[Node] = []
+    steps = {index: TreeNode(step=index) for index in range(len(step_links)) if index not in removed}
+    leaves = [TreeNode(material=name) for name in materials[: len(material_links)]]
+    roots: list[TreeNode] = []
     links = [*(step_links[index] for index in steps), *material_links]
     for node, link in zip([*steps.values(), *leaves], links, strict=False):
         (steps[link].inputs if link in steps and link is not None else roots).append(node)
@@ -86,7 +86,7 @@ def lay_out(
     return [*steps.values(), *leaves]
 
 
-def _place(root: Node, rows: Iterator[int], colours: Iterator[int]) -> None:
+def _place(root: TreeNode, rows: Iterator[int], colours: Iterator[int]) -> None:
     """Without recursion, as a procedure may have hundreds of steps."""
     waiting = [(root, "")]
     while waiting:

@@ -1,76 +1,91 @@
-"""Whether a model has beaten the floors, in words: for the top of a report, and for the terminal."""
+"""The sentences of a comparison: which setting is the best, and whether it beats the floors."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
-from stepweave.reports.labels import count, metric_name
-from stepweave.reports.results import CONSTANT, Column, Result, Results
-from stepweave.reports.study import Setting, Study
+from stepweave.reports.labels import count, listing, metric_name, params_name
+from stepweave.reports.means import Lead, Mean
+from stepweave.reports.rows import Row
+from stepweave.runs.records import FoldRecord
 
-EXPLAINED = ("bleu4", "rouge_l", "meaning", "grounding", "tree_steps")
-_MOST_ROWS = 6
+CONSTANT = "constant_text"
+
+_MOST_NAMED = 30
 
 
-def verdict(study: Study, tables: Sequence[Results], noun: str = "test score") -> Iterator[str]:
-    rows = [study.headline] if study.headline else study.rows if study.record.kind == "several" else []
-    for row in rows[:_MOST_ROWS]:
-        cells = {
-            column.metric: cell
-            for results in tables
-            for (its, column), cell in results.cells.items()
-            if its is row and cell.beats_floors is not None
-        }
-        yield from _about_row(_subject(study, row), cells, noun, explained=len(rows) == 1)
-    if empty := [column for results in tables for column in results.won_by_constant]:
-        yield tells_nothing(empty)
-    floors = study.floors("test")
-    if "random_text" in floors and not any(name.startswith(CONSTANT) for name in floors):
+def on_best(best: Row, objective: str) -> Iterator[str]:
+    if best.objective is not None:
+        seeds = f"mean of {len(best.finished)} seeds" if best.finished[1:] else "one seed"
+        yield f"Best by validation {objective}: {best.name}, with {best.objective:.3f} ({seeds})."
+
+
+def on_ties(tied: Sequence[Row], seeds: int) -> Iterator[str]:
+    names = "; ".join(row.name for row in tied[:_MOST_NAMED])
+    if more := len(tied[_MOST_NAMED:]):
+        names += f"; and {more} more"
+    if not tied:
+        yield "Every other setting is significantly worse on validation."
+    elif seeds == 1:
+        yield f"One seed allows no test, so every other setting counts as tied with the best: {names}."
+    else:
+        others = count(len(tied), "other setting")
+        yield f"The best is statistically tied on validation with {others}: {names}."
+
+
+def on_folds(folds: Sequence[FoldRecord], objective: str) -> str:
+    picks = Counter(params_name(fold.best) for fold in folds if fold.best).most_common(_MOST_NAMED)
+    named = "; ".join(f"{name} in {count(number, 'fold')}" for name, number in picks)
+    return f"Best by each fold's validation {objective}: {named or 'none'}."
+
+
+def on_floors(subject: str, means: Mapping[str, Mean], explained: bool) -> Iterator[str]:
+    beaten = [metric_name(metric) for metric, mean in means.items() if mean.beats_floors]
+    scores = count(len(means), "main score")
+    if not beaten and means:
+        yield f"{subject} has not beaten the floors on any of the {scores}."
+    elif len(beaten) < len(means):
         yield (
-            f"This run lacks the floor {CONSTANT}. Run its command again, which trains nothing, before you "
-            "trust it."
+            f"{subject} beats the floors significantly on {_all_of(beaten)}. It has not beaten the floors on "
+            f"the other {len(means) - len(beaten)} of the {scores}."
+        )
+    elif means:
+        yield f"{subject} beats every floor significantly, on {len(means)} of {scores}."
+    for metric, mean in means.items():
+        if explained and (floor := mean.floor) and not mean.beats_floors:
+            reason = f"{metric_name(metric)}: {mean.value:.1f}, against {floor.value:.1f} for {floor.name}."
+            if floor.p is not None:
+                reason += f" That lead is not significant (paired test, {p_values(floor.p, floor.p_holm)})."
+            yield reason
+
+
+def tells_nothing(metrics: Sequence[str]) -> Iterator[str]:
+    if names := [f"“{metric_name(metric)}”" for metric in metrics]:
+        yield (
+            f"The score{'s' * (len(names) > 1)} {_all_of(names)} {'tells' if len(names) == 1 else 'tell'} "
+            f"nothing here, because writing the same paragraph for every photo ({CONSTANT}) scores as high "
+            "as any model or other floor."
         )
 
 
-def tells_nothing(columns: Sequence[Column]) -> str:
-    names = list(dict.fromkeys(metric_name(column.metric) for column in columns))
-    return (
-        f"The score{'s' * (len(names) > 1)} {_all_of([f'“{name}”' for name in names])} "
-        f"{'tells' if len(names) == 1 else 'tell'} nothing here, because writing the same paragraph for "
-        f"every photo ({CONSTANT}) scores as high as any model or other floor."
-    )
+def on_looking(leads: Mapping[str, Lead]) -> Iterator[str]:
+    """`leads` are those of swapped photos over the true ones."""
+    drops = [
+        f"{metric_name(metric)} by {-lead.delta:.1f} ({-lead.interval[1]:.1f} to {-lead.interval[0]:.1f})"
+        for metric, lead in leads.items()
+        if lead.significant and lead.delta < 0
+    ]
+    if drops:
+        yield f"Photos from other procedures lower its {listing(drops, len(drops))}."
+    elif leads:
+        yield (
+            "With photos from other procedures its main scores are no worse by the paired test, so they do "
+            "not show that it looks at them."
+        )
+
+
+def p_values(p: float, p_holm: float) -> str:
+    return f"p = {p:.2g}, after Holm's correction {p_holm:.2g}"
 
 
 def _all_of(names: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
-
-
-def _subject(study: Study, row: Setting) -> str:
-    if row is study.chosen:
-        return "The best setting of each fold"
-    if row is study.best:
-        return "The best setting"
-    return row.name if study.record.kind in ("system", "several") else "The model"
-
-
-def _about_row(subject: str, cells: dict[str, Result], noun: str, explained: bool) -> Iterator[str]:
-    beaten = [metric_name(metric) for metric, cell in cells.items() if cell.beats_floors]
-    scores = count(len(cells), noun)
-    if not beaten and cells:
-        yield f"{subject} has not beaten the floors on any of the {scores}."
-    elif len(beaten) < len(cells):
-        yield (
-            f"{subject} beats the floors significantly on {_all_of(beaten)}. It has not beaten the floors on "
-            f"the other {len(cells) - len(beaten)} of the {scores}."
-        )
-    elif cells:
-        yield f"{subject} beats every floor significantly, on {len(cells)} of {scores}."
-    for metric in EXPLAINED if explained else ():
-        if (cell := cells.get(metric)) and not cell.beats_floors and cell.floor:
-            yield f"{metric_name(metric)}: {_why(cell)}"
-
-
-def _why(cell: Result) -> str:
-    assert cell.floor
-    figures = f"{cell.mean:.1f}, against {cell.floor.value:.1f} for {cell.floor.name}."
-    if cell.floor.p is None:
-        return figures
-    return f"{figures} That lead is not significant (paired test, p = {cell.floor.p:.2g})."

@@ -10,7 +10,7 @@ from stepweave.errors import InputError
 from stepweave.reports.corpus_page.examples import Examples
 from stepweave.reports.corpus_page.plots import plot_distributions
 from stepweave.reports.corpus_page.topics import find_topics
-from stepweave.reports.document import Cell, Row, Table
+from stepweave.reports.document import Cell, Line, Table
 from stepweave.reports.labels import count
 from stepweave.reports.templating import html_templates
 from stepweave.storage import Location, StorageError
@@ -68,7 +68,7 @@ def _figure_tables(result: Mapping[str, Any]) -> Iterator[Table]:
     for title, columns in TABLES.items():
         if any(result[key] is not None for key in columns):
             rows = [
-                Row(name, list(map(Cell, table_cells(figures, title))), group, style)
+                Line(name, list(map(Cell, table_cells(figures, title))), group, style)
                 for name, figures, group, style in parts
             ]
             header = [heading for heading, _ in columns.values()]

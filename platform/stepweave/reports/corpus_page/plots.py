@@ -1,8 +1,6 @@
 """How long procedures and steps are, split by split."""
 
-import io
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -31,11 +29,8 @@ def plot_distributions(statistics: Statistics, is_synthetic: bool) -> str:
         for panel, measure in zip(drawing.panels, measures, strict=True):
             _draw_bars(panel, statistics.distributions[measure])
             panel.set_title(_TITLES[measure] + (" (synthetic)" if is_synthetic else ""))
-        figure, svg = drawing.panels[0].get_figure(root=True), io.StringIO()
-        assert figure is not None
-        figure.legend(*drawing.panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return re.sub(r"(?s)^.*?(?=<svg)", "", svg.getvalue())
+        drawing.add_legend()
+        return drawing.svg()
 
 
 def _draw_bars(panel: Axes, splits: Mapping[str, Counter[int]]) -> None:

@@ -9,32 +9,35 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
+from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import Block, Figure, Remark
 from stepweave.reports.labels import count, key_name, listing
 from stepweave.reports.plotting import COLOURS, GREY, canvas, drawable
-from stepweave.reports.study import Study
+from stepweave.reports.rows import has_range
 from stepweave.runs.records import TrialResult
 
 _FEWEST_SETTINGS = 10
 _TOP = 0.25
 
 
-def search(study: Study) -> Iterator[Block]:
-    if not (study.record.sampled or study.has_range):
+def sampled_search(comparison: Comparison) -> Iterator[Block]:
+    if not (comparison.run.sampled or has_range(comparison.run)):
         return
-    if study.record.folds:
+    if comparison.run.folds:
         yield Remark("Each fold had a search of its own. The file optuna.db holds them all.")
         return
     # The sampler saw only the first seed of each setting.
     firsts = [
-        min(each.trials, key=lambda trial: trial.seed != study.record.seeds[0])
-        for each in study.tried
-        if not each.baseline and not (each.tree_only and "model" in study.record.space)
+        trial
+        for trial in comparison.run.trials
+        if trial.seed == comparison.run.seeds[0]
+        and not trial.baseline
+        and trial.params.get("model") != "tree_only"
     ]
     measured = [trial for trial in firsts if _objective(trial) is not None]
     if measured:
-        yield _progress(study, firsts)
-    yield _importance(study, measured)
+        yield _progress(comparison, firsts)
+    yield _importance(comparison, measured)
 
 
 def _objective(trial: TrialResult) -> float | None:
@@ -42,7 +45,7 @@ def _objective(trial: TrialResult) -> float | None:
     return trial.objective if usable else None
 
 
-def _progress(study: Study, trials: list[TrialResult]) -> Figure:
+def _progress(comparison: Comparison, trials: list[TrialResult]) -> Figure:
     points: dict[str, dict[int, float]] = {"finished": {}, "pruned": {}}
     for number, trial in enumerate(trials, start=1):
         if (objective := _objective(trial)) is not None:
@@ -50,7 +53,7 @@ def _progress(study: Study, trials: list[TrialResult]) -> Figure:
     with canvas("search", 1, height=2.8) as sheet:
         (panel,) = sheet.panels
         if finished := points["finished"]:
-            best = list(accumulate(finished.values(), min if study.record.minimises else max))
+            best = list(accumulate(finished.values(), min if comparison.run.minimises else max))
             panel.step(
                 [*finished, len(trials)],
                 [*best, best[-1]],
@@ -64,15 +67,15 @@ def _progress(study: Study, trials: list[TrialResult]) -> Figure:
         for number, trial in enumerate(trials, start=1):
             if trial.status == "failed":
                 panel.axvline(number, color="#a3261a", linestyle=":", linewidth=1, label="failed")
-        panel.set(xlabel="setting, in the order tried", ylabel=f"validation {study.objective_name}")
+        panel.set(xlabel="setting, in the order tried", ylabel=f"validation {comparison.objective_name}")
         panel.locator_params(axis="x", integer=True, nbins=10)
         panel.grid(axis="y")
         caption = "The first seed of each setting. A pruned trial shows the best that it had reached."
-        return sheet.finish(study, "The objective by trial", caption)
+        return sheet.finish(comparison.run, "The objective by trial", caption)
 
 
-def _importance(study: Study, trials: list[TrialResult]) -> Block:
-    space = study.record.space
+def _importance(comparison: Comparison, trials: list[TrialResult]) -> Block:
+    space = comparison.run.space
     varied = [key for key in space if len({trial.params.get(key) for trial in trials} - {None}) > 1]
     keys = [key for key in varied if all(trial.params.get(key) is not None for trial in trials)]
     omitted = "Parameter importance is omitted:"
@@ -85,11 +88,11 @@ def _importance(study: Study, trials: list[TrialResult]) -> Block:
     if len({trial.objective for trial in trials}) == 1:
         return Remark(f"{omitted} every setting has the same validation figure.")
 
-    shares = importances(study, trials, keys)
+    shares = importances(comparison, trials, keys)
     caption = (
         f"Each key's share in what sets the best {_TOP:.0%} of {count(len(trials), 'setting')} apart, by "
-        f"validation {study.objective_name} on the first seed (Optuna's PED-ANOVA). A pruned trial counts "
-        "with the best that it had reached. Few trials give only a rough guide."
+        f"validation {comparison.objective_name} on the first seed (Optuna's PED-ANOVA). A pruned trial "
+        "counts with the best that it had reached. Few trials give only a rough guide."
     )
     if left_out := [key_name(key) for key in space if key not in keys]:
         caption += f" Left out, as they do not vary or do not affect every trial: {listing(left_out)}."
@@ -100,16 +103,16 @@ def _importance(study: Study, trials: list[TrialResult]) -> Block:
         panel.set_yticks(range(len(shares)), [drawable(key_name(key)) for key in shares])
         panel.set(xlim=(0, 1.08), xlabel="importance")
         panel.invert_yaxis()
-        return sheet.finish(study, "Parameter importance", caption)
+        return sheet.finish(comparison.run, "Parameter importance", caption)
 
 
-def importances(study: Study, trials: list[TrialResult], keys: list[str]) -> dict[str, float]:
+def importances(comparison: Comparison, trials: list[TrialResult], keys: list[str]) -> dict[str, float]:
     """Shares that sum to 1, the largest first."""
-    distributions = {key: _distribution(study.record.space[key]) for key in keys}
+    distributions = {key: _distribution(comparison.run.space[key]) for key in keys}
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
-        replay = optuna.create_study(direction="minimize" if study.record.minimises else "maximize")
+        replay = optuna.create_study(direction="minimize" if comparison.run.minimises else "maximize")
         for trial in trials:
             params = {key: trial.params[key] for key in keys}
             replay.add_trial(

@@ -1,0 +1,139 @@
+"""One comparison of several runs: studies, single trials and other systems."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from stepweave.errors import InputError
+from stepweave.evaluation.scores import Scores
+from stepweave.reports.comparison import Comparison
+from stepweave.reports.labels import THIS_MODEL, listing, params_name, value_name
+from stepweave.reports.rows import Row
+from stepweave.runs.records import Run, Sample
+
+_DIFFERENCES_NAMED = 3
+_TEXTS_SIDE_BY_SIDE = 4
+
+
+def combine(labelled: Sequence[tuple[Run, str]], key: str) -> Comparison:
+    """The rows keep their order, and each is tested against the first. Nothing is chosen among them.
+
+    A run may hold only some of its trials. Its label, such as "seed 1", is added to the names of its rows.
+    """
+    parts = [Comparison.of(run) for run, _ in labelled]
+    runs = [part.run for part in parts]
+    names = _names(runs)
+    if len({repr([(fold.name, fold.splits) for fold in run.folds]) for run in runs}) > 1:
+        folds = (f"{names[run.run_id]} has {len(run.folds) or 'none'}" for run in runs)
+        raise InputError(
+            f"These runs cannot stand in one table, as their folds differ: {listing(folds)}. Give runs "
+            "on one corpus, with the same folds."
+        )
+    renamed = {
+        row: _renamed(row, part.run, names[part.run.run_id], label)
+        for part, (_, label) in zip(parts, labelled, strict=True)
+        for row in part.table_rows
+    }
+    run = replace(_shared(runs, names, key), samples=_samples(parts, renamed))
+    comparison = Comparison(run, list({row.name: row for row in renamed.values()}.values()), parts=parts)
+    found = [metric for row in comparison.rows for metric in row.means("test")]
+    if found and not comparison.metrics("test"):
+        raise InputError(
+            f"These runs cannot stand in one table: for {found[0]}, {comparison.refusal('test', found[0])}. "
+            "Give runs on one corpus, with the same folds, tokenizer and score_by."
+        )
+    return comparison
+
+
+def _shared(runs: Sequence[Run], names: dict[str, str], key: str) -> Run:
+    """A run without trials, for what the rows have in common."""
+    corpora = {run.corpus["digest"]: run.corpus for run in runs}
+    corpus = runs[0].corpus | {
+        "name": listing(each["name"] for each in corpora.values()),
+        "digest": ", ".join(corpora),
+        "synthetic": any(each["synthetic"] for each in corpora.values()),
+    }
+    notes = (
+        note.replace(f" of {THIS_MODEL} are ", f" of {names[run.run_id]} are ", 1)
+        for run in runs
+        for note in run.notes
+    )
+    return Run(
+        name=runs[0].name if len(names) == 1 else "Several runs",
+        run_id=key,
+        corpus=corpus,
+        settings={},
+        space={},
+        seeds=[],
+        select="loss",
+        best=None,
+        trials=[],
+        floors=dict(_floors(runs, names)),
+        samples=[],
+        notes=list(dict.fromkeys(notes)),
+        versions={},
+        kind="several",
+        references=max((run.references for run in runs if run.references), key=_width, default=None),
+        domains=next((run.domains for run in runs if run.domains), {}),
+        folds=runs[0].folds,
+    )
+
+
+def _renamed(row: Row, run: Run, name: str, label: str) -> Row:
+    if run.space:
+        return replace(row, group=name, label=", ".join(filter(None, (row.name, label))), params={})
+    return replace(row, group=name, label=label or name, params={})
+
+
+def _samples(parts: Sequence[Comparison], renamed: dict[Row, Row]) -> list[Sample]:
+    """Runs on one test split have the same samples. Each gives its best or its only setting's text."""
+    merged: dict[str, Sample] = {}
+    for part in parts[:_TEXTS_SIDE_BY_SIDE]:
+        if not (row := part.rows[0] if len(part.table_rows) == 1 else part.headline):
+            continue
+        had_choice = any(len(values) > 1 for values in part.run.space.values())
+        for sample in part.run.samples:
+            is_generated = row.best or not (had_choice or row.baseline)
+            if steps := sample.generated if is_generated else sample.beside.get(row.name):
+                shown = merged.setdefault(sample.id, replace(sample, generated=[], tree=None, beside={}))
+                shown.beside[renamed[row].name] = steps
+    return list(merged.values())
+
+
+def _names(runs: Sequence[Run]) -> dict[str, str]:
+    """In a table, a study goes by its job and generator, and a single model by what tells it from others."""
+    single = [run.settings for run in runs if run.kind != "system" and not run.space]
+    keys = dict.fromkeys(key for each in single for key in each if key != "model")
+    varied = [key for key in keys if len({each[key] for each in single if key in each}) > 1]
+    names = {}
+    for run in runs:
+        if run.kind == "system" or run.is_named:
+            names[run.run_id] = run.name
+        elif run.space:
+            model = value_name("model", run.settings.get("model", ""))
+            names[run.run_id] = ", ".join(filter(None, (run.job, model)))
+        else:
+            shown = ("model", *varied[:_DIFFERENCES_NAMED])
+            names[run.run_id] = params_name({key: run.settings.get(key) for key in shown})
+    taken = list(names.values())
+    return {run: name if taken.count(name) == 1 else f"{name} (run {run[:8]})" for run, name in names.items()}
+
+
+def _floors(runs: Sequence[Run], names: dict[str, str]) -> Iterator[tuple[str, dict[str, Scores]]]:
+    """A floor stands once, unless the runs' own differ, as `nearest_photo` does by encoder."""
+    for floor in dict.fromkeys(name for run in runs for name in run.floors):
+        kinds: dict[str, dict[str, Scores]] = {}
+        for run in (run for run in runs if "test" in run.floors.get(floor, ())):
+            own = run.floors[floor]
+            same = (name for name, views in kinds.items() if _agree(views["test"], own["test"]))
+            known = kinds.setdefault(next(same, names[run.run_id]), {})
+            known |= {view: max(known.get(view, each), each, key=_width) for view, each in own.items()}
+        for name, views in kinds.items():
+            yield floor if len(kinds) == 1 else f"{floor}, of {name}", views
+
+
+def _agree(first: Scores, second: Scores) -> bool:
+    return all(first.values[each] == second.values[each] for each in first.values.keys() & second.values)
+
+
+def _width(scores: Scores) -> int:
+    return len(scores.values)

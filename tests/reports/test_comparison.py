@@ -1,0 +1,148 @@
+"""Every output gives the same answer, and it is about the main scores."""
+
+from dataclasses import replace
+
+import pytest
+
+from stepweave.cli.outcome import print_comparison
+from stepweave.evaluation import significance
+from stepweave.evaluation.predictions import Prediction
+from stepweave.evaluation.scoring import score_predictions
+from stepweave.reports.combining import combine
+from stepweave.reports.comparison import Comparison
+from stepweave.reports.descriptions import describe
+from stepweave.reports.exhibits.score_tables import opening_table
+from stepweave.reports.folder import write_report
+from stepweave.reports.terminal import terminal_blocks
+from stepweave.runs.records import FoldRecord
+from stepweave.storage import DiskLocation
+from tests.reports.studies import OPTIONS
+from tests.reports.test_formats import Page, read_csv
+
+MAIN = ["bleu4", "rouge_l", "tree_steps"]
+
+
+def test_the_verdict_is_one_sentence_everywhere(studies, report, capsys):
+    comparison, folder = Comparison.of(studies.temperature()), report("temperature")
+    sentence = comparison.verdict[0]
+    print_comparison(comparison)
+    assert "3 main scores" in sentence
+    assert sentence in capsys.readouterr().out.splitlines()
+    assert sentence in Page((folder / "report.html").read_text()).texts
+    for text in (
+        describe(comparison),
+        (folder / "report.md").read_text(),
+        (folder / "report.tex").read_text(),
+    ):
+        assert sentence in text
+
+
+def test_a_lead_that_only_an_uncorrected_test_finds_is_no_win_anywhere(studies, report):
+    run = studies.temperature()
+    comparison = Comparison.of(run)
+    best = [trial.scores["test"] for trial in run.trials if trial.params == run.best]
+    p_values = [
+        max(
+            significance.compare([floor["test"]], best)[metric].p
+            for floor in run.floors.values()
+            if metric in floor["test"].values
+        )
+        for metric in MAIN
+    ]
+    assert [p < 0.05 for p in p_values] == [True, True, False]
+    assert [p < 0.05 for p in significance.holm(p_values)] == [False, True, False]
+
+    assert ("BLEU-4" in comparison.verdict[0], "ROUGE-L" in comparison.verdict[0]) == (False, True)
+    lines = read_csv(report("temperature") / "means.csv")
+    beats = {line["metric"]: line["beats_floors"] for line in lines if line["best"] == "True"}
+    assert [beats[metric] for metric in MAIN] == ["False", "True", "False"]
+    [line] = (line for line in opening_table(comparison).rows if "nearest_photo" in line.label)
+    assert [cell.style for cell in line.cells] == ["", "ahead", ""]
+
+
+def test_a_win_on_another_score_is_no_verdict(studies):
+    good, poor = studies.score(0.9), studies.score(0.3)
+    scores = good.without(MAIN).without(["bleu1", "bleu2", "bleu3"]).with_those_of(poor.only(MAIN))
+    comparison = Comparison.of(
+        studies.record("train", {}, [studies.trial({}, 0, 0.5, scores={"test": scores})], [0])
+    )
+    assert comparison.against_floors(comparison.headline, "test")["cider"].beats_floors
+    assert comparison.verdict[0] == "The model has not beaten the floors on any of the 2 main scores."
+
+
+@pytest.mark.parametrize(("stutterer", "style"), [(0, "behind"), (1, "ahead")])
+def test_more_repetition_is_no_lead_and_a_length_is_neither(studies, stutterer, style):
+    texts = [
+        Prediction(each.id, tuple(step.text for step in each.steps * 3), None) for each in studies.procedures
+    ]
+    trials = [studies.trial({"lr": lr}, 0, 0.6, objective=lr) for lr in (0.1, 0.2)]
+    trials[stutterer].scores["test"] = score_predictions(texts, studies.procedures, OPTIONS)
+    run = studies.record("lr", {"lr": [0.1, 0.2]}, trials, [0])
+    _, next_best, *floors = opening_table(Comparison.of(run), ["repetition", "length"]).rows
+    assert [cell.style for cell in next_best.cells] == [style, ""]
+    assert {cell.style for line in floors for cell in line.cells} == {""}
+
+
+@pytest.mark.parametrize(
+    ("picks", "rivals"), [((0.1, 0.1), ["lr = 0.2"]), ((0.1, 0.2), ["lr = 0.1", "lr = 0.2"])]
+)
+def test_the_best_of_each_fold_is_not_held_against_itself(studies, picks, rivals):
+    pooled = [studies.trial({"lr": lr}, 0, skill, run_id="") for lr, skill in ((0.1, 0.7), (0.2, 0.5))]
+    folds = [FoldRecord(fold, {"test": 8}, {"lr": lr}) for fold, lr in enumerate(picks)]
+    trials = [replace(each, fold=fold) for each in pooled for fold in (0, 1)]
+    chosen = [replace(pooled[0], params={})]
+    run = studies.record(
+        "lr", {"lr": [0.1, 0.2]}, trials, [0], folds=folds, pooled=pooled, best_per_fold=chosen
+    )
+    labels = [line.label for line in opening_table(Comparison.of(run)).rows if "floor" not in line.label]
+    assert labels == ["best of each fold", *(f"lead over {name}" for name in rivals)]
+
+
+def test_the_best_is_the_runs_and_the_next_best_has_all_its_seeds(studies):
+    losses = {0.1: [1.0], 0.2: [2.0, 2.0], 0.3: [3.0, 3.0]}
+    trials = [
+        studies.trial({"lr": lr}, seed, 0.5, objective=loss)
+        for lr, by_seed in losses.items()
+        for seed, loss in enumerate(by_seed)
+    ]
+    comparison = Comparison.of(studies.record("lr", {"lr": list(losses)}, trials))
+    assert (comparison.best.name, comparison.rivals[0].name) == ("lr = 0.2", "lr = 0.3")
+
+
+def test_a_run_narrowed_to_one_seed_shows_that_seed_and_says_so(studies, tmp_path):
+    run = studies.temperature()
+    [trial] = (each for each in run.trials if (each.params, each.seed) == ({"tau": 5.0}, 1))
+    page, *_ = write_report(
+        combine([(replace(run, trials=[trial], seeds=[1]), "seed 1")], "key"), DiskLocation(tmp_path)
+    )
+    [line] = (
+        each for each in read_csv(tmp_path / "means.csv") if each["metric"] == "bleu4" and each["seeds"]
+    )
+    assert line["setting"].endswith("τ = 5, seed 1")
+    assert (float(line["mean"]), line["seeds"], line["best"]) == (
+        trial.scores["test"].values["bleu4"],
+        "1",
+        "False",
+    )
+    assert (
+        run.samples[0].generated[0] not in Page(page.path.read_text()).texts
+    )  # which the best setting wrote
+
+
+def test_nothing_is_resampled_twice(studies, tmp_path, monkeypatch):
+    calls = []
+
+    def counted(function):
+        def counting(*sides, **options):
+            calls.append(tuple(id(each) for side in sides for each in side if not isinstance(each, str)))
+            return function(*sides, **options)
+
+        return counting
+
+    for name in ("compare", "estimate"):
+        monkeypatch.setattr(significance, name, counted(getattr(significance, name)))
+    comparison = Comparison.of(studies.temperature())
+    write_report(comparison, DiskLocation(tmp_path))
+    describe(comparison)
+    list(terminal_blocks(comparison))
+    assert 0 < len(calls) == len(set(calls))
