@@ -129,6 +129,13 @@ def test_a_run_narrowed_to_one_seed_shows_that_seed_and_says_so(studies, tmp_pat
     )  # which the best setting wrote
 
 
+def test_the_first_seeds_texts_do_not_pass_for_another_seeds(studies):
+    run = studies.temperature()
+    trials = [each for each in run.trials if (each.params, each.seed) == (run.best, 1)]
+    [sample, *_] = combine([(replace(run, trials=trials, seeds=[1]), "seed 1")], "key").run.samples
+    assert sample.beside == {"temperature, Images2seq, τ = 0.5": run.samples[0].generated}
+
+
 def test_nothing_is_resampled_twice(studies, tmp_path, monkeypatch):
     calls = []
 

@@ -7,7 +7,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.labels import THIS_MODEL, listing, params_name, value_name
-from stepweave.reports.rows import Row
+from stepweave.reports.rows import Row, has_choice
 from stepweave.runs.records import Run, Sample
 
 _DIFFERENCES_NAMED = 3
@@ -28,13 +28,13 @@ def combine(labelled: Sequence[tuple[Run, str]], key: str) -> Comparison:
             f"These runs cannot stand in one table, as their folds differ: {listing(folds)}. Give runs "
             "on one corpus, with the same folds."
         )
-    renamed = {
-        row: _renamed(row, part.run, names[part.run.run_id], label)
+    rows = [
+        _renamed(row, part.run, names[part.run.run_id], label)
         for part, (_, label) in zip(parts, labelled, strict=True)
         for row in part.table_rows
-    }
-    run = replace(_shared(runs, names, key), samples=_samples(parts, renamed))
-    comparison = Comparison(run, list({row.name: row for row in renamed.values()}.values()), parts=parts)
+    ]
+    run = replace(_shared(runs, names, key), samples=_samples(parts, names))
+    comparison = Comparison(run, list({row.name: row for row in rows}.values()), parts=parts)
     found = [metric for row in comparison.rows for metric in row.means("test")]
     if found and not comparison.metrics("test"):
         raise InputError(
@@ -84,18 +84,18 @@ def _renamed(row: Row, run: Run, name: str, label: str) -> Row:
     return replace(row, group=name, label=label or name, params={})
 
 
-def _samples(parts: Sequence[Comparison], renamed: dict[Row, Row]) -> list[Sample]:
+def _samples(parts: Sequence[Comparison], names: dict[str, str]) -> list[Sample]:
     """Runs on one test split have the same samples. Each gives its best or its only setting's text."""
     merged: dict[str, Sample] = {}
     for part in parts[:_TEXTS_SIDE_BY_SIDE]:
         if not (row := part.rows[0] if len(part.table_rows) == 1 else part.headline):
             continue
-        had_choice = any(len(values) > 1 for values in part.run.space.values())
+        name = _renamed(row, part.run, names[part.run.run_id], "").name  # the texts are the first seed's
         for sample in part.run.samples:
-            is_generated = row.best or not (had_choice or row.baseline)
+            is_generated = row.best or not (has_choice(part.run) or row.baseline)
             if steps := sample.generated if is_generated else sample.beside.get(row.name):
                 shown = merged.setdefault(sample.id, replace(sample, generated=[], tree=None, beside={}))
-                shown.beside[renamed[row].name] = steps
+                shown.beside[name] = steps
     return list(merged.values())
 
 

@@ -113,6 +113,10 @@ def best_of_each_fold(run: Run) -> Row | None:
     return Row({}, run.settings, seeds, True, _CHOSEN, _CHOSEN, "", [], len(run.seeds)) if seeds else None
 
 
+def has_choice(run: Run) -> bool:
+    return any(len(values) > 1 for values in run.space.values())
+
+
 def has_range(run: Run) -> bool:
     return any(isinstance(values, dict) for values in run.space.values())
 

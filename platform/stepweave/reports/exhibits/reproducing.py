@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import DASH, Block, Cell, Facts, Line, Table
 from stepweave.reports.labels import count, listing, on_corpus, params_name, value_name
-from stepweave.reports.rows import Row, has_range
+from stepweave.reports.rows import Row, has_choice, has_range
 from stepweave.runs.records import TrialResult
 
 _VERSIONS = ("stepweave", "torch")
@@ -151,7 +151,7 @@ def _job(comparison: Comparison) -> dict[str, str]:
     if run.kind == "system":
         return facts | {"training": "It was done elsewhere, so its settings, hardware and hours are unknown."}
     facts |= {f"space.{key}": _dimension(values) for key, values in run.space.items()}
-    facts["hours in all"] = f"{_hours(run.trials)}, over {count(len(run.trials), 'trial')}"
+    facts["hours"] = f"{_hours(run.trials)}, over {count(len(run.trials), 'trial')}"
     facts["how the best was chosen"] = " ".join(_choice(comparison))
     for fold in run.folds:
         sizes = ", ".join(f"{number:,} {split}" for split, number in fold.splits.items())
@@ -167,9 +167,11 @@ def _choice(comparison: Comparison) -> Iterator[str]:
     yield f"Each trial keeps its epoch with {figure}."
     if run.space:
         how = "drawn by TPE" if run.sampled or has_range(run) else "from a grid"
-        tried = count(sum(not each.baseline for each in comparison.settings), "setting")
+        tried = sum(not each.baseline for each in comparison.settings)
+        is_narrowed = tried <= 1 and has_choice(run)
+        yield f"The settings were {how}." if is_narrowed else f"There were {count(tried, 'setting')}, {how}."
         where = "Each fold's best has, on that fold's own validation split," if run.folds else "The best has"
-        yield f"There were {tried}, {how}. {where} {figure} as a mean over seeds."
+        yield f"{where} {figure} as a mean over seeds."
     if pruned := sum(trial.status == "pruned" for trial in run.trials):
         yield f"The pruner stopped {count(pruned, 'trial')} early."
     yield "Test scores were not used for selection."
