@@ -14,7 +14,6 @@
 set -euo pipefail
 
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
-    : "${MLFLOW_TRACKING_URI:?Several nodes need an MLflow server. Export its address, which all nodes must reach.}"
     mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
     # Other users share these machines: a token of this job's own, and ports that differ between jobs.
     RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')

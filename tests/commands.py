@@ -7,20 +7,23 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
+from urllib.parse import quote
 
 import psutil
 
+from stepweave.cluster.connection import Cluster
 from stepweave.cluster.placement import Node
 from stepweave.features import prepare
 from stepweave.plugins import use_plugins
 from stepweave.progress import Progress
 from stepweave.settings.schema import Options, read_value
-from stepweave.storage import Location
+from stepweave.storage import location_of
 from stepweave.studies.planner import Planner
+from stepweave.training.trial import TrialProgress
 from stepweave.workspace import Workspace
 
 QUICK = {"encoder": "pixels", "size": "tiny", "min_count": 1}
@@ -28,6 +31,24 @@ QUICK = {"encoder": "pixels", "size": "tiny", "min_count": 1}
 
 def in_process(work, calls, *_):
     return [work(*pickle.loads(pickle.dumps(call))) for call in calls]  # as they travel on Ray
+
+
+@contextmanager
+def without_ray():
+    """Whole jobs in this process, for tests of their numbers and words. tests/end_to_end runs them on Ray."""
+    from tests.training.bench import train
+
+    def run_trials(experiment, *_):
+        while trial := experiment.next_trial():
+            train(trial, trial.views)
+            experiment.trial_ended(trial.key, TrialProgress(), None)
+
+    with (
+        patch.multiple(prepare, spread=in_process, spread_over_actors=in_process),
+        patch.object(Cluster, "connect", return_value=[Node(1, 0)]),
+        patch("stepweave.studies.tuning.run_trials", run_trials),
+    ):
+        yield
 
 
 @dataclass
@@ -43,9 +64,12 @@ class Project:
         return self.folder / "workspace"
 
     @property
+    def settings(self):
+        return {"corpus": self.corpus, "workspace": self.workspace} | QUICK
+
+    @property
     def keys(self):
-        places = {"corpus": self.corpus, "workspace": self.workspace}
-        return [f"{key}={value}" for key, value in (places | QUICK).items()]
+        return [f"{key}={value}" for key, value in self.settings.items()]
 
     def copy(self, folder):
         return Project(shutil.copytree(self.folder, folder))
@@ -63,7 +87,7 @@ class Project:
         (self.corpus / "procedures.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in records))
 
     def planner(self, plugins=(), **options):
-        use_plugins(map(Location.of, plugins), only=True)
+        use_plugins(map(location_of, plugins), only=True)
         options = Options(corpus=str(self.corpus), plugins=tuple(plugins), **options)
         return Planner(options, Workspace.locate(self.workspace), Progress())
 
@@ -91,7 +115,7 @@ class Project:
         """MLflow's own client, and the runs of studies and trials by id."""
         from mlflow import MlflowClient
 
-        client = MlflowClient(server or f"sqlite:///{self.workspace}/mlflow.db")
+        client = MlflowClient(server or f"sqlite:///{quote(str(self.workspace))}/mlflow.db")
         experiment = client.get_experiment_by_name("stepweave").experiment_id
         found = client.search_runs([experiment], "tags.`stepweave.kind` != 'preparation'")
         return client, {run.info.run_id: run for run in found}

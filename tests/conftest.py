@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -6,9 +7,10 @@ from unittest.mock import patch
 import pytest
 
 import stepweave.tracking
+from stepweave.cli.main import main
 from stepweave.corpus.synthetic import draw_kitchen
 from stepweave.storage import DiskLocation
-from tests.commands import Project
+from tests.commands import Project, without_ray
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -82,3 +84,23 @@ def after_prepare(drawn_kitchen, tmp_path_factory):
 def prepared(after_prepare, tmp_path):
     """A copy of it, which a test may change."""
     return after_prepare[0].copy(tmp_path / "copy")
+
+
+@pytest.fixture(scope="module")
+def in_this_process():
+    with without_ray():
+        yield
+
+
+@pytest.fixture
+def ask(capsys):
+    """Runs a command in this process, and gives its JSON or else all that it printed."""
+
+    def command(*arguments, status=0):
+        capsys.readouterr()
+        found = main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return json.loads(out) if "--json" in arguments and out else out + err
+
+    return command

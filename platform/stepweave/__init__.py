@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from stepweave.corpus.check import check
     from stepweave.importers.importing import import_corpus
     from stepweave.jobs.comparing import compare
+    from stepweave.jobs.listing import results
     from stepweave.jobs.loading import load
     from stepweave.jobs.reporting import report
-    from stepweave.jobs.reviewing import results
     from stepweave.jobs.running import run
     from stepweave.plugins import generator, metric
 
@@ -46,7 +46,7 @@ _HOMES = {
     "metric": "plugins",
     "load": "jobs.loading",
     "report": "jobs.reporting",
-    "results": "jobs.reviewing",
+    "results": "jobs.listing",
     "run": "jobs.running",
     "score": "cli.score",
 }

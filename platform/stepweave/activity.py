@@ -1,9 +1,10 @@
-"""Which jobs are at work in a workspace, so that `clean` removes nothing from under them.
+"""Which jobs are at work in a workspace. Their runs count as running, and `clean` spares what they need.
 
 Each has a file in `running/`. A job writes its own and then looks for a cleaner's, and a cleaner writes its
 own and then looks for the jobs'. So at least one of the two sees the other, and there is no lock to go stale.
 """
 
+import math
 import os
 import socket
 import threading
@@ -14,13 +15,16 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 
+import psutil
+
 from stepweave.errors import InputError
-from stepweave.services import has_ended
+from stepweave.storage import Location
 from stepweave.storage.integrity import readable
 from stepweave.workspace import Workspace
 
-_FORMAT = 1
+_FORMAT = 2
 _RENEWAL, _EXPIRY = 60, 600  # seconds. The file of a job that was killed on another machine expires.
+_CLOCK_ERROR = 2  # seconds
 
 
 @dataclass
@@ -29,13 +33,14 @@ class Activity:
     needs: list[str] | None = None  # the keys of its shards and trials. Until it knows them, it may need any.
     host: str = field(default_factory=socket.gethostname)
     process: int = field(default_factory=os.getpid)
+    born: float | None = None  # its process, in seconds since the machine started: an id is soon reused
     renewed: float = 0
 
     @property
     def is_over(self) -> bool:
         """A suspended job renews nothing, so on this machine only its process tells."""
-        if self.host == socket.gethostname():
-            return has_ended(self.host, self.process)
+        if self.host == socket.gethostname() and self.born is not None:
+            return abs(_birth(self.process) - self.born) > _CLOCK_ERROR
         return time.time() - self.renewed > _EXPIRY
 
 
@@ -62,7 +67,7 @@ _current: ContextVar[_Presence] = ContextVar("presence")
 
 @contextmanager
 def at_work(workspace: Workspace, is_cleaning: bool = False) -> Iterator[None]:
-    presence = _Presence(workspace, Activity(is_cleaning))
+    presence = _Presence(workspace, Activity(is_cleaning, born=_birth(os.getpid())))
     presence.renew()
     (renewing := threading.Thread(target=presence.keep_renewing, daemon=True)).start()
     token = _current.set(presence)
@@ -85,16 +90,34 @@ def declare_needs(keys: Collection[str]) -> None:
         presence.renew()
 
 
+def this_job() -> str:
+    """The name under which `is_at_work` finds it. It is empty outside a job."""
+    if not (presence := _current.get(None)):
+        return ""
+    if not presence.activity.renewed:
+        presence.renew()
+    return presence.file.name
+
+
+def is_at_work(workspace: Workspace, job: str) -> bool:
+    activity = read_activity(workspace.running / job)
+    return bool(activity and not activity.is_over)
+
+
 def activities(workspace: Workspace) -> list[Activity]:
-    return [each for each in _stored(workspace) if not each.is_over]
+    return [each for each in map(read_activity, workspace.running.children()) if each and not each.is_over]
 
 
-def killed_jobs(workspace: Workspace) -> set[tuple[str, int]]:
-    """Their hosts and processes."""
-    return {(each.host, each.process) for each in _stored(workspace) if each.is_over}
+def read_activity(file: Location) -> Activity | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):  # it has just ended, or is not ours
+        return Activity(**readable(file.read_json(), _FORMAT, file))
+    return None
 
 
-def _stored(workspace: Workspace) -> Iterator[Activity]:
-    for file in workspace.running.children():
-        with suppress(OSError, ValueError, KeyError, TypeError):  # it has just ended, or is not ours
-            yield Activity(**readable(file.read_json(), _FORMAT, file))
+def _birth(process_id: int) -> float:
+    """Infinity if there is no such process. Setting the clock does not change it."""
+    with suppress(psutil.Error):
+        boot = psutil.boot_time()
+        if (process := psutil.Process(process_id)).status() != psutil.STATUS_ZOMBIE:
+            return process.create_time() - boot
+    return math.inf

@@ -4,11 +4,9 @@ When a new version of a library moves one, a test fails: in tests/test_private_h
 tests/tracking.
 """
 
-import sqlite3
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _PAUSE = 0.05  # seconds
@@ -54,28 +52,3 @@ def move_mlflow_artifacts(database_uri: str, experiment_id: str, before: str, af
         for table, column in (SqlExperiment, "artifact_location"), (SqlRun, "artifact_uri"):
             moved = {column: func.replace(getattr(table, column), before, after)}
             connection.execute(update(table).where(table.experiment_id == int(experiment_id)).values(moved))
-
-
-def read_mlflow_runs(
-    database: Path, experiment: str, wants_figures: Callable[[dict[str, str]], bool]
-) -> list[dict[str, Any]]:
-    """`runs` answers at once.
-
-    MLflow's client takes seconds to start, and then loads every metric of every run that a search finds.
-    """
-    with closing(sqlite3.connect(database, timeout=20)) as connection:
-        connection.execute("BEGIN")  # a job may add runs meanwhile
-        rows = connection.execute(
-            "SELECT run_uuid, runs.name, start_time FROM runs JOIN experiments USING (experiment_id) "
-            "WHERE experiments.name = ? AND runs.lifecycle_stage = 'active' ORDER BY start_time",
-            [experiment],
-        )
-        runs = {id_: {"id": id_, "name": name, "created": start, "tags": {}} for id_, name, start in rows}
-        for id_, key, value in connection.execute("SELECT run_uuid, key, value FROM tags"):
-            if id_ in runs:
-                runs[id_]["tags"][key] = value
-        for id_, run in runs.items():
-            for name, table in ("metrics", "latest_metrics"), ("params", "params"):
-                query = f"SELECT key, value FROM {table} WHERE run_uuid = ?"
-                run[name] = dict(connection.execute(query, [id_])) if wants_figures(run["tags"]) else {}
-    return list(runs.values())

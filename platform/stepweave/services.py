@@ -106,14 +106,3 @@ def free_ports(count: int) -> list[int]:
     for listener in listeners:
         listener.close()
     return ports
-
-
-def has_ended(host: str, process: int) -> bool:
-    """Only a process of this machine can be known to have."""
-    if host != socket.gethostname():
-        return False
-    try:
-        os.kill(process, 0)  # signal 0 only asks
-    except OSError as error:
-        return not isinstance(error, PermissionError)
-    return False

@@ -1,12 +1,12 @@
-"""The folder that holds all that jobs make. It is the truth: MLflow can be brought up to date from it."""
+"""The folder that holds all that jobs make. It is the only database, and MLflow mirrors it."""
 
 import os
 from dataclasses import dataclass
 
 from stepweave.errors import InputError
-from stepweave.storage import Location, StorageError
+from stepweave.storage import Location, StorageError, parse_location
 
-_FORMAT = 1
+FORMAT = 2  # which holds the runs. In format 1, only MLflow did.
 
 
 @dataclass(frozen=True)
@@ -15,18 +15,18 @@ class Workspace:
 
     @staticmethod
     def locate(given: str | os.PathLike[str] | None) -> "Workspace":
-        workspace = Workspace(Location.parse(given or os.environ.get("STEPWEAVE_WORKSPACE") or "workspace"))
+        workspace = Workspace(parse_location(given or os.environ.get("STEPWEAVE_WORKSPACE") or "workspace"))
         try:
-            found = int(workspace.marker.read_json()["version"]) if workspace.exists() else _FORMAT
+            found = int(workspace.marker.read_json()["version"]) if workspace.exists() else FORMAT
         except (ValueError, KeyError, TypeError):
             raise InputError(
                 f"{workspace.marker} is damaged, or not Stepweave's. If this folder is a workspace, delete "
                 "that file and run a job again. If not, name another workspace."
             ) from None
-        if found > _FORMAT:
+        if found > FORMAT:
             raise InputError(
                 f"{workspace.root} is a workspace of format {found}, and this Stepweave reads up to "
-                f"{_FORMAT}. Upgrade Stepweave, or name another workspace."
+                f"{FORMAT}. Upgrade Stepweave, or name another workspace."
             )
         return workspace
 
@@ -36,7 +36,7 @@ class Workspace:
     def create(self) -> None:
         try:
             if not self.exists():
-                self.marker.write_json({"version": _FORMAT})
+                self.marker.write_json({"version": FORMAT})
         except StorageError:
             raise
         except OSError as error:
@@ -47,6 +47,26 @@ class Workspace:
     @property
     def marker(self) -> Location:
         return self.root / "workspace.json"
+
+    def path_of(self, file: Location) -> str:
+        """A workspace can be moved, so its records name files from its root."""
+        return str(file).removeprefix(str(self.root)).lstrip("/")
+
+    @property
+    def runs(self) -> Location:
+        return self.root / "runs"
+
+    @property
+    def results(self) -> Location:
+        return self.root / "results"
+
+    @property
+    def attachments(self) -> Location:
+        return self.root / "attachments"
+
+    @property
+    def ids(self) -> Location:
+        return self.root / "ids"
 
     def synthetic_corpus(self, name: str) -> Location:
         return self.root / "corpora" / name
@@ -137,12 +157,3 @@ class Workspace:
 def tracking_server() -> str | None:
     """Without one, runs go to SQLite in the workspace."""
     return os.environ.get("MLFLOW_TRACKING_URI") or None
-
-
-def require_tracking_server(who: str) -> None:
-    if (tracking_server() or "file:").startswith(("file:", "sqlite:")):
-        raise InputError(
-            f"{who} needs a tracking server. Start one on the cluster's head, and name it:\n"
-            "  mlflow server --backend-store-uri sqlite:///mlflow.db --artifacts-destination FOLDER_OR_S3\n"
-            "  export MLFLOW_TRACKING_URI=http://127.0.0.1:5000"
-        )

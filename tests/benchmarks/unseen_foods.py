@@ -9,7 +9,7 @@ import sys
 from stepweave.corpus.records import PROCEDURES_FILE
 from stepweave.corpus.synthetic import draw_kitchen
 from stepweave.corpus.synthetic.foods import FOODS
-from stepweave.storage import Location
+from stepweave.storage import parse_location
 
 RECIPES = 1200
 UNSEEN = {food.name for food in FOODS[:2]}
@@ -23,4 +23,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Location.parse(sys.argv[1]))
+    main(parse_location(sys.argv[1]))

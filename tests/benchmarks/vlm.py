@@ -18,10 +18,10 @@ import torch
 
 from stepweave.corpus.reader import read_procedures
 from stepweave.storage import DiskLocation
+from stepweave.training.bundle import ModelBundle
 from stepweave.training.loop import collator_for
 from stepweave.training.predict import BATCH_SIZE, predict
 from stepweave.training.update import apply_gradient, backward, optimizer_for
-from stepweave.training.writer import Writer
 from tests.benchmarks.speed.plain_vlm import PlainVLM
 from tests.commands import Project
 from tests.training.bench import shares_of
@@ -32,7 +32,7 @@ SETTINGS = {"model": "vlm", "batch_size": 2, "no_repeat": 0, "min_words": 30, "u
 
 
 def ours(trial, adapter):
-    writer, collator, shares = Writer.untrained(trial), collator_for(trial), shares_of(trial)
+    writer, collator, shares = ModelBundle.untrained(trial), collator_for(trial), shares_of(trial)
     torch.save(writer.model.generator.decoder.model.body.state_dict(), adapter)
     optimizer, losses = optimizer_for(writer.model, trial.settings), []
     with Clock() as training:

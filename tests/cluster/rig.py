@@ -15,8 +15,8 @@ import torch
 from stepweave.cluster.embedded import ON_LOOPBACK, private_home
 from stepweave.cluster.local import LocalCluster
 from stepweave.services import Service
-from stepweave.storage import Location, s3
-from stepweave.training.data import Share
+from stepweave.storage import location_of, s3
+from stepweave.training.data import WorkerRows
 from stepweave.training.loop import train_and_predict
 from stepweave.training.trial import TEST
 from tests.commands import QUICK
@@ -55,7 +55,7 @@ class Rig(LocalCluster):
             self.mlflow.command = [*self.mlflow.command, f"--backend-store-uri={database}"]
         self.project = project
         self.added = []
-        self.workspace = Location.of(self.environment["STEPWEAVE_WORKSPACE"])
+        self.workspace = location_of(self.environment["STEPWEAVE_WORKSPACE"])
 
     def add_node(self, cpus=1, gpus=0):
         """In a process group of its own, so that a test can kill it."""
@@ -120,7 +120,7 @@ class Rig(LocalCluster):
         twins = [
             each
             for each in runs.values()
-            if each.data.tags["stepweave.key"] == run.data.tags["stepweave.key"]
+            if each.data.tags.get("stepweave.trial") == run.data.tags["stepweave.trial"]
         ]
         assert len(twins) == 1
         curve = client.get_metric_history(trial["run_id"], "curve/val/loss")
@@ -170,6 +170,6 @@ def _train_as(rank, trial, store):
     torch.set_num_threads(1)
     workers = trial.settings.workers
     torch.distributed.init_process_group("gloo", store.as_uri(), rank=rank, world_size=workers)
-    shares = {split: Share(trial, split, rank, workers) for split in ("train", "val", "test")}
+    shares = {split: WorkerRows(trial, split, rank, workers) for split in ("train", "val", "test")}
     train_and_predict(trial, shares, torch.device("cpu"), Listener())
     torch.distributed.destroy_process_group()

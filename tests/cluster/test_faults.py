@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from stepweave.storage import Location
+from stepweave.storage import location_of
 from tests.cluster.rig import local_scores, pacing
 
 NODES = 1  # the second is added, so that it can be killed
@@ -20,12 +20,13 @@ ASKS_FOR_A_FILE = """
 import sys
 from stepweave.cluster.connection import Cluster
 from stepweave.progress import Progress
+from stepweave.storage import location_of, parse_location
 from stepweave.storage import Location
 from stepweave.workspace import Workspace
 
 with Cluster(Workspace.locate(sys.argv[1]), Progress()) as cluster:
     cluster.connect()
-    cluster.require_shared(Location.parse("/absent"), "corpus")
+    cluster.require_shared(parse_location("/absent"), "corpus")
 """
 
 
@@ -101,7 +102,7 @@ def test_one_run_spans_two_nodes_and_outlives_the_loss_of_one(rig, prepared):
     rig.assert_recorded_once(result)
     workers = rig.runs()[1][result["run_id"]].data.tags["stepweave.workers"].split()
     assert len({worker.split("/")[1] for worker in workers}) == 2
-    lines = Location.of(result["predictions"]).read_bytes().splitlines()
+    lines = location_of(result["predictions"]).read_bytes().splitlines()
     assert [json.loads(line)["id"] for line in lines] == [record["id"] for record in prepared.records("test")]
 
 

@@ -13,9 +13,6 @@ from stepweave.cluster.placement import (
 )
 from stepweave.errors import InputError
 from stepweave.settings.defaults import resolve
-from stepweave.storage import DiskLocation
-from stepweave.tracking.database import tracking_uri
-from stepweave.workspace import Workspace
 
 HEAD, ONE_GPU, FOUR_GPUS = Node(2, 0), Node(8, 1), Node(6, 4)
 
@@ -48,15 +45,6 @@ def test_only_the_cpus_that_slurm_or_taskset_grant_count(monkeypatch):
     assert granted_cpus() == 3
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "2")
     assert granted_cpus() == 2
-
-
-def test_sqlite_on_nfs_gets_a_warning(after_prepare, tmp_path, monkeypatch, caplog):
-    workspace = Workspace(DiskLocation(after_prepare[0].workspace))
-    monkeypatch.setattr("stepweave.storage.disk._MOUNTS", mounts := tmp_path / "mounts")
-    for kind in ("ext4", "nfs4"):
-        mounts.write_text(f"a / nfs rw 0 0\nb {after_prepare[0].folder} {kind} rw 0 0\n")
-        tracking_uri(workspace)
-        assert ("where SQLite's locks may fail" in caplog.text) == (kind == "nfs4")
 
 
 def test_a_job_on_the_aws_head_counts_the_gpus_that_may_be_started(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy
 
+from stepweave.runs.records import Run
 from stepweave.services import Service, free_ports
 from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
@@ -70,11 +71,12 @@ def test_a_study_gives_the_local_scores_and_its_report_comes_back_from_s3(rig, p
     with sqlalchemy.create_engine(postgres, poolclass=sqlalchemy.NullPool).connect() as connection:
         assert set(connection.scalars(sqlalchemy.text("SELECT run_uuid FROM runs"))) >= runs.keys()
     stored = rig.s3_client().list_objects_v2(Bucket="stepweave", Prefix="artifacts/")["Contents"]
-    assert any(each["Key"].endswith(f"{result['run_id']}/artifacts/study.json") for each in stored)
+    assert any(each["Key"].endswith(f"{result['run_id']}/artifacts/report/report.html") for each in stored)
     rig.project.command("report", result["run_id"], "--out", tmp_path / "paper")
     assert "V-Infill" in (tmp_path / "paper/report.html").read_text()
 
 
 def test_a_run_may_have_a_longer_name_than_postgresql_holds(rig):
     with Tracker(Workspace.locate(None)) as tracker:
-        assert tracker.open("long", "長" * 300, {"corpus": "x" * 1000}, {}).name == "長" * 250
+        run = tracker.open(Run("長" * 300, key="0" * 24, job="study", params={"corpus": "x" * 1000}))
+    assert rig.runs()[1][run.run_id].info.run_name == "長" * 250

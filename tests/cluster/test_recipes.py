@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from stepweave.storage import Location
+from stepweave.storage import location_of
 from tests.cluster.rig import processes_in, running_rig, wait_until
 
 pytestmark = pytest.mark.slow
@@ -57,7 +57,7 @@ def test_a_job_waits_for_a_gpu_node_and_packs_two_trials_on_its_gpu(after_prepar
 def test_folds_and_another_systems_predictions_can_be_submitted(after_prepare, tmp_path):
     with running_rig(after_prepare[0], tmp_path, nodes=1) as rig:
         [row] = rig.result(rig.submit("train", "folds=2", "epochs=2"))["pooled"]
-        (file := tmp_path / "theirs.jsonl").write_bytes(Location.of(row["predictions"][0]).read_bytes())
+        (file := tmp_path / "theirs.jsonl").write_bytes(location_of(row["predictions"][0]).read_bytes())
         keys = [
             f"corpus={rig.project.corpus}",
             f"predictions={file}",

@@ -12,7 +12,7 @@ from stepweave.errors import InputError
 from stepweave.features.snapshot import take_snapshot
 from stepweave.features.sources import upload_corpus, uploaded_snapshot
 from stepweave.progress import Progress
-from stepweave.storage import DiskLocation, Location
+from stepweave.storage import DiskLocation, location_of, parse_location
 from stepweave.workspace import Workspace
 from tests.cluster.rig import local_scores
 from tests.corpus.samples import noise
@@ -22,7 +22,7 @@ OWN_STUDY = "defaults: [labeled_ratio]\nbaseline: null\nepochs: 3\nspace: {label
 
 @pytest.fixture(scope="module")
 def submitted(rig):
-    corpus = Location.of("s3://stepweave/my corpora/kitchen")
+    corpus = location_of("s3://stepweave/my corpora/kitchen")
     files = [file for file in rig.project.corpus.rglob("*") if file.is_file()]
     corpus.map(lambda f: (corpus / str(f.relative_to(rig.project.corpus))).write_bytes(f.read_bytes()), files)
     (rig.project.folder / "ratios.yaml").write_text(OWN_STUDY)
@@ -40,7 +40,7 @@ def test_it_gives_the_scores_of_the_same_study_on_this_machine(rig, submitted, p
             prepared, model="images2seq", variant="full", epochs=3, **trial["params"]
         )
         rig.assert_recorded_once(trial)
-    assert b"labeled ratio" in Location.of(result["report"]).read_bytes().lower()
+    assert b"labeled ratio" in location_of(result["report"]).read_bytes().lower()
     assert f"{rig.address}/#/jobs/stepweave-" in err
     assert f"{rig.environment['MLFLOW_TRACKING_URI']}/#/experiments/" in err
     assert not rig.project.workspace.exists()
@@ -66,7 +66,7 @@ def test_the_job_is_listed_with_its_output_and_shows_no_secret(rig, submitted):
     [logs] = (rig.workspace / "logs").children()
     shown += [
         (logs / "ray.log").read_bytes().decode(),
-        Location.of(submitted[0]["report"]).read_bytes().decode(),
+        location_of(submitted[0]["report"]).read_bytes().decode(),
     ]
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "RAY_AUTH_TOKEN"):
         assert rig.environment[name] not in "".join(shown)
@@ -151,7 +151,7 @@ def test_s3_behaves_as_a_disk_does(rig, tmp_path):
         assert None is not before != root.stamps()("a")
         (root / "a").remove()
         assert (root.stamps()("a"), (root / "a").exists(), (root / "b").exists()) == (None, False, True)
-        assert Location.of(str(root / "b")) == root / "b"
+        assert location_of(str(root / "b")) == root / "b"
 
 
 def test_a_listing_runs_past_its_first_page(rig):
@@ -163,4 +163,4 @@ def test_a_listing_runs_past_its_first_page(rig):
 
 def test_other_kinds_of_address_are_refused():
     with pytest.raises(InputError, match="gs:// is not supported"):
-        Location.parse("gs://bucket/folder")
+        parse_location("gs://bucket/folder")

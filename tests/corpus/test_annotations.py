@@ -11,7 +11,7 @@ from moto import mock_aws
 from stepweave import import_corpus
 from stepweave.corpus.annotations import (
     Annotation,
-    Draft,
+    TreeDraft,
     annotated,
     annotations_of,
     carried_over,
@@ -22,12 +22,12 @@ from stepweave.corpus.annotations import (
 from stepweave.corpus.reader import read_procedures
 from stepweave.corpus.schema import from_record, to_record
 from stepweave.errors import InputError
-from stepweave.storage import DiskLocation, Location, s3
+from stepweave.storage import DiskLocation, location_of, s3
 from stepweave.storage.revisions import Outdated, Revision
 from tests.corpus.samples import jsonl, kinpira, record
 
 # The second step goes, and the third takes its carrot.
-DRAFT = Draft(("burdock", "ninjin", "soy sauce"), (0, 2, 2), (2, None, None), removed=(1,))
+DRAFT = TreeDraft(("burdock", "ninjin", "soy sauce"), (0, 2, 2), (2, None, None), removed=(1,))
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def bucket():
     s3._client.cache_clear()
     with mock_aws():
         boto3.client("s3", region_name="us-east-1").create_bucket(Bucket="corpora")
-        yield Location.of("s3://corpora/recipes")
+        yield location_of("s3://corpora/recipes")
     s3._client.cache_clear()
 
 
@@ -124,7 +124,7 @@ def test_exactly_the_true_trees_are_accepted_and_each_gives_a_sound_procedure():
     for removed, (material, *steps) in itertools.product(
         removals, itertools.product([None, 0, 1, 2], repeat=4)
     ):
-        draft = Draft(("salt",), (material,), tuple(steps), removed)
+        draft = TreeDraft(("salt",), (material,), tuple(steps), removed)
         if not any(faults(draft, procedure)):
             accepted += 1
             result = annotated(procedure, Revision(1, "tester", "", Annotation("", "", draft, "rules", True)))
@@ -159,10 +159,10 @@ def test_import_takes_the_drawn_trees_along_and_never_rewrites_their_corpus(tmp_
     ],
 )
 def test_names_and_links_follow_their_materials_through_an_edit_of_the_corpus(listed, now, names, links):
-    draft = Draft(("A", "B", "C", "added"), (0, 1, 2, 2), (2, 2, None))
+    draft = TreeDraft(("A", "B", "C", "added"), (0, 1, 2, 2), (2, 2, None))
     procedure = from_record(kinpira(materials=now.split(), tree=None), 1)
-    expected = Draft(tuple(names.split()), links, draft.step_links)
+    expected = TreeDraft(tuple(names.split()), links, draft.step_links)
     assert carried_over(draft, listed and listed.split(), procedure) == expected
     shorter = replace(procedure, steps=procedure.steps[:2])
-    unlinked = Draft(expected.materials, (None,) * len(links), (None, None))
+    unlinked = TreeDraft(expected.materials, (None,) * len(links), (None, None))
     assert carried_over(draft, listed and listed.split(), shorter) == unlinked

@@ -112,7 +112,7 @@ def test_another_process_draws_the_same_bytes_and_a_larger_kitchen_begins_with_a
     script = (
         "import sys; from stepweave.storage import Location;"
         "from stepweave.corpus.synthetic import draw_kitchen;"
-        "draw_kitchen(Location.parse(sys.argv[1]), 10)"
+        "draw_kitchen(parse_location(sys.argv[1]), 10)"
     )
     subprocess.run(
         [sys.executable, "-c", script, tmp_path], check=True, env={**os.environ, "PYTHONHASHSEED": "1"}

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -29,7 +30,7 @@ MADE_BY_THE_DRIVER = [
         "reports/*/report.html",
         "reports/*/report-files.json",
     ),
-    *("reports/*/optuna.db", "artifacts/*/artifacts/study.json", "artifacts/*/artifacts/trial.json"),
+    *("reports/*/optuna.db", "runs/*", "results/*", "attachments/*"),
     *("artifacts/*/artifacts/scores/test.json", "artifacts/*/artifacts/checkpoint/*"),
     *("artifacts/*/artifacts/predictions/test.jsonl", "artifacts/*/artifacts/report/means.csv"),
 ]
@@ -69,7 +70,7 @@ def copy(finished, tmp_path, monkeypatch):
 
 
 def spoil(project, harm, *patterns):
-    files = [file for pattern in patterns for file in project.workspace.glob(pattern)]
+    files = [file for pattern in patterns for file in project.workspace.glob(pattern) if file.is_file()]
     assert files
     for file in files:
         harm(file)
@@ -78,7 +79,7 @@ def spoil(project, harm, *patterns):
 
 def test_a_cut_at_any_place_is_noticed(finished, tmp_path):
     patterns = [each for each in MADE_ON_RAY if "jsonl" not in each] + ["photos/*/*", "corpora/*/*/images/*"]
-    for file in (next(finished[0].workspace.glob(pattern)) for pattern in patterns):
+    for file in (next(filter(Path.is_file, finished[0].workspace.glob(pattern))) for pattern in patterns):
         data, part = file.read_bytes(), DiskLocation(tmp_path / file.name)
         for size in (len(data), len(data) - 1, len(data) // 2, 9, 4, 0):
             part.path.write_bytes(data[:size])
@@ -89,10 +90,9 @@ def test_a_cut_at_any_place_is_noticed(finished, tmp_path):
 def test_what_the_driver_made_is_restored_without_ray(finished, copy, capsys, harm):
     logs, files = list(copy.workspace.glob("logs/*")), spoil(copy, harm, *MADE_BY_THE_DRIVER)
     assert main(STUDY) == 0
-    out, err = capsys.readouterr()
+    out = capsys.readouterr().out
     assert essence(json.loads(out)) == essence(finished[1])
     assert list(copy.workspace.glob("logs/*")) == logs
-    assert "had lost" in err
     # Photos that are drawn anew have new dates, and so new findings. A timing is only a hint.
     for file in (each for each in files if each.parent.name != "findings" and each.name != "timing.json"):
         original = finished[0].workspace / file.relative_to(copy.workspace)
@@ -115,9 +115,8 @@ def test_what_ray_made_is_made_again_with_a_note(finished, copy):
     assert main(["report", finished[1]["run_id"]]) == 0
 
 
-@pytest.mark.parametrize("name", ["mlflow.db", "workspace.json"])
-def test_what_cannot_be_made_again_is_named(copy, capsys, name):
-    cut(file := copy.workspace / name)
+def test_what_cannot_be_made_again_is_named(copy, capsys):
+    cut(file := copy.workspace / "workspace.json")
     assert main(STUDY) == 2
     assert str(file) in capsys.readouterr().err
 

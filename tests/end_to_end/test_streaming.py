@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from stepweave.training.data import Share
+from stepweave.training.data import WorkerRows
 from stepweave.training.trial import TEST, without_timings
 from tests.commands import kill_actor
 from tests.training.bench import score_trial, train
@@ -36,7 +36,7 @@ def write_large_corpus(folder):
 def test_a_streamed_run_that_is_killed_and_resumed_equals_an_undisturbed_one(project):
     write_large_corpus(project.corpus)
     trial = project.prepare_here(**SETTINGS)
-    assert Share(trial, "train").is_streamed
+    assert WorkerRows(trial, "train").is_streamed
     torch.set_num_threads(1)
     train(trial)
     history, scores = without_timings(trial.read_record()["history"]), score_trial(trial, TEST).values

@@ -10,6 +10,8 @@ import pytest
 import torch
 
 import stepweave
+from stepweave.storage import DiskLocation
+from stepweave.storage.integrity import write_checked_json
 from stepweave.training.trial import TEST
 from tests.training.bench import score_trial, train
 
@@ -88,7 +90,7 @@ def test_trials_of_different_versions_get_a_note(killed_and_resumed, tmp_path):
     copy = project.copy(tmp_path / "copy")
     file = next(copy.workspace.glob("trials/*/trained.json"))
     record = json.loads(file.read_text())
-    file.write_text(json.dumps(record | {"versions": record["versions"] | {"torch": "1.0"}}))
+    write_checked_json(DiskLocation(file), record | {"versions": record["versions"] | {"torch": "1.0"}})
     again = stepweave.run(*command[1:], *copy.keys)
     words = f"torch 1.0 (1 of them) and {record['versions']['torch']} (1 of them)."
     assert words in " ".join(again["notes"])
@@ -101,19 +103,7 @@ def test_a_dry_run_finds_only_the_new_seed_to_train(killed_and_resumed):
     assert plan["estimated_seconds"] > 0
 
 
-def test_a_lost_database_is_filled_again_from_the_workspace(killed_and_resumed, tmp_path):
-    project, command, result = killed_and_resumed
-    copy = project.copy(tmp_path / "copy")
-    (copy.workspace / "mlflow.db").unlink()
-    shutil.rmtree(copy.workspace / "artifacts")
-    trials = copy.json(*command, *copy.keys)["trials"]
-    assert [(each["reused"], each["test"]) for each in trials] == [
-        (True, each["test"]) for each in result["trials"]
-    ]
-    assert len(copy.mlflow()[1]) == 3
-
-
-def test_report_and_compare_need_mlflow_alone(killed_and_resumed, tmp_path):
+def test_report_and_compare_need_the_records_alone(killed_and_resumed, tmp_path):
     project, _, result = killed_and_resumed
     copy = project.copy(tmp_path / "copy")
     for folder in ("trials", "scores", "prepared", "snapshots", "reports", "../kitchen"):

@@ -11,15 +11,15 @@ import pytest
 from stepweave.corpus.languages import by_script
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
+from stepweave.evaluation.entities.crf import Entity, Sentence, load_tagger
 from stepweave.evaluation.entities.dataset import labelled_sentences, read_splits
 from stepweave.evaluation.entities.labelled_files import read_brat, read_conll
 from stepweave.evaluation.entities.mentions import find_phrases, mentions, phrases_for
-from stepweave.evaluation.entities.model import Entity, Sentence, load_tagger
+from stepweave.evaluation.entities.train_tagger import accuracy, train_tagger
 from stepweave.evaluation.entities.verbs import english_verb_places, verbs_in
 from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.scoring import ScoreOptions, fingerprint, score_predictions
-from stepweave.evaluation.tagger import accuracy, train_tagger
-from stepweave.storage import DiskLocation, Location
+from stepweave.storage import DiskLocation, parse_location
 from tests.evaluation.samples import WITHOUT_METEOR, procedure
 
 ENGLISH = tokenizer_for("en", "en")
@@ -196,7 +196,7 @@ def test_a_trained_tagger_gives_the_sequences_that_are_scored(trained):
 
 
 def test_the_fingerprint_follows_the_taggers_content_and_damage_is_refused(trained, tmp_path):
-    content = Location.parse(trained["tagger"]).read_bytes()
+    content = parse_location(trained["tagger"]).read_bytes()
     copy = saved(tmp_path / "copy", content)
     options = ScoreOptions(tagger=str(copy))
 

@@ -11,7 +11,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.predictions import Prediction, read_predictions, write_predictions
 from stepweave.evaluation.scores import Scores
 from stepweave.evaluation.scoring import ScoreOptions, fingerprint, score_predictions, unavailable
-from stepweave.evaluation.texts import OPTIONAL
+from stepweave.evaluation.text_metrics import OPTIONAL
 from stepweave.storage import DiskLocation
 from tests.evaluation.samples import WITHOUT_METEOR, procedure
 
@@ -216,13 +216,14 @@ def test_predictions_survive_their_file(tmp_path):
         ["id", "steps", "tree"],
     ]
     file.write_bytes(file.read_bytes()[:-9])
-    with pytest.raises(InputError, match="line 2"):
+    with pytest.raises(InputError, match="is damaged"):
         read_predictions(file)
 
 
 def test_scoring_loads_neither_torch_nor_ray_nor_mlflow():
     modules = ", ".join(
-        f"stepweave.evaluation.{name}" for name in ("score_files", "scoring", "significance", "tagger")
+        f"stepweave.evaluation.{name}"
+        for name in ("score_files", "scoring", "significance", "entities.train_tagger")
     )
     code = f"import sys, {modules}; print(sorted(sys.modules.keys() & ['torch', 'ray', 'mlflow']))"
 

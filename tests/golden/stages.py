@@ -25,11 +25,12 @@ from stepweave.corpus.synthetic import draw_kitchen
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.digests import digest, digest_bytes
 from stepweave.evaluation import meteor_nltk
-from stepweave.evaluation.entities.model import Entity, Sentence, fit
+from stepweave.evaluation.entities.crf import Entity, Sentence, fit
+from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.ranks import Photo
 from stepweave.evaluation.scores import METRICS
-from stepweave.evaluation.scoring import ADDED, ScoreOptions, score_predictions
+from stepweave.evaluation.scoring import ScoreOptions, score_predictions
 from stepweave.features import prepare
 from stepweave.features.embedding_models import EmbeddingModel
 from stepweave.features.encoders import build_encoder, published_resizing
@@ -45,7 +46,7 @@ from stepweave.progress import Progress
 from stepweave.settings.schema import Options, Settings
 from stepweave.storage import DiskLocation
 from stepweave.storage.integrity import read_checked_table
-from stepweave.studies import scoring as trial_scoring
+from stepweave.studies import outputs as trial_scoring
 from stepweave.studies.planner import Planner
 from stepweave.training import distributed, loop
 from stepweave.training.bundle import ModelBundle
@@ -716,7 +717,9 @@ def _quoting(bench):
 
 _ENGLISH = ("cake", "soup", "salad", "shelf")
 # tests/evaluation holds the two METEORs that need Java to the jar's own figures.
-_PLAIN_METRICS = tuple(metric for metric in METRICS if not metric.startswith(("meteor", *ADDED)))
+_PLAIN_METRICS = tuple(
+    metric for metric in METRICS if not metric.startswith(("meteor", "repetition", *RANKS))
+)
 
 
 def _scores(bench, names=_ENGLISH, metrics=_PLAIN_METRICS, **options):

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 
 from stepweave.corpus.tokenizers import _split_chunk
-from stepweave.evaluation.texts import _reference_entities
+from stepweave.evaluation.text_metrics import _reference_entities
 from stepweave.keys import GENERATOR_VERSIONS, STAGE_VERSIONS
 from tests.golden import outputs
 from tests.golden.stages import CASES, Bench

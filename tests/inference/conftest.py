@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from stepweave.evaluation.predictions import read_predictions
-from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST
 from tests.commands import Project
 from tests.training.bench import train_and_record
@@ -29,8 +28,7 @@ def trained(after_prepare, tmp_path_factory):
     project = after_prepare[0].copy(tmp_path_factory.mktemp("trained") / "copy")
     trial = project.trial(variant="half", copy=True, infill=1, epochs=25, lr=0.01)
     torch.set_num_threads(1)
-    with Tracker(trial.prepared.workspace) as tracker:
-        run_id = train_and_record(trial, tracker).run_id
+    run_id = train_and_record(trial).run_id
     stored = {each.id: each for each in read_predictions(trial.predictions(TEST))}
     assert len({each.steps for each in stored.values()}) == len(stored)
     return Trained(project, run_id, stored)

@@ -192,7 +192,7 @@ def test_an_unfinished_trial_goes_on_unless_it_kept_an_epoch_of_an_earlier_stage
 def test_it_loads_neither_torch_nor_ray_nor_mlflow(tmp_path):
     code = (
         "import sys; from stepweave.migration.files import *; from stepweave.storage import Location\n"
-        "migrate_files(Workspace(Location.of(sys.argv[1])))\n"
+        "migrate_files(Workspace(location_of(sys.argv[1])))\n"
         "print({'torch', 'ray', 'mlflow'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", code, unpacked(1, tmp_path).workspace]

@@ -10,7 +10,7 @@ from werkzeug.serving import make_server
 
 from stepweave.features.photo_cache import PhotoCache
 from stepweave.migration.files import migrate_files
-from stepweave.storage import DamagedFile, Location, StorageError, s3
+from stepweave.storage import DamagedFile, StorageError, location_of, s3
 from stepweave.storage.integrity import is_whole, own_files, read_checked
 from stepweave.workspace import Workspace
 
@@ -47,7 +47,7 @@ def server(monkeypatch):
 
 
 def test_looking_into_a_photo_cache_reads_little_of_it_and_finds_a_cut_pack(server):
-    folder, vectors = Location.of("s3://bucket/photos"), np.ones((128, 2048), np.float32)
+    folder, vectors = location_of("s3://bucket/photos"), np.ones((128, 2048), np.float32)
     for pack in range(2):
         PhotoCache(folder).add([f"{pack}{at:023}" for at in range(128)], list(vectors))
     server.sent = 0
@@ -62,17 +62,17 @@ def test_looking_into_a_photo_cache_reads_little_of_it_and_finds_a_cut_pack(serv
 def test_a_conditional_write_is_repeated_after_a_conflict(server, monkeypatch):
     monkeypatch.setattr(s3, "_CONFLICT_ATTEMPTS", 3)
     server.conflicts = 2
-    (file := Location.of("s3://bucket/once")).create(b"ours")
+    (file := location_of("s3://bucket/once")).create(b"ours")
     with pytest.raises(FileExistsError):
         file.create(b"theirs")
     assert file.read_bytes() == b"ours"
     server.conflicts = 3
     with pytest.raises(StorageError, match="ConditionalRequestConflict"):
-        Location.of("s3://bucket/never").create(b"ours")
+        location_of("s3://bucket/never").create(b"ours")
 
 
 def test_checksums_cost_no_download_until_an_object_changes(server):
-    root, data = Location.of("s3://bucket/workspace"), bytes(2**23)
+    root, data = location_of("s3://bucket/workspace"), bytes(2**23)
     (file := root / f"trials/{'a' * 24}/epochs/00001.safetensors").write_bytes(
         safetensors.numpy.save({"a": np.frombuffer(data)})
     )

@@ -3,34 +3,30 @@
 import json
 import shlex
 import shutil
-import tarfile
+from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import stepweave
 from stepweave.cli.main import main
-from stepweave.cluster.connection import Cluster
-from stepweave.evaluation import scoring
-from stepweave.evaluation.entities.model import load_tagger
-from stepweave.evaluation.texts import OPTIONAL
+from stepweave.evaluation.entities.crf import load_tagger
 from stepweave.jobs.running import load
 from stepweave.storage import DiskLocation
 from stepweave.training.checkpoint import newest_epoch
-from tests.commands import Project
+from tests.commands import without_ray
+from tests.stored.samples import unpacked
 from tests.training.bench import train
 
-SAMPLES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+SAMPLES = sorted(file.name for file in Path(__file__).parent.glob("[0-9].tar.xz"))
 assert SAMPLES
 
 
-@pytest.fixture(params=SAMPLES, ids=lambda sample: sample.name)
+@pytest.fixture(params=SAMPLES)
 def project(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Python 3.11.4 brought it
-        archive.extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
-    return Project(tmp_path)
+    return unpacked(request.param, tmp_path)
 
 
 @pytest.fixture
@@ -94,7 +90,7 @@ def test_its_runs_are_listed_and_cleaning_loses_nothing(project, read_then, caps
     note.write_text("the user's own")
     assert (main(["clean"]), note.exists()) == (0, True)
     copies = list(project.workspace.glob("artifacts/*/artifacts/checkpoint/*"))
-    assert [file.stat().st_nlink for file in copies] == [2, 2]
+    assert [file.stat().st_nlink for file in copies] == [1, 1]
     assert list(project.workspace.glob("trials/*/epochs/*"))
     assert list(stepweave.results(study["name"])["test/bleu4"]) == [
         t["test"]["bleu4"] for t in then["trials"]
@@ -135,23 +131,52 @@ def test_the_tagger_and_the_unfinished_epoch_open(project):
     assert [row["epoch"] for row in facts["history"]] == [1]
 
 
-def test_its_study_is_reused_whole_and_mlflow_gains_no_run(project, read_then, monkeypatch):
+def test_its_study_is_reused_whole_and_mlflow_gains_no_run(project, read_then):
     then = read_then["study"]
-    # Which scores a machine can compute is part of their key.
-    absent = dict.fromkeys(OPTIONAL.keys() - then["trials"][0]["test"].keys(), "")
-    monkeypatch.setattr(scoring, "unavailable", lambda options: absent if options.metrics is None else {})
-    monkeypatch.setattr(Cluster, "connect", lambda _: pytest.fail("Ray was asked for"))
     runs, [tagger] = project.mlflow()[1].keys(), (project.workspace / "taggers").iterdir()
-    now = stepweave.run("study.yaml", *project.keys, tagger=tagger)
-    for trial in now["trials"]:  # a score that came later joins the run that is there
-        logged = project.mlflow()[1][trial["run_id"]].data.metrics
+    with without_ray():
+        now = stepweave.run("study.yaml", *project.keys, tagger=tagger)
+    for trial, before in zip(now["trials"], then["trials"], strict=True):
+        assert (trial["run_id"], trial["reused"]) == (before["run_id"], True)
+        assert trial["test"].items() >= before["test"].items()
+        logged = project.mlflow()[1][trial["run_id"]].data.metrics  # a score that came later joins its run
         assert trial["test"]["repetition"] == logged["test/repetition"]
-        if "repetition" not in then["trials"][0]["test"]:
-            del trial["test"]["repetition"]
-    assert [(each["run_id"], each["reused"], each["test"]) for each in now["trials"]] == [
-        (each["run_id"], True, each["test"]) for each in then["trials"]
-    ]
     assert (now["run_id"], project.mlflow()[1].keys()) == (then["run_id"], runs)
+
+
+def test_the_migration_can_be_killed_at_any_write_of_a_record(project, read_then, ask, tmp_path_factory):
+    expected = ask(
+        "runs", "--json", "--workspace", project.copy(tmp_path_factory.mktemp("whole") / "copy").workspace
+    )
+    write = DiskLocation._write
+
+    def die_after_one(file, *arguments):
+        is_record = file.parent.name in ("runs", "results")
+        if is_record and next(written):
+            raise KeyboardInterrupt
+        write(file, *arguments)
+
+    for kills in range(20):
+        written = count()
+        with patch.object(DiskLocation, "_write", die_after_one):
+            if main(["runs"]) == 0:
+                break
+    assert 3 < kills < 19
+    assert [run | {"command": ""} for run in ask("runs", "--json")] == [
+        run | {"command": ""} for run in expected
+    ]
+    assert list(stepweave.results("study")["test/bleu4"]) == [
+        t["test"]["bleu4"] for t in read_then["study"]["trials"]
+    ]
+
+
+def test_its_study_opens_even_if_its_database_was_lost(project, read_then):
+    (project.workspace / "mlflow.db").unlink()
+    then = read_then["study"]
+    assert list(stepweave.results(then["run_id"])["test/bleu4"]) == [
+        t["test"]["bleu4"] for t in then["trials"]
+    ]
+    assert_writes_its_predictions(project, stepweave.load(then["trials"][0]["run_id"]), then["trials"][0])
 
 
 def test_its_unfinished_trial_goes_on_from_its_last_epoch(project):

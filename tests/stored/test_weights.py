@@ -15,7 +15,7 @@ import torch
 from stepweave.digests import digest
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.storage import DiskLocation
-from stepweave.training.writer import Writer
+from stepweave.training.bundle import ModelBundle
 from stepweave_models.config import GENERATORS, SIZES
 from tests.models.planted import collate, example
 from tests.models.zoo import build, fitted, totals
@@ -57,7 +57,7 @@ def test_every_generator_has_an_entry():
 
 def test_a_grown_encoder_keeps_its_stored_shape_however_a_later_release_grows_it(tmp_path, monkeypatch):
     model, file = build("xe", "wide", use_materials=False), DiskLocation(tmp_path / "model.safetensors")
-    Writer(model, {}, Vocabulary([], 0, "auto"), max_words=4).save(file)
+    ModelBundle(model, {}, Vocabulary([], 0, "auto"), max_words=4).save(file)
     monkeypatch.setitem(SIZES, "tiny", replace(SIZES["tiny"], growth=50))
     assert build("xe", "wide", use_materials=False).grown_encoder != model.grown_encoder
-    assert Writer.load(file).model.grown_encoder == model.grown_encoder
+    assert ModelBundle.load(file).model.grown_encoder == model.grown_encoder

@@ -12,6 +12,8 @@ import pytest
 import stepweave
 from stepweave.cli.main import main
 from stepweave.jobs.judging import Judging
+from stepweave.migration import open_store
+from stepweave.runs.selectors import find_run
 from tests.commands import Project
 from tests.embedding_models import write_image_text_model, write_sentence_encoder
 
@@ -156,12 +158,9 @@ def test_the_report_has_the_drop_the_domains_and_the_groups(study):
 
 
 def test_a_rows_command_gives_that_row_and_trains_nothing(project, study, capsys):
-    record = json.loads(
-        (project.workspace / "artifacts" / study["run_id"] / "artifacts/study.json").read_text()
-    )
-    command = next(
-        each["command"] for each in record["trials"] if (each["params"], each["seed"]) == ({"infill": "1"}, 1)
-    )
+    store = open_store(project.workspace)
+    trials = find_run(store, study["run_id"]).trials
+    command = next(each.command for each in trials if (each.params, each.seed) == ({"infill": "1"}, 1))
     assert main([*shlex.split(command)[1:], f"workspace={project.workspace}", "--json"]) == 0
     again = json.loads(capsys.readouterr().out)
     assert [each["reused"] for each in again["trials"]] == [True] * 3

@@ -110,7 +110,7 @@ def test_a_job_that_makes_no_sense_on_this_corpus_is_refused(project, capsys, co
     ("edit", "split", "words"),
     [
         (lambda record: record.update(id="same"), "val", "procedures.jsonl:19: duplicate id"),
-        (lambda record: record["steps"][0].update(image="gone.png"), "val", 'procedures.jsonl:9: "gone.png"'),
+        (lambda record: record["steps"][0].update(image="gone.png"), "val", ':9: steps[0].image "gone.png"'),
         (lambda record: record["steps"][0].update(image="procedures.jsonl"), "test", "procedures.jsonl:10: "),
         (lambda record: record["tree"]["steps"].reverse(), "val", "procedures.jsonl:9: tree"),
         (lambda record: record.update(split="train"), "val", "val"),

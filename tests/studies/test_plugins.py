@@ -11,8 +11,7 @@ from stepweave.evaluation.predictions import read_predictions
 from stepweave.evaluation.scores import METRICS
 from stepweave.evaluation.significance import compare
 from stepweave.plugins import use_plugins
-from stepweave.storage import Location
-from stepweave.tracking.tracker import Tracker
+from stepweave.storage import parse_location
 from stepweave.training.trial import TEST
 from tests.training.bench import score_trial, train, train_and_record
 
@@ -28,8 +27,7 @@ def _forget_plugins():
 
 def test_a_new_metric_scores_stored_predictions_without_training_or_ray(prepared):
     trial = prepared.trial(epochs=3)
-    with Tracker(trial.prepared.workspace) as tracker:
-        run_id = train_and_record(trial, tracker).run_id
+    run_id = train_and_record(trial).run_id
     logs = list(prepared.workspace.glob("logs/*"))
     [result] = stepweave.run("evaluate", run=run_id, plugins=[METRIC], workspace=prepared.workspace)[
         "results"
@@ -63,8 +61,7 @@ def test_a_stored_model_still_opens_when_a_later_release_takes_its_plugins_name(
     with pytest.MonkeyPatch.context() as earlier_release:
         earlier_release.delitem(plugins._BUILT_IN, "vlm")
         trial = prepared.trial([str(file)], model="vlm", epochs=1)
-    with Tracker(trial.prepared.workspace) as tracker:
-        run_id = train_and_record(trial, tracker).run_id
+    run_id = train_and_record(trial).run_id
     texts = stepweave.load(run_id, workspace=prepared.workspace).generate([None])
 
     with pytest.raises(stepweave.InputError, match=r"name vlm .* Rename yours"):
@@ -93,13 +90,12 @@ def test_a_plugins_model_is_picked_by_a_plugins_metric_and_exports(prepared, tmp
     trial = prepared.trial([GENERATOR, METRIC], epochs=2, **settings)
     use_plugins([], only=True)  # a worker starts with none
     train(trial)
-    with Tracker(trial.prepared.workspace) as tracker:
-        run_id = train_and_record(trial, tracker).run_id
+    run_id = train_and_record(trial).run_id
     assert "val/fresh_steps" in trial.read_record()["history"][0]
 
     use_plugins([], only=True)
     model = stepweave.load(run_id, workspace=prepared.workspace)
-    assert len(model._engine.writer.model.generator.encoder.forwards) == 2
+    assert len(model._engine.bundle.model.generator.encoder.forwards) == 2
     folder = model.export(tmp_path / "export")
     use_plugins([], only=True)
     with pytest.raises(stepweave.InputError, match="--trust-code"):
@@ -133,4 +129,4 @@ def test_a_faulty_plugin_is_named_before_anything_runs(tmp_path, capsys, source,
 def test_no_plugin_takes_the_name_of_a_built_in_score(tmp_path, name):
     (file := tmp_path / "my.py").write_text(f"import stepweave\n@stepweave.metric({name!r})\ndef f(): pass")
     with pytest.raises(stepweave.InputError, match=f"name {name} .* Rename yours"):
-        use_plugins([Location.parse(file)], only=True)
+        use_plugins([parse_location(file)], only=True)

@@ -7,18 +7,25 @@ import optuna
 from optuna.trial import TrialState
 
 from stepweave.jobs.running import load
-from stepweave.studies.plan import Plan
-from stepweave.studies.results import TrialResult
+from stepweave.runs.records import Run, TrialResult
+from stepweave.studies.plan import StudyPlan
 from stepweave.studies.search import Search, optuna_database
-from stepweave.studies.summary import best_result
+from stepweave.studies.summary import summarise_so_far
 
 
 def plan_of(project, job, *arguments):
-    return Plan(load(job, [*project.keys, *arguments], {}), project.planner().trial)
+    return StudyPlan(load(job, [*project.keys, *arguments], {}), project.planner().trial)
 
 
 def curve(*losses):
     return [{"epoch": epoch, "val/loss": loss} for epoch, loss in enumerate(losses, start=1)]
+
+
+def ended(trial, status, history, **facts):
+    objective = min(row["val/loss"] for row in history) if status == "finished" else None
+    return trial, TrialResult(
+        trial.params, trial.settings.seed, "", status, history=history, objective=objective, **facts
+    )
 
 
 def play(search, losses_of):
@@ -28,14 +35,14 @@ def play(search, losses_of):
         history = curve(*losses_of(trial.params))
         stops = (epoch for epoch in range(1, len(history) + 1) if not search.report(trial, history[:epoch]))
         stop = next(stops, None)
-        results.append(TrialResult(trial, "pruned" if stop else "finished", history[:stop]))
-        search.tell(results[-1])
+        results.append(ended(trial, "pruned" if stop else "finished", history[:stop]))
+        search.tell(*results[-1])
     return results
 
 
 def drawn(project, job, *arguments, loss=lambda params: abs(math.log10(params["lr"]) + 3)):
     search = Search(plan_of(project, job, "seeds=[0]", *arguments))
-    return [result.trial.params for result in play(search, lambda params: [loss(params)])]
+    return [trial.params for trial, _ in play(search, lambda params: [loss(params)])]
 
 
 def opened(search, folder):
@@ -58,7 +65,7 @@ def test_a_larger_budget_meets_the_earlier_draws_again(project):
 def test_a_small_space_is_used_up_and_optuna_holds_no_other_trial(project):
     space = ["space.tau=[0.5,5,anneal]", "space.epochs={low:1,high:5}", "space.lr=[0.01]"]
     search = Search(plan_of(project, "temperature", *space, "trials=50", "seeds=[0]"))
-    points = [result.trial.params for result in play(search, lambda params: [params["epochs"]])]
+    points = [trial.params for trial, _ in play(search, lambda params: [params["epochs"]])]
     assert len(set(map(repr, points))) == len(points) == 15
     trials = opened(search, project.folder).trials
     assert [(each.params, each.state) for each in trials] == [(each, TrialState.COMPLETE) for each in points]
@@ -72,11 +79,11 @@ def test_the_best_setting_has_the_best_validation_mean_and_all_its_seeds(project
     plan = plan_of(project, "infill_schedule", "seeds=[0,1]")
     losses = {"0": [1.0, 3.0], "1": [1.8, 1.9], "0-1-2-2": [0.1, None]}
     results = [
-        TrialResult(plan.trial({"infill": infill}, seed), "finished" if loss else "failed", curve(9, loss, 9))
+        ended(plan.trial({"infill": infill}, seed), "finished" if loss else "failed", curve(9, loss, 9))
         for infill in losses
         for seed, loss in enumerate(losses[infill])
     ]
-    assert best_result(plan, results).trial.params == {"infill": "1"}
+    assert summarise_so_far(Run(floors={"none": {}}), [plan], dict(results), 6).best == {"infill": "1"}
 
 
 def test_a_baseline_is_in_optunas_study_but_never_its_best(project):
@@ -99,7 +106,7 @@ def test_a_pruned_setting_gets_no_further_seed_and_stays_pruned_only_beside_its_
 
     search = search_of([1, 2, 3, 4])
     results = play(search, losses)
-    pruned = [result.trial for result in results if result.status == "pruned"]
+    pruned = [trial for trial, result in results if result.status == "pruned"]
     assert {trial.settings.model for trial in pruned} == {"glac", "ssil"}
     assert all(trial.params["tau"] > 1 and trial.settings.seed == 0 for trial in pruned)
     assert len(results) == 2 * 8 - len(pruned)
@@ -117,9 +124,9 @@ def test_a_trial_that_lost_to_a_leader_goes_on_once_that_leader_fails(project):
     leader, other = search.ask(), search.ask()
     assert search.report(leader, curve(1, 1))
     assert not search.report(other, curve(5, 5))
-    search.tell(TrialResult(other, "pruned", search.pruned_history(other)))
+    search.tell(*ended(other, "pruned", search.pruned_history(other)))
     assert search.ask() is None
-    search.tell(TrialResult(leader, "failed", curve(1, 1)))
+    search.tell(*ended(leader, "failed", curve(1, 1)))
     assert (search.ask(), search.pruned_history(other)) == (other, None)
 
 
@@ -135,7 +142,7 @@ def test_the_other_seeds_spend_none_of_the_budget_of_time(project, monkeypatch):
         search = Search(plan_of(project, "search", "trials=null", "prune=false", f"minutes={minutes}"))
         known = len(search.first_seeds)
         for _ in range(known):  # these are stored, and cost no time
-            search.tell(TrialResult(search.ask(), "finished", curve(1), reused=True))
+            search.tell(*ended(search.ask(), "finished", curve(1), reused=True))
         play(search, a_minute_each)
         return len(search.first_seeds)
 

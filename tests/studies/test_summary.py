@@ -3,8 +3,8 @@
 import pytest
 
 import stepweave
-from stepweave.studies.results import TrialResult
-from stepweave.studies.scoring import score_floors
+from stepweave.studies.experiment import finished_result
+from stepweave.studies.outputs import score_floors
 from stepweave.training.trial import TEST
 from tests.training.bench import train
 
@@ -22,7 +22,7 @@ def study(after_prepare, tmp_path_factory):
     trials = [project.trial(model=model, trees="any", epochs=2) for model in MODELS]
     for trial in trials:
         train(trial)
-        TrialResult.of_predicted(trial, reused=False)
+        finished_result(trial, reused=False)
     space = ["space.model=[xe,tree_only]", "space.tau=[0.5]"]
     keys = [*project.keys, "trees=any", "epochs=2", "infill=0", "seeds=[0]", "hide_step=null"]
     return project, trials, stepweave.run("infill_schedule", *keys, *space)

@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +14,8 @@ from stepweave.cli.main import main
 from stepweave.evaluation.significance import holm
 from stepweave.features.shards import photos_of
 from stepweave.features.swapping import Donors
-from stepweave.jobs.running import load
-from stepweave.keys import training_key
-from stepweave.progress import Progress
 from stepweave.settings.schema import Options
-from stepweave.studies import plan, planner
-from stepweave.workspace import Workspace
+from stepweave.storage.integrity import read_checked_table
 from tests.commands import Project
 from tests.embedding_models import write_sentence_encoder
 
@@ -29,6 +24,7 @@ pytestmark = pytest.mark.usefixtures("in_this_process")
 BARELY = ["epochs=1", "beam=1", "min_words=12"]
 PLUGIN = """
 import stepweave
+from stepweave.storage.integrity import read_checked_table
 
 @stepweave.metric("widths", photos=True, less_is_better=True)
 def widths(text, references, materials, photos):
@@ -101,7 +97,7 @@ def test_real_text_is_not_called_degenerate_but_one_word_a_step_is(trained, tmp_
 
 def test_swapped_photos_are_all_from_other_procedures(trained):
     prepared = trained[0].trial().prepared
-    rows, donors = prepared.shard("test", 0).read_table().to_pylist(), Donors(prepared, "test")
+    rows, donors = read_checked_table(prepared.shard("test", 0)).to_pylist(), Donors(prepared, "test")
     owners = {vector.tobytes(): row["id"] for row in rows for vector in photos_of(row)}
     for row in rows:
         assert row["id"] not in {owners[vector.tobytes()] for vector in photos_of(donors.swap(row))}
@@ -140,33 +136,6 @@ def test_a_test_split_in_another_language_trains_nothing(prepared):
     prepared.edit(lambda record: record.update(language="ja"), "test")
     trial = prepared.trial()
     assert trial.key == before
-
-    # Stepweave 0.1 counted that language, and what it trained is found.
-    method = trial.prepared.method_for(trial.prepared.snapshot.languages)
-    earlier = training_key(replace(trial, prepared=replace(trial.prepared, method=method)))
-    replace(trial, key=earlier).record_file.write_json({})
-    assert prepared.trial().key == earlier != before
-
-
-@pytest.mark.parametrize(("select", "pick"), [("meaning", max), ("repetition", min), ("widths", min)])
-def test_a_new_score_picks_the_epoch_in_its_own_direction(prepared, select, pick):
-    (plugin := prepared.folder / "mine.py").write_text(PLUGIN)
-    model = write_sentence_encoder(prepared.folder / "model")
-    keys = ["epochs=4", "lr=0.03", "beam=1", f"select={select}"]
-    result = stepweave.run("train", *prepared.keys, *keys, plugins=plugin, meaning_model=model)
-    history = json.loads(Path(result["checkpoint"]).with_name("trained.json").read_text())["history"]
-    figures = [row[f"val/{select}"] for row in history]
-    assert len(set(figures)) > 1
-    assert result["val"][select] == pytest.approx(pick(figures), abs=0.1)
-
-
-@pytest.mark.parametrize(("missing", "select"), [({}, "meteor_hter"), ({"meteor_hter": "no Java"}, "loss")])
-def test_the_infilling_papers_preset_selects_by_meteor_where_it_can(project, monkeypatch, missing, select):
-    for module in (plan, planner):
-        monkeypatch.setattr(module, "unavailable", lambda options: missing if options.metrics else {})
-    job = load("train", [*project.keys, "preset=chandu"], {})
-    [found] = plan.Plan.for_each_fold(job, Workspace.locate(project.workspace), Progress())
-    assert found.examples[0].settings.select == select
 
 
 def test_a_real_processor_takes_an_exported_conversation(project, tmp_path):

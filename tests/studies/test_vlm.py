@@ -20,20 +20,20 @@ from stepweave.jobs import generate
 from stepweave.jobs.running import load
 from stepweave.jobs.submitting import _within_reach
 from stepweave.progress import Progress
+from stepweave.runs.records import TrialResult
 from stepweave.settings.space import covering_points, read_space
 from stepweave.studies import search as search_of
-from stepweave.studies.plan import Plan
-from stepweave.studies.results import TrialResult
+from stepweave.studies.plan import StudyPlan
 from stepweave.training import data, predict
+from stepweave.training.bundle import ModelBundle
 from stepweave.training.checkpoint import read_tensors
 from stepweave.training.loop import collator_for
 from stepweave.training.predict import as_prediction
 from stepweave.training.trial import without_timings
-from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
 from stepweave_models.generators import prompted
 from stepweave_models.generators.language_model import Prompt
-from stepweave_models.search import Search
+from stepweave_models.search_options import SearchOptions
 from tests.benchmarks.speed.plain_vlm import PlainVLM
 from tests.commands import Project, in_process
 from tests.golden.inputs import by_name
@@ -86,7 +86,7 @@ def test_it_has_the_losses_gradients_and_texts_of_transformers_itself(
         "model_args.history": 20,
     }
     trial = project.prepare_here(**vlm | given)
-    writer, collator = Writer.untrained(trial), collator_for(trial)
+    writer, collator = ModelBundle.untrained(trial), collator_for(trial)
     writer.model.load_state_dict(by_name(writer.model.state_dict(), gain=0.3))
     plain = PlainVLM(tmp_path, trial.settings, resolution, trial.prepared.chat_format()["end"])
     plain.take_adapter(writer.model)
@@ -108,7 +108,7 @@ def test_it_has_the_losses_gradients_and_texts_of_transformers_itself(
     writer.model.generator.decoder.model.output.bias[[4 + each for each in unwanted]] = -1e4
     plain.model.generation_config.suppress_tokens = [each for each in unwanted if each != plain.end]
     outputs = writer.model.eval().generate(
-        collator.inputs(rows[:1]), Search(beam=1, max_words=4, min_words=2)
+        collator.inputs(rows[:1]), SearchOptions(beam=1, max_words=4, min_words=2)
     )
     steps = as_prediction(writer, trial.settings, rows[0], outputs[0]).steps
     assert list(steps) == plain.write(*procedures[0], min_words=2, max_words=4)
@@ -145,7 +145,7 @@ def test_bad_settings_are_refused_before_any_work(project, vlm, given, message):
 
 def test_a_prompt_longer_than_the_model_reads_is_refused(project, vlm):
     with pytest.raises(InputError, match=r"reads 2,048 tokens.*Lower model_args\.history"):
-        Writer.untrained(project.prepare_here(**vlm | {"model_args.history": 2000}))
+        ModelBundle.untrained(project.prepare_here(**vlm | {"model_args.history": 2000}))
 
 
 def test_a_corpus_without_pictures_is_refused(project, vlm, tmp_path):
@@ -191,7 +191,7 @@ def test_large_tokens_are_streamed(project, vlm, monkeypatch):
 
 def test_fewer_procedures_are_decoded_at_once_where_their_cache_is_large(project, vlm, monkeypatch):
     trial = project.prepare_here(**vlm)
-    writer, wider = Writer.untrained(trial), replace(trial.settings, beam=2, photo_guidance=1)
+    writer, wider = ModelBundle.untrained(trial), replace(trial.settings, beam=2, photo_guidance=1)
     state = writer.model.generator.decoder.model.begin([Prompt.joined([torch.zeros(1, 32)])], [[0]])
     cached = sum(each.nbytes for name, each in state.items() if name.startswith(("keys", "values")))
     assert writer.model.generator.decoder.model.cache_bytes == cached
@@ -285,9 +285,12 @@ def test_zero_shot_neither_prunes_nor_times_a_trial_that_learns(study, project, 
     job = load(
         "infill_schedule", [*project.keys, *typed(vlm), "space.epochs=[0,8]", "infill=0", "prune=true"], {}
     )
-    search = search_of.Search(Plan.for_each_fold(job, Workspace.locate(project.workspace), Progress())[0], 1)
+    search = search_of.Search(
+        StudyPlan.for_each_fold(job, Workspace.locate(project.workspace), Progress())[0], 1
+    )
     zero_shot, tuned = search.ask(), search.ask()
-    search.tell(TrialResult(zero_shot, "finished", [{"epoch": 0, "val/loss": 1.0}]))
+    history = [{"epoch": 0, "val/loss": 1.0}]
+    search.tell(zero_shot, TrialResult({}, 0, "", "finished", history=history, objective=1.0))
     assert search.report(tuned, [{"epoch": epoch, "val/loss": 2.0} for epoch in (1, 2)])
     assert not (zero_shot.folder / "timing.json").exists()
 

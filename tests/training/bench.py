@@ -6,10 +6,11 @@ import torch
 
 from stepweave.settings.job import Job
 from stepweave.settings.schema import Options
-from stepweave.studies.record import Recorder
-from stepweave.studies.results import TrialResult
-from stepweave.studies.scoring import Output, score
-from stepweave.training.data import Share
+from stepweave.studies.experiment import finished_result
+from stepweave.studies.outputs import Output, score
+from stepweave.studies.recording import Recorder
+from stepweave.tracking.tracker import Tracker
+from stepweave.training.data import WorkerRows
 from stepweave.training.loop import train_and_predict
 from stepweave.training.trial import TEST, VAL
 
@@ -29,7 +30,7 @@ class Listener:
 
 
 def shares_of(trial):
-    return {split: Share(trial, split) for split in ("train", "val", "test")}
+    return {split: WorkerRows(trial, split) for split in ("train", "val", "test")}
 
 
 def train(trial, views=(VAL, TEST), last_epoch=None):
@@ -42,10 +43,9 @@ def score_trial(trial, view):
     return score(Output.of(trial, view))
 
 
-def train_and_record(trial, tracker):
-    """With its run in MLflow, as a job leaves it."""
-    recorder = Recorder(tracker, Job("train", "train", Options(), {}, {}))
-    recorder.open(trial)
+def train_and_record(trial):
+    """With its run, as a study leaves it."""
     train(trial)
-    recorder.record(result := TrialResult.of_predicted(trial, reused=False))
-    return result
+    with Tracker(trial.prepared.workspace) as tracker:
+        recorder = Recorder(tracker, Job("train", "train", Options(), {}, {}))
+        return recorder.record(trial, finished_result(trial, reused=False))

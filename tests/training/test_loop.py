@@ -13,7 +13,7 @@ from stepweave.jobs.running import load
 from stepweave.progress import Progress
 from stepweave.storage.integrity import read_checked_table
 from stepweave.studies.notes import notes_before
-from stepweave.studies.plan import Plan
+from stepweave.studies.plan import StudyPlan
 from stepweave.studies.summary import training_command
 from stepweave.training import loop
 from stepweave.training.bundle import ModelBundle
@@ -250,7 +250,7 @@ def test_the_preset_for_a_small_corpus_takes_its_length_from_the_training_split_
 
 def test_the_command_of_one_fold_gives_every_folds_own_settings_again(project):
     def settings_of(job):
-        plans = Plan.for_each_fold(job, Workspace.locate(project.workspace), Progress())
+        plans = StudyPlan.for_each_fold(job, Workspace.locate(project.workspace), Progress())
         return [plan.examples[0] for plan in plans]
 
     project.edit(lambda record: record["id"].endswith("00") and record["steps"][0].update(text="stir " * 400))

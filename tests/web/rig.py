@@ -5,16 +5,17 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import requests
-from pydantic import TypeAdapter
 
 from stepweave.evaluation.predictions import Prediction, write_predictions
-from stepweave.studies.record import provenance
-from stepweave.tracking.runs import KIND
+from stepweave.runs.records import Run, TrialResult
+from stepweave.storage.integrity import write_checked_json
 from stepweave.tracking.tracker import Tracker
-from stepweave.training.trial import TEST, Trial
+from stepweave.training.trial import TEST
+from stepweave.training.trial_keys import result_key
 from stepweave.web.server import Server
 from tests.corpus.samples import jsonl, kinpira, noise, record, saved, write_corpus
 
@@ -103,11 +104,9 @@ def stored_run(project, text, **settings):
     tests = [entry.procedure for entry in trial.prepared.snapshot.entries(trial.prepared.workspace, "test")]
     predictions = [Prediction(each.id, text and (text,) * len(each.steps)) for each in tests]
     write_predictions(trial.predictions(TEST), predictions)
-    trial.record_file.write_json({})
+    write_checked_json(trial.record_file, {"version": 1, "history": []})
+    key = result_key(trial)
+    own = TrialResult({}, 0, "", "finished", key=trial.key, run_key=key)
     with Tracker(trial.prepared.workspace) as tracker:
-        tags = {KIND: "trial", "stepweave.views": "test", **provenance(trial.prepared.snapshot)}
-        run = tracker.open(trial.key, "stored", {}, tags)
-        plan = TypeAdapter(Trial).dump_python(trial, mode="json")
-        tracker.attach_json(run.id, "trial.json", {"version": 1, "trial": plan})
-        tracker.close(run.id, "finished")
-    return run.id
+        run = tracker.open(Run("stored", key=key, kind="trial", plan=trial.to_json(), trials=[own]))
+        return tracker.close(replace(run, status="finished")).run_id

@@ -124,7 +124,7 @@ def test_a_second_press_confirms_nothing_unseen_and_a_confirmation_can_be_taken_
     assert check(str(corpus))["trees"] == 0
     press(page, "Enter")
     expect(page.locator("#count")).to_have_text("1 of 3 done")
-    assert [file.read_json()["version"] for file in (corpus / "annotations").children()] == [1, 2, 1]
+    assert [file.read_json()["version"] for file in (corpus / "annotations").children()] == [2, 2, 2]
 
 
 def test_restore_undoes_remove_in_any_order(annotating, visit):

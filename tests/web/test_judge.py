@@ -154,11 +154,13 @@ def test_judgments_outlive_sigkill_and_a_changed_one_replaces_its_figures(projec
         assert "synthetic corpus" in (report / name).read_text()
 
 
-def test_judgments_outlive_the_tracking_database(project, runs, capsys):
+def test_judgments_outlive_the_runs_that_wrote_their_texts(project, runs, capsys):
     with judging(project, runs, overall=True) as client:
         assert choose(client, client.get("/api/pairs")["pairs"][0]["key"], GOOD).ok
     elsewhere = project.copy(project.folder.with_name("refilled"))
     (elsewhere.workspace / "mlflow.db").unlink()
+    for part in ("runs", "results", "ids"):
+        shutil.rmtree(elsewhere.workspace / part)
     again = [stored_run(elsewhere, GOOD, model="glac"), stored_run(elsewhere, POOR, model="images2seq")]
     assert not set(again) & set(runs)
     assert main(["judge", *again, "--overall", "--report", f"--workspace={elsewhere.workspace}"]) == 0

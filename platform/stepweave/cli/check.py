@@ -1,10 +1,12 @@
 """Check a corpus: print its statistics, and every problem with its line number."""
 
 import argparse
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stepweave.cli.options import add_html, add_json
+from stepweave.cli.output import plain, print_json, print_table
 
 _DOMAINS_SHOWN = 20
 
@@ -16,9 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    import sys
 
-    from stepweave.cli.output import plain, print_json
     from stepweave.corpus.check import check
 
     if arguments.html is None:
@@ -37,7 +37,6 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def print_summary(corpus: str, result: Mapping[str, Any]) -> None:
     """`result` is what `check` returns."""
-    from stepweave.cli.output import plain
     from stepweave.corpus.records import PROCEDURES_FILE
 
     print(plain(f"{'Synthetic corpus' if result['synthetic'] else 'Corpus'} {corpus}\n"))
@@ -60,7 +59,6 @@ def print_summary(corpus: str, result: Mapping[str, Any]) -> None:
 
 
 def _print_tables(result: Mapping[str, Any]) -> None:
-    from stepweave.cli.output import print_table
     from stepweave.corpus.figures import TABLES, table_cells
 
     rows = [*result["by_split"].items(), ("all", result)]

@@ -3,6 +3,7 @@
 import argparse
 
 from stepweave.cli.options import RUN, add_json, add_workspace
+from stepweave.cli.output import print_json, print_table, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.output import print_json, print_table, say
+    from stepweave.evaluation.main_scores import main_scores
     from stepweave.jobs.comparing import as_document, paired_test
     from stepweave.reports.labels import count, p_value
-    from stepweave.reports.metrics import main_scores
 
     first, second = arguments.runs
     leads, seeds = paired_test(first, second, arguments.hide_step, arguments.metrics, arguments.workspace)

@@ -3,6 +3,7 @@
 import argparse
 
 from stepweave.cli.options import add_workspace
+from stepweave.cli.output import plain
 from stepweave.errors import InputError
 
 
@@ -32,7 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.output import plain
 
     if arguments.format:
         from stepweave.cli.display import progress_display

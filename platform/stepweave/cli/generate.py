@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stepweave.cli.options import add_html, add_json, add_run, add_workspace
+from stepweave.cli.output import plain, print_json
 from stepweave.errors import InputError
 
 _MISSING = "_"
@@ -83,7 +84,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     photos = _with_guides(arguments.photos, starts_with=arguments.starts_with, contains=arguments.contains)
 
-    from stepweave.cli.output import plain, print_json
     from stepweave.inference.inputs import read_names, read_steps
 
     steps, materials = read_steps(photos), read_names(arguments.materials, "--materials")

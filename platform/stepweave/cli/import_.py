@@ -2,7 +2,9 @@
 
 import argparse
 
+from stepweave.cli.check import print_summary
 from stepweave.cli.options import add_json
+from stepweave.cli.output import plain, print_json
 
 # Written out, so that `--help` need not load the readers. A test holds it to them.
 FORMATS = "vist, recipeqa, myfixit, schema-org, corpus, table, folders, markdown"
@@ -58,9 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.check import print_summary
     from stepweave.cli.display import progress_display
-    from stepweave.cli.output import plain, print_json
     from stepweave.importers.import_log import SKIPPED_FILE, describe
     from stepweave.importers.importing import import_corpus
 

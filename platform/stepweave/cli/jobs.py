@@ -4,6 +4,7 @@ import argparse
 from datetime import UTC, datetime
 
 from stepweave.cli.options import add_address, add_json
+from stepweave.cli.output import plain, print_json, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.output import plain, print_json, print_table
     from stepweave.cluster.jobs_api import JobsApi
 
     api = JobsApi(arguments.address)

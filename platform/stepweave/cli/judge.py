@@ -3,7 +3,7 @@
 import argparse
 
 from stepweave.cli.options import RUN, add_listening, add_workspace
-from stepweave.cli.output import say
+from stepweave.cli.output import print_table, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.output import print_table
     from stepweave.jobs.judging import Judging
     from stepweave.web.server import Server
 

@@ -4,23 +4,22 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stepweave.addresses import without_secrets
 from stepweave.cli.output import duration, plain, print_table, say
-from stepweave.errors import InputError, JobError
+from stepweave.jobs.result import JobResult
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.terminal import terminal_blocks
 from stepweave.settings.job import Job
 from stepweave.settings.schema import describe
-from stepweave.workspace import Workspace, tracking_server
+from stepweave.workspace import Workspace
 
 Document = Mapping[str, Any]
 
 
-def print_result(job: Job, dry_run: bool, result: Any) -> None:
+def print_result(job: Job, dry_run: bool, result: JobResult) -> None:
     document = result.document
     if dry_run:
         _dry_run(job, document)
@@ -112,14 +111,9 @@ def _short(path: str) -> str:
 
 
 def _runs_page(job: Job) -> str:
-    server = tracking_server()
-    if not (server and server.startswith("http")):
-        return _command(job, "ui")
-    from stepweave.tracking.tracker import Tracker  # a dry run does without MLflow
+    from stepweave.tracking.ui import server_page  # a dry run does without MLflow
 
-    with suppress(InputError, JobError), Tracker(Workspace.locate(job.options.workspace)) as tracker:
-        return tracker.page()
-    return without_secrets(server)
+    return server_page(Workspace.locate(job.options.workspace)) or _command(job, "ui")
 
 
 def _command(job: Job, *arguments: str) -> str:

@@ -3,6 +3,7 @@
 import argparse
 
 from stepweave.cli.options import add_json, add_keys
+from stepweave.cli.output import print_json, print_table
 from stepweave.errors import InputError, JobError
 
 _STUDIES = "labeled_ratio, temperature, lambda_grid, infill_schedule, ablation, search"
@@ -28,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.output import print_json, print_table
     from stepweave.settings.schema import key_table
 
     if arguments.list_keys:
@@ -38,7 +38,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise InputError("Name a job, as in `stepweave run demo` or `stepweave run train corpus=DIR`.")
 
     from stepweave.cli.display import progress_display
-    from stepweave.cli.results import print_result, resumable
+    from stepweave.cli.outcome import print_result, resumable
     from stepweave.jobs import running
 
     job = running.load(arguments.job, arguments.keys, {})

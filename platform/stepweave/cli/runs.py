@@ -25,26 +25,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.jobs.listing import list_runs
-    from stepweave.workspace import Workspace
+    from stepweave.jobs.listing import run_document, trial_documents
+    from stepweave.migration import open_store
+    from stepweave.runs.selectors import find_run
 
-    workspace = Workspace.locate(arguments.workspace)
+    store = open_store(arguments.workspace)
     if arguments.run is None:
-        (print_json if arguments.json else _print_list)(list_runs(workspace))
+        documents = [run_document(each, store.workspace) for each in store.jobs()]
+        (print_json if arguments.json else _print_list)(documents)
         return 0
 
-    from stepweave.cli.results import print_record
-    from stepweave.jobs.reviewing import review
+    from stepweave.cli.outcome import print_comparison
+    from stepweave.jobs.reporting import with_floors
+    from stepweave.reports.comparison import Comparison
 
-    result = review(arguments.run, workspace)
-    run = result.document
+    record = with_floors(store, find_run(store, arguments.run))
+    run = run_document(record, store.workspace) | {"trials": trial_documents(record)}
     if arguments.json:
         print_json(run)
         return 0
     done = f", {_trials(run)} trials done" if _trials(run) else ""
     say(f"{run['name']}: {run['job']} on {_corpus(run) or 'no corpus'}, {run['state']}{done}, {_date(run)}\n")
-    if result.record and run["trials"]:
-        print_record(result.record, is_over=run["state"] in ("finished", "failed"))
+    if run["trials"]:
+        print_comparison(Comparison.of(record, is_over=record.has_ended or record.status == "finished"))
     say(f"run:         {run['run_id']}")
     if run["command"]:
         say(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stepweave.cli.options import add_json
+from stepweave.cli.output import print_json, print_table
 
 File = str | os.PathLike[str]
 
@@ -59,7 +60,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from stepweave.cli.output import print_json, print_table
 
     scores = score(
         arguments.hypotheses,

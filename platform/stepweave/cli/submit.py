@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from stepweave.addresses import without_secrets
 from stepweave.cli.options import add_address, add_keys
+from stepweave.cli.output import plain, print_json
 from stepweave.errors import InputError, JobError
 
 
@@ -33,7 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from stepweave.cli.display import progress_display
-    from stepweave.cli.output import plain, print_json
     from stepweave.cluster.jobs_api import JobsApi
     from stepweave.jobs import running, submitting
     from stepweave.workspace import Workspace

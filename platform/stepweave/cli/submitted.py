@@ -4,7 +4,7 @@ import sys
 
 from stepweave.cli.display import progress_display
 from stepweave.cli.main import guarded
-from stepweave.cli.results import print_result, resumable
+from stepweave.cli.outcome import print_result, resumable
 from stepweave.errors import JobError
 from stepweave.jobs import running, submitting
 

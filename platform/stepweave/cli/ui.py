@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from stepweave.migration import open_store
     from stepweave.tracking.ui import serve
-    from stepweave.workspace import Workspace
 
-    serve(Workspace.locate(arguments.workspace), arguments.port, lambda line: print(line, flush=True))
+    serve(open_store(arguments.workspace).workspace, arguments.port, lambda line: print(line, flush=True))
     return 0

@@ -24,6 +24,7 @@ from stepweave.progress import Progress
 from stepweave.services import environment_variables
 from stepweave.settings.schema import Settings
 from stepweave.storage import DiskLocation, Location
+from stepweave.storage.integrity import write_checked
 from stepweave.workspace import Workspace
 
 # Ray reads some of these as it is imported, so modules that import Ray are loaded after `connect`.
@@ -107,7 +108,7 @@ class Cluster:
 
     def _send_output_to_log(self) -> None:
         if isinstance(self.log_file, DiskLocation):
-            self.log_file.write_bytes(b"")
+            write_checked(self.log_file, b"")  # which records it as ours, for `clean`
             path = self.log_file.path
         else:  # S3 cannot append
             path = self.scratch / "ray.log"
@@ -119,7 +120,7 @@ class Cluster:
     def _store_log(self, path: Path) -> None:
         with suppress(InputError, OSError):  # a job that S3 has failed must end with its own error, and soon
             self.log_file.check_reachable()
-            self.log_file.write_bytes(path.read_bytes())
+            write_checked(self.log_file, path.read_bytes())
 
     def _start_or_join(self) -> None:
         address = _address()

@@ -15,7 +15,7 @@ from stepweave.storage.revisions import Revision, Revisions
 
 
 @dataclass(frozen=True)
-class Draft:
+class TreeDraft:
     """A tree that may be unfinished. Indices are those of the original procedure, removed steps included."""
 
     materials: tuple[str, ...]  # their names. Those that the person added come last.
@@ -24,11 +24,11 @@ class Draft:
     removed: tuple[int, ...] = ()
 
     @staticmethod
-    def of(procedure: Procedure, tree: Tree | None) -> "Draft":
+    def of(procedure: Procedure, tree: Tree | None) -> "TreeDraft":
         """A model that reads no materials links none."""
         names = procedure.materials
         material_links = tree.materials if tree and tree.materials else (None,) * len(names)
-        return Draft(names, material_links, tree.steps if tree else (None,) * len(procedure.steps))
+        return TreeDraft(names, material_links, tree.steps if tree else (None,) * len(procedure.steps))
 
     def fits(self, procedure: Procedure) -> bool:
         steps = range(len(procedure.steps))
@@ -48,7 +48,7 @@ class Draft:
 class Annotation:
     id: str
     text: str  # the digest of the text that the person saw
-    draft: Draft
+    draft: TreeDraft
     started_from: str  # nothing, corpus, rules, or "run ID"
     changed: bool  # whether the links differ from those that it started from
     listed: tuple[str, ...] | None = None  # the corpus's names of the materials then; 0.1 stored none
@@ -61,7 +61,7 @@ def annotations_of(corpus: Location) -> Revisions[Annotation]:
     return Revisions(corpus / "annotations", Annotation, Annotation.format)
 
 
-def standing(saves: Mapping[str, Revision[Annotation]]) -> dict[str, Revision[Annotation]]:
+def not_withdrawn(saves: Mapping[str, Revision[Annotation]]) -> dict[str, Revision[Annotation]]:
     return {key: save for key, save in saves.items() if not save.content.withdrawn}
 
 
@@ -80,7 +80,7 @@ def is_current(annotation: Annotation, procedure: Procedure) -> bool:
     return annotation.text == text_digest(procedure) and not any(faults(annotation.draft, procedure))
 
 
-def carried_over(draft: Draft, listed: Sequence[str] | None, procedure: Procedure) -> Draft:
+def carried_over(draft: TreeDraft, listed: Sequence[str] | None, procedure: Procedure) -> TreeDraft:
     """As much of a draft as holds for the procedure's edited text. `listed` were its materials then."""
     now, drawn = procedure.materials, list(zip(draft.materials, draft.material_links, strict=False))
     if listed is None:
@@ -98,10 +98,10 @@ def carried_over(draft: Draft, listed: Sequence[str] | None, procedure: Procedur
     names, links = tuple(name for name, _ in inputs), tuple(link for _, link in inputs)
     if (carried := replace(draft, materials=names, material_links=links)).fits(procedure):
         return carried
-    return Draft(names, (None,) * len(names), (None,) * len(procedure.steps))  # it has other steps now
+    return TreeDraft(names, (None,) * len(names), (None,) * len(procedure.steps))  # it has other steps now
 
 
-def faults(draft: Draft, procedure: Procedure) -> Iterator[str]:
+def faults(draft: TreeDraft, procedure: Procedure) -> Iterator[str]:
     """Why this is not one tree that uses every material. Steps count from 1, as on the page."""
     if not draft.fits(procedure):
         yield "Give one link for each material and step, and let a product go only to a later step."

@@ -10,7 +10,7 @@ from stepweave.corpus.photo_checks import PhotoChecks
 from stepweave.corpus.problems import Problem, empty_split_problems
 from stepweave.corpus.reader import scan
 from stepweave.corpus.statistics import Statistics
-from stepweave.storage import Location
+from stepweave.storage import Location, parse_location
 
 
 def check(corpus: str | os.PathLike[str]) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def check(corpus: str | os.PathLike[str]) -> dict[str, Any]:
 
     The counts cover every line that can be read, faulty or not. Only a path that is no corpus raises.
     """
-    return check_into(Statistics(), Location.parse(corpus))
+    return check_into(Statistics(), parse_location(corpus))
 
 
 def check_into(statistics: Statistics, folder: Location) -> dict[str, Any]:

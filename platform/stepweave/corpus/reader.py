@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 
-from stepweave.corpus.annotations import annotated, annotations_of, is_current, key_of, standing
+from stepweave.corpus.annotations import annotated, annotations_of, is_current, key_of, not_withdrawn
 from stepweave.corpus.jsonl import read_values
 from stepweave.corpus.problems import Problem, quote, refuse
 from stepweave.corpus.records import PROCEDURES_FILE, Procedure
@@ -32,7 +32,7 @@ def read_procedures(
 def scan(corpus: Location, needs_text: bool = True) -> Scan:
     """Yield each line's problems, with as much of its procedure as can be read, as it was last annotated."""
     store = annotations_of(corpus)
-    saves = standing(store.newest())
+    saves = not_withdrawn(store.newest())
     for procedure, found in _scan_file(corpus, needs_text):
         if saves and procedure and (save := saves.pop(key := key_of(procedure), None)) and not found:
             if is_current(save.content, procedure):

@@ -10,7 +10,7 @@ from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.entities.mentions import Phrases, find_phrases, names_of, phrases_for
 from stepweave.evaluation.scores import Measure
-from stepweave.evaluation.texts import Target
+from stepweave.evaluation.text_metrics import Target
 
 
 def measure_coverage(

@@ -12,7 +12,7 @@ from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.ranks import Photo
 from stepweave.evaluation.scores import LESS_IS_BETTER, Measure
-from stepweave.evaluation.texts import Target
+from stepweave.evaluation.text_metrics import Target
 from stepweave.plugins import Metric, load_plugin, where_and_why
 from stepweave.storage import Location
 

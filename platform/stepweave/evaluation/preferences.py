@@ -16,7 +16,7 @@ _Z = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
-class Share:
+class Percentage:
     """In percent, with its 95% interval."""
 
     value: float
@@ -27,7 +27,7 @@ class Share:
 @dataclass(frozen=True)
 class Preference:
     pairs: int
-    shares: dict[str, Share]  # by outcome
+    shares: dict[str, Percentage]  # by outcome
     won: int  # pairs on which more judges chose the first than the second
     lost: int
     p: float  # of the exact two-sided sign test on those
@@ -70,8 +70,8 @@ def _chance_alike(votes: Votes) -> float:
     return sum(n * (n - 1) for n in Counter(votes).values()) / (len(votes) * (len(votes) - 1))
 
 
-def _wilson(share: float, pairs: int) -> Share:
+def _wilson(share: float, pairs: int) -> Percentage:
     """A pair's share lies in [0, 1], so its variance is at most p(1 − p): with more judges this errs wide."""
     centre = (share * pairs + _Z**2 / 2) / (pairs + _Z**2)
     half = _Z * sqrt(share * (1 - share) * pairs + _Z**2 / 4) / (pairs + _Z**2)
-    return Share(100 * share, 100 * max(0, centre - half), 100 * min(1, centre + half))
+    return Percentage(100 * share, 100 * max(0, centre - half), 100 * min(1, centre + half))

@@ -20,8 +20,8 @@ from stepweave.evaluation.text_files import (
     require_ids,
     require_short,
 )
-from stepweave.evaluation.texts import Target, measure_texts
-from stepweave.storage import Location
+from stepweave.evaluation.text_metrics import Target, measure_texts
+from stepweave.storage import Location, parse_location
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def score_files(
     references = [references] if isinstance(references, str | os.PathLike) else references
     if not references:
         raise InputError("Give at least one reference file.")
-    written, expected = _read_matched(list(map(Location.parse, [hypotheses, *references])))
+    written, expected = _read_matched(list(map(parse_location, [hypotheses, *references])))
     whole = [tuple(map("\n".join, texts)) for texts in expected]
     languages = by_script(list(map("\n".join, whole)))
     texts, targets = list(map("\n".join, written)), list(map(Target, whole, languages))

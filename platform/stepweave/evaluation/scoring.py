@@ -12,17 +12,15 @@ from stepweave.corpus.tokenizers import KEYED_VERSIONS, LIBRARIES
 from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.coverage import measure_coverage
-from stepweave.evaluation.entities.model import load_tagger
+from stepweave.evaluation.entities.crf import load_tagger
 from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.own_metrics import measure_own, own_metrics
 from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.ranks import Embeddings, Item, Photo, measure_ranks
 from stepweave.evaluation.scores import Measure, Scores, known_metrics
-from stepweave.evaluation.texts import OPTIONAL, Target, measure_texts
+from stepweave.evaluation.text_metrics import OPTIONAL, Target, measure_texts
 from stepweave.evaluation.trees import measure_trees
 from stepweave.storage import Location
-
-ADDED = ("repetition", *RANKS)  # each is stored by itself, so that it joins stored scores and keeps their key
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class ScoreOptions:
     score_by: str = "procedure"  # or "group": one text per group, against all the group's texts
     tagger: str | None = None  # the path of a trained entity tagger
     trees: frozenset[str | None] | None = None  # the kinds of tree that count as truth; None for all
-    metrics: tuple[str, ...] | None = None  # None for all but those in ADDED
+    metrics: tuple[str, ...] | None = None  # None for all but the ranks, which need a model
     plugins: tuple[Location, ...] = ()
     embeddings: tuple[tuple[str, Embeddings], ...] = ()  # for each wanted rank
 
@@ -41,7 +39,7 @@ class ScoreOptions:
     def wanted(self) -> tuple[str, ...]:
         own = own_metrics(self.plugins)
         known = known_metrics(self.metrics, own)
-        return known if self.metrics else tuple(each for each in known if each in own or each not in ADDED)
+        return known if self.metrics else tuple(each for each in known if each in own or each not in RANKS)
 
 
 def score_predictions(

@@ -19,7 +19,7 @@ from stepweave.extras import require_transformers
 from stepweave.features.language_models import first_line, from_hub
 from stepweave.keys import encoder_key
 from stepweave.settings.schema import ENCODERS
-from stepweave.storage import DiskLocation, Location
+from stepweave.storage import DiskLocation, LocationInJson, parse_location
 
 _WAYS = (
     "Supply them in one of three ways:\n"
@@ -54,7 +54,7 @@ def published_resizing(name: str, has_timm_weights: bool) -> Resizing | None:
 class Encoder:
     name: str
     key: str  # of the weights' content, the resizing, and the version of the code that applies them
-    weights: Location | None = None
+    weights: LocationInJson | None = None
     content: str | None = None  # the digest of that file
     precision: str = "fp32"
     resizing: Resizing | None = None
@@ -75,7 +75,7 @@ def find_encoder(name: str, weights: str, precision: str, resizing: Resizing | N
     if not name.startswith("resnet"):
         require_transformers(f"encoder={name}")
     try:
-        file = DiskLocation(SOURCES[weights](name)) if weights in SOURCES else Location.parse(weights)
+        file = DiskLocation(SOURCES[weights](name)) if weights in SOURCES else parse_location(weights)
         content = digest_bytes(file.read_bytes())
     except Exception as error:  # The two download clients fail with many kinds of error.
         cause = first_line(error)

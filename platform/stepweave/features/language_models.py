@@ -14,7 +14,7 @@ from stepweave.corpus.tokenizers import Tokenizer, visible
 from stepweave.digests import DIGEST_LENGTH, digest
 from stepweave.errors import InputError
 from stepweave.extras import require_transformers
-from stepweave.storage import DiskLocation, Location
+from stepweave.storage import DiskLocation, Location, parse_location
 from stepweave.storage.integrity import is_whole, require_whole, write_checked
 from stepweave.workspace import Workspace
 
@@ -46,7 +46,7 @@ def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
     from huggingface_hub import snapshot_download
 
     with fetching(f"model_args.name={name}", "a folder that its model and its processor were saved to"):
-        if not (folder := Location.parse(name)).is_folder():
+        if not (folder := parse_location(name)).is_folder():
             # It keeps to the revision that is cached: an edit on the hub would else retrain every trial.
             revision = from_hub(name, CONFIG).parent.name
             found = snapshot_download(
@@ -74,7 +74,7 @@ def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
 
 def find_files(name: str, files: Sequence[str]) -> tuple[Location, ...]:
     """`name` is a folder, or a model on the Hugging Face hub."""
-    folder = Location.parse(name)
+    folder = parse_location(name)
     return tuple(
         folder / file if folder.is_folder() else DiskLocation(from_hub(name, file)) for file in files
     )

@@ -1,5 +1,6 @@
 """Encoded photos, filed by the encoder and by the photo's content, in Parquet packs."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,8 @@ from stepweave.storage import Location
 from stepweave.storage.integrity import is_whole, read_checked_table, remove_checked, write_checked_table
 from stepweave.workspace import Workspace
 
+_PACK = re.compile(r"[0-9a-f]{24}\.parquet")  # any other file is the user's
+
 
 class PhotoCache:
     def __init__(self, folder: Location) -> None:
@@ -25,7 +28,7 @@ class PhotoCache:
 
     def index(self) -> dict[str, str]:
         """The pack that holds each photo."""
-        packs = self.folder.children()
+        packs = [each for each in self.folder.children() if _PACK.fullmatch(each.name)]
         new = [pack for pack in packs if not self._contents.get(pack.name)]
         self._contents.update(
             zip((pack.name for pack in new), self.folder.map(self._photos_in, new), strict=True)

@@ -25,7 +25,7 @@ from stepweave.digests import digest, digest_bytes
 from stepweave.errors import InputError
 from stepweave.evaluation.ranks import Photo
 from stepweave.keys import photo_check_key
-from stepweave.storage import Location
+from stepweave.storage import Location, LocationInJson
 from stepweave.storage.integrity import (
     is_whole,
     read_checked_json,
@@ -73,14 +73,14 @@ class Split:
 
 @dataclass
 class Snapshot:
-    corpus: Location
+    corpus: LocationInJson
     splits: dict[str, Split] = field(default_factory=lambda: {name: Split() for name in SPLITS})
     languages: list[str | None] = field(default_factory=list)
     synthetic: bool = False
     images: int = 0  # different ones
     feature_width: int | None = None  # of the ready vectors, if there are any
     leaks: list[str] = field(default_factory=list)  # what val or test shares with train, in words
-    uploaded_to: Location | None = None  # holds the photo files by content, if the corpus is out of reach
+    uploaded_to: LocationInJson | None = None  # holds the photos by content, if the corpus is out of reach
     folds: int | str | None = None  # the setting, if the splits are not the corpus's own
     fold: int | str | None = None  # whose they are then
 

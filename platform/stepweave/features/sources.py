@@ -13,7 +13,7 @@ from stepweave.errors import InputError
 from stepweave.features.snapshot import Snapshot, read_part, take_snapshot
 from stepweave.keys import synthetic_key
 from stepweave.progress import Progress
-from stepweave.storage import Location
+from stepweave.storage import Location, parse_location
 from stepweave.storage.integrity import (
     add_checksums,
     is_whole,
@@ -36,7 +36,7 @@ _SNAPSHOT_FILE = "snapshot.json"
 def read_corpus(
     corpus: str, workspace: Workspace, progress: Progress, needs_text: bool = True, needs_splits: bool = True
 ) -> Snapshot:
-    folder = _draw(corpus, workspace, progress) if corpus.startswith(SYNTHETIC) else Location.parse(corpus)
+    folder = _draw(corpus, workspace, progress) if corpus.startswith(SYNTHETIC) else parse_location(corpus)
     progress.begin("Checking the corpus")
     return uploaded_snapshot(folder, workspace) or take_snapshot(folder, workspace, needs_text, needs_splits)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from stepweave.corpus import limits
-from stepweave.corpus.annotations import annotations_of, standing
+from stepweave.corpus.annotations import annotations_of, not_withdrawn
 from stepweave.corpus.check import check
 from stepweave.corpus.languages import language_code
 from stepweave.corpus.records import PROCEDURES_FILE, Procedure
@@ -28,7 +28,7 @@ from stepweave.importers.source_folder import SourceFolder
 from stepweave.importers.splitting import Placement, Splitter, parse_shares
 from stepweave.importers.tree_file import TreeFile
 from stepweave.progress import Progress
-from stepweave.storage import DiskLocation, Location
+from stepweave.storage import DiskLocation, Location, parse_location
 
 PathLike = str | os.PathLike[str]
 
@@ -59,7 +59,7 @@ def import_corpus(
     """
     _refuse_unknown(format, language, encoding)
     shares = None if tree_splits is None else parse_shares(tree_splits)
-    origin, target, progress = _on_disk(source, "SOURCE"), Location.parse(dest), _progress or Progress()
+    origin, target, progress = _on_disk(source, "SOURCE"), parse_location(dest), _progress or Progress()
     tree_file = None if trees is None else _on_disk(trees, "--trees", is_folder=False)
     elsewhere = None if photos is None else SourceFolder(_on_disk(photos, "--photos", is_folder=True))
     vectors = None if features is None else SourceFolder(_on_disk(features, "--features", is_folder=True))
@@ -121,7 +121,7 @@ def _refuse_unknown(format: str | None, language: str | None, encoding: str | No
 def _refuse_to_rewrite_annotated(origin: Path, dest: Location) -> None:
     """The steps that people removed, and the names that they changed, are only in the corpus's own file."""
     is_own = isinstance(dest, DiskLocation) and origin in (dest.path, dest.path / PROCEDURES_FILE)
-    if is_own and standing(annotations_of(dest).newest()):
+    if is_own and not_withdrawn(annotations_of(dest).newest()):
         raise InputError(f"{dest} has drawn trees, and its original text would be lost. Give a new DEST.")
 
 

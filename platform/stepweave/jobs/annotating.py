@@ -9,7 +9,7 @@ from stepweave.corpus.derivation import derive_tree
 from stepweave.corpus.reader import read_procedures
 from stepweave.corpus.records import Procedure
 from stepweave.errors import InputError
-from stepweave.storage import DiskLocation, Location
+from stepweave.storage import DiskLocation, Location, parse_location
 from stepweave.web.annotate import AnnotationQueue, Suggestion, annotate_app, has_persons_tree
 from stepweave.web.server import Server
 
@@ -18,7 +18,7 @@ def annotate(
     corpus: str, server: Server, say: Callable[[str], None], *, suggest: str | None, workspace: str | None
 ) -> None:
     """Returns on Ctrl-C. `suggest` is `rules`, or the run whose trees to start from."""
-    folder = Location.parse(corpus)
+    folder = parse_location(corpus)
     procedures = list(read_procedures(folder, original=True))
     saves = annotations_of(folder).folder
     _require_writable(saves if saves.exists() else folder)
@@ -54,7 +54,7 @@ def _least_sure_first(
 
 def _lasting(run: str, workspace: str | None) -> str:
     """Each save records where its suggestion came from, and a name or `last` may later mean another run."""
-    if re.fullmatch("[0-9a-f]+(:.*)?", run) or Location.parse(run).is_folder():
+    if re.fullmatch("[0-9a-f]+(:.*)?", run) or parse_location(run).is_folder():
         return run
     from stepweave.jobs.loading import find_origin
 

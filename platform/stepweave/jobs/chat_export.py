@@ -14,7 +14,7 @@ from stepweave.corpus.problems import quote
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError
 from stepweave.features.folds import split_into_folds
-from stepweave.features.snapshot import Entry, Snapshot
+from stepweave.features.snapshot import Snapshot, SnapshotEntry
 from stepweave.features.sources import read_corpus
 from stepweave.progress import Progress
 from stepweave.storage import DiskLocation
@@ -52,7 +52,7 @@ def export_chat(
     return DiskLocation.resolve(destination).path
 
 
-def _write_photos(snapshot: Snapshot, entry: Entry, folder: Path) -> None:
+def _write_photos(snapshot: Snapshot, entry: SnapshotEntry, folder: Path) -> None:
     """Upright and in RGB, as our own models see them: few loaders turn a photo, or read HEIC."""
     for step, photo in zip(entry.procedure.steps, snapshot.photos_of(entry), strict=True):
         if photo and not (file := folder / _IMAGES / f"{photo.name}.jpg").exists():
@@ -81,7 +81,7 @@ def _write_split(
                 print(json.dumps(record, ensure_ascii=False), file=stream)
 
 
-def _conversation(snapshot: Snapshot, entry: Entry, materials: bool) -> dict[str, Any]:
+def _conversation(snapshot: Snapshot, entry: SnapshotEntry, materials: bool) -> dict[str, Any]:
     """The title is left out, because no model of ours reads it."""
     procedure, photos = entry.procedure, snapshot.photos_of(entry)
     text = _REQUEST.format(steps=len(photos))

@@ -1,30 +1,22 @@
 """`compare`: the paired test between two runs, settings of studies or floors."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from stepweave.errors import InputError
+from stepweave.evaluation.main_scores import require_metrics
 from stepweave.evaluation.scores import Scores, metric_names
+from stepweave.jobs.reporting import with_floors
 from stepweave.jobs.result import announce
+from stepweave.migration import open_store
 from stepweave.reports.means import Lead, corrected_together, paired_leads
-from stepweave.reports.metrics import require_metrics
-from stepweave.runs.records import Run as StudyRecord
-from stepweave.studies.lookup import (
-    finished_run,
-    logged_views,
-    read_notes,
-    read_scores,
-    read_study,
-    seeds_named,
-)
-from stepweave.tracking.naming import find_run, split_run
-from stepweave.tracking.runs import PUBLISHED
-from stepweave.tracking.tracker import Tracker
+from stepweave.runs.records import SCORED_KINDS
+from stepweave.runs.selectors import require_results, rows_named, select
+from stepweave.runs.store import Store
+from stepweave.studies.lookup import own_run
 from stepweave.training.trial import View
-from stepweave.workspace import Workspace
 
-_FLOOR = "floor="
 _ONE_SEED = (
     "A side has one seed, so its seed variance is unmeasured. To include it, run a study with several seeds, "
     "and compare its settings as STUDY:key=value."
@@ -75,8 +67,8 @@ def paired_test(
     workspace: str | os.PathLike[str] | None,
 ) -> tuple[dict[str, Lead], int]:
     """The second's lead on each score, and the smaller number of seeds."""
-    with Tracker(Workspace.locate(workspace)) as tracker:
-        sides = [_side(tracker, given, View("test", hide_step)) for given in (first, second)]
+    store = open_store(workspace)
+    sides = [_side(store, given, View("test", hide_step)) for given in (first, second)]
     a, b = (side.scores for side in sides)
     leads = paired_leads(a, b)
     if not leads and len(a[0].units) < 2:
@@ -103,34 +95,20 @@ def paired_test(
     return leads, seeds
 
 
-def _side(tracker: Tracker, given: str, view: View) -> _Side:
-    run_id, after_colon = split_run(tracker, given)
-    run, setting = find_run(tracker, run_id, "study", "system", "trial"), after_colon or ""
-    if run.kind == "trial" and after_colon is None:
-        _require(view, logged_views(finished_run(tracker, run.id)), given)
-        return _Side([read_scores(tracker, run.id, view.name)], read_notes(run))
-    if run.kind == "trial" and PUBLISHED not in run.tags:
+def _side(store: Store, typed: str, view: View) -> _Side:
+    selection = select(store, typed, *SCORED_KINDS)
+    brief, floor = require_results(selection.run), selection.keys.get("floor")
+    if floor is not None:
+        run = with_floors(store, brief)
+        if floor not in run.floors or len(selection.keys) > 1:
+            raise InputError(f"{typed} names no floor of {run.name}. Give one of: {', '.join(run.floors)}.")
+        by_seed = [run.floors[floor]]
+    else:  # a trial's own run has the views that any job has asked for
+        run = own_run(store, brief.trials[0]) if brief.kind == "trial" else store.whole(brief)
+        by_seed = [row.scores for row in rows_named(run, selection.keys)]
+    if view.name not in by_seed[0]:
         raise InputError(
-            f"{run_id} is one trial of a study. Give it alone, or put the study's id before the colon."
-        )
-    study, is_floor = read_study(tracker, run), setting.startswith(_FLOOR)
-    if is_floor:
-        by_seed = [_floor(study, setting.removeprefix(_FLOOR))]
-    else:
-        by_seed = [trial.scores for trial in seeds_named(study, setting)]
-    _require(view, by_seed[0], given)
-    return _Side([by_view[view.name] for by_view in by_seed], study.notes, is_floor, len(study.folds))
-
-
-def _require(view: View, scored: Collection[str], given: str) -> None:
-    if view.name not in scored:
-        raise InputError(
-            f"{given} was not scored with photo {view.hidden} hidden. Run its job again with "
+            f"{typed} was not scored with photo {view.hidden} hidden. Run its job again with "
             f"hide_step={view.hidden}, which trains nothing."
         )
-
-
-def _floor(study: StudyRecord, name: str) -> dict[str, Scores]:
-    if name not in study.floors:
-        raise InputError(f"{study.name} has no floor {name!r}. Give one of: {', '.join(study.floors)}.")
-    return study.floors[name]
+    return _Side([by_view[view.name] for by_view in by_seed], run.notes, floor is not None, len(run.folds))

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 
 from stepweave.cluster.connection import Cluster
-from stepweave.jobs.result import Result, announce
+from stepweave.jobs.result import JobResult, announce
 from stepweave.progress import Progress
 from stepweave.settings.job import Job
 from stepweave.studies.estimates import estimate_seconds
 from stepweave.studies.notes import notes_before
-from stepweave.studies.plan import Plan
+from stepweave.studies.plan import StudyPlan
 from stepweave.studies.search import Search
 from stepweave.training.trial import Trial
 from stepweave.workspace import Workspace
 
 
-def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
-    plans = Plan.for_each_fold(job, workspace, progress)
+def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> JobResult:
+    plans = StudyPlan.for_each_fold(job, workspace, progress)
     announce(notes := notes_before([trial for plan in plans for trial in plan.examples + plan.baselines]))
 
     trials, pruned, undrawn = [], [], []
@@ -28,7 +28,7 @@ def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
         undrawn += [plan.examples[0]] * (search.draws_left() * len(plan.seeds))  # stand-ins, for the estimate
     done = {trial for trial in trials if trial.is_trained or trial in pruned}
     to_train = [*{trial.key: trial for trial in trials if trial not in done}.values(), *undrawn]
-    return Result(
+    return JobResult(
         {
             "trials": [
                 {"params": trial.params, "seed": trial.settings.seed, "reused": trial in done}

@@ -9,23 +9,25 @@ from stepweave.errors import InputError
 from stepweave.features.encoders import find_encoder
 from stepweave.features.remaking import has_todays_key
 from stepweave.features.shards import Prepared
-from stepweave.features.snapshot import Entry, Snapshot
+from stepweave.features.snapshot import Snapshot, SnapshotEntry
 from stepweave.features.sources import read_corpus
 from stepweave.jobs.outside import evaluate_outside
-from stepweave.jobs.result import Result, announce
-from stepweave.jobs.training import beside_the_test, report_one, run_one, view_result
-from stepweave.keys import decoding_key, result_key
+from stepweave.jobs.result import JobResult, announce
+from stepweave.jobs.training import closing_fields, publish_one, run_one, view_document
+from stepweave.migration import open_store
 from stepweave.progress import Progress
 from stepweave.settings.defaults import reads_titles, require_quotable, writes_text
 from stepweave.settings.job import Job
 from stepweave.settings.schema import SEARCH_KEYS
 from stepweave.studies.lookup import find_trial
 from stepweave.studies.notes import notes_before
-from stepweave.studies.plan import Plan
+from stepweave.studies.plan import StudyPlan
 from stepweave.studies.planner import absolute, find_embeddings, keep_plugins, require_pictures, tree_kinds
+from stepweave.studies.recording import Recorder
 from stepweave.studies.summary import training_command
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import TEST, Trial
+from stepweave.training.trial_keys import decoding_key, result_key
 from stepweave.workspace import Workspace
 
 # A model that trained on eight GPUs must be able to predict on a laptop.
@@ -33,23 +35,23 @@ _RESOURCES = {"workers": 1, "cpus": 1, "gpus": None}
 _OTHER_CODE = "Decoding has changed since this run was scored. This release predicts again, in a new run."
 
 
-def evaluate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
+def evaluate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> JobResult:
     if job.options.predictions:
         return evaluate_outside(job, workspace, cluster, progress)
     resources: dict[str, Any] = {key: job.given.get(key, default) for key, default in _RESOURCES.items()}
+    _, stored = find_trial(open_store(job.options.workspace), str(job.options.run))
     with Tracker(workspace) as tracker:
-        _, stored = find_trial(tracker, workspace, str(job.options.run))
         _check(stored, job)
         trial = _restated(_on_corpus(stored, job, progress), job)
         cluster.check_early(replace(trial.settings, **resources))
         plan, notes = (
-            Plan(job, lambda _: trial, resources),
+            StudyPlan(job, lambda _: trial, resources),
             notes_before([trial]) + list(_about_overlap(trial)),
         )
         if decoding_key(stored) != stored.decoding_key:
             notes.append(_OTHER_CODE)
         announce(notes)
-        result = run_one(plan, tracker, cluster, progress)
+        trial, result = run_one(plan, recorder := Recorder(tracker, job), cluster, progress)
         unknown = {}
         if source := trial.prepared.trained_on:
             here, there = (each.unknown_words("test") for each in (trial.prepared, source))
@@ -59,15 +61,16 @@ def evaluate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
                 f"of the words of this test split, and {there:.1f}% of those of its own."
             )
             announce(notes[-1:])
-        record, page = report_one(plan, result, notes, tracker, progress, training_command(stored, job))
+        trained_by = training_command(stored, job)
+        comparison = publish_one(plan, trial, result, notes, recorder, progress, trained_by)
     shown = [view for view in plan.views if view.hidden is not None] or [TEST]
     document = {
         "run_id": result.run_id,
-        "results": [view_result(result, view) for view in shown],
+        "results": [view_document(trial, comparison, view) for view in shown],
         **unknown,
-        **beside_the_test(result, record, page),
+        **closing_fields(comparison.run, workspace),
     }
-    return Result(document, record)
+    return JobResult(document, comparison)
 
 
 def _restated(trial: Trial, job: Job) -> Trial:
@@ -127,8 +130,8 @@ def _reading_photos_of(other: Snapshot, trial: Trial, job: Job) -> Prepared:
             f"{other.corpus} has images, but {named} was trained without any, and has no encoder. Give their "
             'vectors as "features".'
         )
-    found = find_encoder(prepared.encoder.name, settings.weights or "hub", settings.precision).scaling(
-        prepared.encoder.as_timm
+    found = find_encoder(
+        prepared.encoder.name, settings.weights or "hub", settings.precision, prepared.encoder.resizing
     )
     if found.key != prepared.encoder.key:
         raise InputError(
@@ -139,7 +142,7 @@ def _reading_photos_of(other: Snapshot, trial: Trial, job: Job) -> Prepared:
 
 
 def _about_overlap(trial: Trial) -> Iterator[str]:
-    def marks(entry: Entry) -> set[object]:
+    def marks(entry: SnapshotEntry) -> set[object]:
         text = tuple(step.text for step in entry.procedure.steps)
         return {("group", entry.procedure.group or text), text, *filter(None, entry.photos)}
 

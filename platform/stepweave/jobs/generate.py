@@ -14,20 +14,19 @@ from stepweave.features.sources import read_corpus
 from stepweave.features.tower import Tower
 from stepweave.inference.batches import PartWriter
 from stepweave.jobs.loading import find_origin
-from stepweave.jobs.result import Result, announce
+from stepweave.jobs.result import JobResult, announce
 from stepweave.keys import generation_key
 from stepweave.progress import Progress
 from stepweave.reports.descriptions import describe_figures
 from stepweave.settings.defaults import has_tower, require_quotable
 from stepweave.settings.job import Job
 from stepweave.storage.integrity import is_whole
-from stepweave.studies.record import label_job
-from stepweave.tracking.runs import KIND
+from stepweave.studies.publishing import job_draft
 from stepweave.tracking.tracker import Tracker
 from stepweave.workspace import Workspace
 
 
-def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
+def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> JobResult:
     origin = find_origin(str(job.options.run), job.options.workspace)
     settings = replace(replace(origin.description.settings, workers=1, cpus=1, gpus=None), **job.given)
     require_quotable(settings)
@@ -46,8 +45,7 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
 
     with Tracker(workspace) as tracker, cluster:
         params = {"run": origin.description.run_id, "corpus": snapshot.corpus.name, **job.given}
-        run = tracker.open(digest(method, parts), "generate", params, {KIND: "generation"})
-        label_job(tracker, run.id, job)
+        run = tracker.open(job_draft(job, digest(method, parts), "generation", snapshot.summary(), params))
         sizes = {part: len(read_part(workspace, part)) for part in parts}
         if calls := [(part, file) for part, file in files.items() if not is_whole(file, rows=sizes[part])]:
             nodes = cluster.connect()
@@ -62,7 +60,9 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
         }
         predictions = chain(*map(read_predictions, files.values()))
         write_predictions(whole, sorted(predictions, key=lambda each: lines[each.id]))
-        tracker.attach(run.id, whole, "predictions")
-        tracker.describe(run.id, describe_figures({"procedures": len(lines)}))
-        tracker.close(run.id, "finished")
-    return Result({"run_id": run.id, "procedures": len(lines), "predictions": str(whole), "notes": notes})
+        stored = {f"predictions/{whole.name}": workspace.path_of(whole)}
+        description = describe_figures({"procedures": len(lines)})
+        tracker.close(replace(run, status="finished", files=stored, description=description))
+    return JobResult(
+        {"run_id": run.run_id, "procedures": len(lines), "predictions": str(whole), "notes": notes}
+    )

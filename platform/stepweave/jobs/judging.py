@@ -4,30 +4,29 @@ import logging
 import shlex
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stepweave.digests import digest
 from stepweave.errors import InputError, JobError
 from stepweave.jobs.pairing import Pairing
+from stepweave.migration import open_store
 from stepweave.reports.descriptions import describe_table
 from stepweave.reports.document import Table
 from stepweave.reports.escaping import markdown
-from stepweave.reports.judgments import CRITERIA, JudgedRound, Verdict
+from stepweave.reports.folder import written_files
+from stepweave.reports.judgments import CRITERIA, JudgedPair, JudgedRound
 from stepweave.reports.judgments_report import preference_table, write_judgments_report
 from stepweave.reports.labels import count
+from stepweave.runs.records import Run
+from stepweave.runs.selectors import LAST
 from stepweave.storage import Location
 from stepweave.studies.lookup import find_texts
-from stepweave.studies.record import provenance
-from stepweave.tracking.naming import label_run, split_run
-from stepweave.tracking.runs import KIND, LAST
 from stepweave.tracking.tracker import Tracker
+from stepweave.training.trial import versions
 from stepweave.web.judge import judge_app
 from stepweave.web.rounds import Round
 from stepweave.web.server import Server
-from stepweave.workspace import Workspace
-
-_PUBLISHED = "stepweave.judgments"  # a tag: the digest of the figures that the run holds
 
 
 @dataclass(frozen=True)
@@ -41,21 +40,16 @@ class Judging:
     def __init__(self, runs: Sequence[str], overall: bool, pairs: int, workspace: str | None) -> None:
         if pairs < 1:
             raise InputError(f"--pairs is {pairs}. Give 1 or more.")
-        self._size, self._workspace, self._publishing = pairs, Workspace.locate(workspace), threading.Lock()
-        with Tracker(self._workspace) as tracker:
-            first, second = (find_texts(tracker, self._workspace, run) for run in runs)
-            named = [split_run(tracker, run) for run in runs]
-        # `last` would soon mean another run.
-        typed = [
-            run if name != LAST else texts.run_id
-            for run, (name, _), texts in zip(runs, named, (first, second), strict=True)
-        ]
+        store = open_store(workspace)
+        self._size, self._workspace, self._publishing = pairs, store.workspace, threading.Lock()
+        (a, first), (b, second) = (find_texts(store, run) for run in runs)
+        typed = [each.lasting if each.name == LAST else each.typed for each in (a, b)]
         self._command = shlex.join(
             ["stepweave", "judge", *typed, *["--overall"] * overall, f"--pairs={pairs}"]
         )
         if first == second:
             raise InputError(f"{' and '.join(runs)} are the same run. Give two different ones.")
-        self._pairing, self._tags = Pairing(first, second, self._workspace), provenance(first.snapshot)
+        self._pairing = Pairing(first, second, self._workspace)
         criteria = [each for each in CRITERIA if (each == "overall") == overall]
         # With the texts in its name, a judgment can never be counted for a text that its judge did not see.
         self._key = digest(self._pairing.digest, criteria)
@@ -75,7 +69,7 @@ class Judging:
             )
 
     def publish(self) -> Published | None:
-        """Brings the report and MLflow up to date from the workspace."""
+        """Brings the report and the run up to date with the judgments."""
         with self._publishing:
             if not (saves := sorted(self._round.store.newest().values(), key=lambda save: save.at)):
                 return None
@@ -83,7 +77,7 @@ class Judging:
             outcome = {first: "first", second: "second", "tie": "tie"}
             spelling = {save.by.casefold(): save.by for save in reversed(saves)}
             verdicts = [
-                Verdict(
+                JudgedPair(
                     save.content.id,
                     spelling[save.by.casefold()],
                     save.at,
@@ -107,24 +101,32 @@ class Judging:
     def _record(self, judged: JudgedRound, report: Location) -> str:
         first, second = (self._pairing.run_ids[each] for each in self._round.runs)
         params = {"first": first, "second": second, "criteria": " ".join(judged.criteria)}
-        key = digest("judging", self._key, params)
+        draft = Run(
+            key=digest("judging", self._key, params),
+            kind="judging",
+            corpus=self._pairing.snapshot.summary(),
+            params=params,
+            versions=versions(),
+            job="judge",
+            again=self._command,
+            folder=str(Path.cwd()),
+        )
+        names = "First is {}, and second is {}.".format(*map(markdown, judged.names))
         state = digest([vars(verdict) for verdict in judged.verdicts])
         with Tracker(self._workspace) as tracker:
-            run = tracker.open(
-                key, f"judging: {' vs '.join(judged.names)}", params, {KIND: "judging", **self._tags}
+            run = tracker.open(draft)
+            reports = run.figures.get("reports", 0) + (run.report != state)  # each is a step in MLflow
+            run = replace(
+                run,
+                status="finished",
+                figures=judged.figures() | {"reports": reports},
+                description=f"{names}\n\n{describe_table(preference_table(judged, 'all'))}",
+                files={
+                    f"report/{each.name}": self._workspace.path_of(each) for each in written_files(report)
+                },
+                report=state,
             )
-            label_run(tracker, run.id, "judge", self._command, str(Path.cwd()))
-            names = "First is {}, and second is {}.".format(*map(markdown, judged.names))
-            tracker.describe(run.id, f"{names}\n\n{describe_table(preference_table(judged, 'all'))}")
-            if run.tags.get(_PUBLISHED) != state:
-                # MLflow shows a metric's value at its highest step, so each state gets the next.
-                step = int(run.metrics.get("reports", 0)) + 1
-                tracker.log_curves(run.id, {step: judged.figures() | {"reports": step}})
-                for file in report.children():
-                    tracker.attach(run.id, file, "report")
-                tracker.tag(run.id, {_PUBLISHED: state})
-            tracker.close(run.id, "finished")
-        return run.id
+            return tracker.close(run).run_id
 
     def _publish_meanwhile(self) -> None:
         try:

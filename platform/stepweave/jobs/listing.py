@@ -1,106 +1,96 @@
-"""`runs`: the jobs that a workspace has seen."""
+"""`runs` and `results`: the jobs that a workspace has seen, and one job's trials, also while it runs."""
 
 import os
 import shlex
-from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from stepweave.activity import killed_jobs
-from stepweave.tracking.runs import (
-    BEST,
-    COMMAND,
-    FOLDER,
-    MAIN_METRICS,
-    OBJECTIVE,
-    TRIALS_DONE,
-    Run,
-    local_runs,
-    newest_first,
-)
-from stepweave.workspace import Workspace, tracking_server
+from stepweave.errors import InputError
+from stepweave.migration import open_store
+from stepweave.runs.records import MAIN_FIGURES, SCORED_KINDS, Run, TrialResult, best_setting, prefixed
+from stepweave.runs.selectors import find_run
+from stepweave.workspace import Workspace
 
-_TESTED = [name.removeprefix("test/") for name in MAIN_METRICS if name.startswith("test/")]
+if TYPE_CHECKING:
+    import pandas as pd
 
-
-def list_runs(workspace: Workspace) -> list[dict[str, Any]]:
-    if tracking_server():
-        from stepweave.tracking.tracker import Tracker  # MLflow takes seconds to import
-
-        with Tracker(workspace) as tracker:
-            runs = tracker.job_runs()
-    else:
-        runs = newest_first(local_runs(workspace))
-    return [run_document(run, workspace) for run in runs]
+_FACTS = ("seed", "status", "run_id", "baseline", "reused", "epochs", "kept_epoch", "parameters")
 
 
 def run_document(run: Run, workspace: Workspace) -> dict[str, Any]:
+    trial = run.trials[0] if run.kind == "trial" and run.trials else None
+    objective = trial.objective if trial else run.objective
+    tested = (name for name in MAIN_FIGURES if name.startswith("test/") and name in run.figures)
     return {
-        "run_id": run.id,
-        "name": run.job_name,
-        "job": run.job,
-        "corpus": run.corpus or None,
-        "synthetic": run.tags.get("corpus.synthetic") == "true",
-        "started": datetime.fromtimestamp(run.started / 1000, UTC).isoformat(timespec="milliseconds"),
-        "state": "interrupted"
-        if run.is_abandoned(killed_jobs(workspace) if run.status == "running" else ())
-        else run.status,
-        **dict.fromkeys(("trials_done", "trials_planned", "select", "objective")),
-        **_standing(run, workspace),
-        "best": "; ".join(filter(None, dict.fromkeys(run.tags.get(BEST, "").split("; "))))
-        or None,  # of each fold
-        "test": {each: run.metrics[f"test/{each}"] for each in _TESTED if f"test/{each}" in run.metrics},
+        "run_id": run.run_id,
+        "name": run.name,
+        "job": run.job or "train",
+        "corpus": run.corpus.get("name"),
+        "synthetic": run.corpus.get("synthetic", False),
+        "started": _date(run.started or run.created),
+        "state": run.state,
+        "trials_done": int(trial.finished) if trial else run.done,
+        "trials_planned": 1 if trial else run.planned,
+        "select": run.select if run.kind == "trial" or objective is not None else None,
+        "objective": objective,
+        "best": "; ".join(dict.fromkeys(best_setting(run))) or None,
+        "test": {name.removeprefix("test/"): run.figures[name] for name in tested},
         "command": _command(run, workspace),
     }
 
 
-def _standing(run: Run, workspace: Workspace) -> dict[str, Any]:
-    if run.kind == "trial":
-        select = run.params.get("select", "loss")
-        counts = {"trials_done": int(run.status == "finished"), "trials_planned": 1}
-        return counts | {"select": select, "objective": run.metrics.get(f"val/{select}")}
-    if TRIALS_DONE in run.tags:
-        done, _, planned = run.tags[TRIALS_DONE].split()
-        select, _, objective = run.tags.get(OBJECTIVE, "").rpartition(" ")
-        best = {"select": select, "objective": float(objective)} if select else {}
-        return {"trials_done": int(done), "trials_planned": int(planned), **best}
-    if run.kind == "study":  # Stepweave 0.1 set no such tags
-        with suppress(OSError, ValueError, KeyError):
-            return _from_record((workspace.artifacts / run.id / "artifacts" / "study.json").read_json())
-    return {}
-
-
-def _from_record(record: Mapping[str, Any]) -> dict[str, Any]:
-    trials = record["trials"]
-    best = [
-        each["objective"]
-        for each in trials
-        if (each["params"], each["status"]) == (record["best"], "finished")
+def trial_documents(run: Run) -> list[dict[str, Any]]:
+    return [
+        {
+            "params": trial.params,
+            **_facts(trial),
+            **{view: each.values for view, each in trial.scores.items()},
+        }
+        for trial in run.trials or run.pooled
     ]
-    counts = dict.fromkeys(("trials_done", "trials_planned"), len(trials))
-    return counts | {"select": record["select"], "objective": fmean(best) if best else None}
+
+
+def results(run: str, *, workspace: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
+    """A row for each trial of a study, or of any run with scores. It works while the study runs.
+
+    The columns are the searched keys, `seed`, `status` and other facts, and the scores under their names in
+    MLflow, such as `val/loss` and `test/bleu4`. A score that a trial lacks is NaN.
+    """
+    import pandas as pd
+
+    store = open_store(workspace)
+    found = store.whole(find_run(store, run, *SCORED_KINDS))
+    if not (trials := found.trials or found.pooled):
+        raise InputError(
+            f"Run {found.run_id} is {found.state}, and has no trials yet. Run its command again."
+        )
+    return pd.DataFrame(list(map(_row, trials)))
+
+
+def _facts(trial: TrialResult) -> dict[str, Any]:
+    fold = {} if trial.fold is None else {"fold": trial.fold}
+    return fold | {name: getattr(trial, name) for name in _FACTS}
+
+
+def _row(trial: TrialResult) -> dict[str, Any]:
+    scores = (each for view, scores in trial.scores.items() for each in prefixed(view, scores.values).items())
+    # A searched `epochs` is the limit, and the trial's own is how many it ran.
+    facts = {"epochs_run" if name == "epochs" else name: value for name, value in _facts(trial).items()}
+    return {**trial.params, **facts, "val/loss": trial.val_loss, **dict(scores)}
+
+
+def _date(milliseconds: int) -> str:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")
 
 
 def _command(run: Run, workspace: Workspace) -> str | None:
     """To be typed in this folder and this shell."""
-    if not (command := run.tags.get(COMMAND) or _command_from_params(run)):
+    if not (command := run.again):
         return None
-    folder = run.tags.get(FOLDER, "")
-    is_elsewhere = Path(folder).is_dir() and not Path(folder).samefile(Path.cwd())
+    is_elsewhere = Path(run.folder).is_dir() and not Path(run.folder).samefile(Path.cwd())
     by_default = os.environ.get("STEPWEAVE_WORKSPACE") or Path.cwd() / "workspace"
     if is_elsewhere or str(by_default) != str(workspace.root):
         key = "--workspace" if run.kind == "judging" else "workspace"
         command += f" {shlex.quote(f'{key}={workspace.root}')}"
-    return f"cd {shlex.quote(folder)} && {command}" if is_elsewhere else command
-
-
-def _command_from_params(run: Run) -> str | None:
-    """Stepweave 0.1 stored no command, but a study's parameters are its keys."""
-    if run.kind != "study":
-        return None
-    bundled = ("ablation", "demo", "infill_schedule", "labeled_ratio", "lambda_grid", "search", "temperature")
-    keys = (f"{key}={value.replace(chr(39), '')}" for key, value in run.params.items() if value != "[]")
-    return shlex.join(["stepweave", "run", run.name if run.name in bundled else f"{run.name}.yaml", *keys])
+    return f"cd {shlex.quote(run.folder)} && {command}" if is_elsewhere else command

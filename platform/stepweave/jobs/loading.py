@@ -5,10 +5,12 @@ import re
 
 from stepweave.errors import InputError
 from stepweave.inference.exporting import read_export
-from stepweave.inference.origin import Origin
+from stepweave.inference.model_files import ModelFiles
 from stepweave.inference.trained import TrainedModel
-from stepweave.storage import Location
-from stepweave.workspace import Workspace, tracking_server
+from stepweave.migration import open_store
+from stepweave.storage import parse_location
+from stepweave.studies.lookup import find_trial
+from stepweave.workspace import Workspace
 
 
 def load(
@@ -23,8 +25,8 @@ def load(
 
 def find_origin(
     run: str | os.PathLike[str], workspace: str | os.PathLike[str] | None, trust_code: bool = False
-) -> Origin:
-    folder = Location.parse(run)
+) -> ModelFiles:
+    folder = parse_location(run)
     if folder.is_folder():
         return read_export(folder, trust_code)
     if folder.exists():  # as when RUN is forgotten, and the first photo takes its place
@@ -33,15 +35,11 @@ def find_origin(
             "folder that `stepweave export` wrote."
         )
     located = Workspace.locate(workspace)
-    if not (located.exists() or tracking_server() or re.fullmatch("[0-9a-f]+(:.*)?", str(run))):
+    if not (located.exists() or re.fullmatch("[0-9a-f]+(:.*)?", str(run))):
         raise InputError(
             f"{str(run)!r} is no folder, and there is no workspace at {located.root} "
             "to hold a run of that name. Give the folder that `stepweave export` wrote, or name the "
             "workspace."
         )
-    from stepweave.studies.lookup import find_trial  # MLflow takes seconds to import
-    from stepweave.tracking.tracker import Tracker
-
-    with Tracker(located) as tracker:
-        found, trial = find_trial(tracker, located, str(run))
-    return Origin.of_trial(found.id, trial)
+    own, trial = find_trial(open_store(workspace), str(run))
+    return ModelFiles.of_trial(own.run_id, trial)

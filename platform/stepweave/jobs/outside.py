@@ -10,29 +10,33 @@ from stepweave.cluster.connection import Cluster
 from stepweave.corpus.records import Procedure
 from stepweave.digests import digest
 from stepweave.errors import InputError
-from stepweave.evaluation.files import require_short
-from stepweave.evaluation.keyed_files import Keyed, keyed_texts, require_each_once, require_ids
 from stepweave.evaluation.predictions import Prediction
-from stepweave.evaluation.reading import read_lines
+from stepweave.evaluation.text_files import (
+    FileText,
+    keyed_texts,
+    read_lines,
+    require_each_once,
+    require_ids,
+    require_short,
+)
 from stepweave.features.prepare import prepare
-from stepweave.jobs.result import Result, announce
-from stepweave.keys import result_key
+from stepweave.jobs.result import JobResult, announce
+from stepweave.jobs.training import closing_fields
 from stepweave.progress import Progress
+from stepweave.reports.comparison import Comparison
 from stepweave.reports.labels import count, shorten
-from stepweave.reports.study import means_of
-from stepweave.runs.records import TrialResult as TrialRecord
+from stepweave.runs.records import Run, TrialResult, system_key
 from stepweave.settings.job import Job
-from stepweave.storage import Location
+from stepweave.storage import Location, parse_location
 from stepweave.studies.notes import about_corpus, absences, degenerate_texts
+from stepweave.studies.outputs import Output, beside, score, store_ranks
 from stepweave.studies.planner import Planner, require_whole_units
 from stepweave.studies.pooling import keep_predictions
-from stepweave.studies.record import label_job, provenance, publish_study
-from stepweave.studies.scoring import Output, beside, score, store_ranks
-from stepweave.studies.standing import log_best
+from stepweave.studies.publishing import job_draft, publish
+from stepweave.studies.recording import free_key, have_same_scores
 from stepweave.studies.summary import describe_test, draw_samples
-from stepweave.tracking.runs import KIND
 from stepweave.tracking.tracker import Tracker
-from stepweave.training.trial import TEST
+from stepweave.training.trial import TEST, Trial
 from stepweave.workspace import Workspace
 
 _LONGEST_NAME = 80
@@ -40,8 +44,8 @@ _WITH_FOLDS = "\nIf the file covers the whole corpus, give the folds=K that it w
 _WITHOUT_FOLDS = "\nIf the file covers the corpus's own test split alone, leave folds out."
 
 
-def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> Result:
-    files = list(map(Location.parse, job.options.predictions))
+def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> JobResult:
+    files = list(map(parse_location, job.options.predictions))
     name = shorten(job.options.name or PurePosixPath(files[0].name).stem, _LONGEST_NAME)
     texts = list(map(_read, files))
     # These trials never train. They hold the corpus, the floors and the way of scoring.
@@ -69,42 +73,22 @@ def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress:
         ]
         for each in matched
     ]
-    with Tracker(workspace) as tracker:
-        with cluster:
-            use_gpus = trials[0].settings.gpus != 0
-            for trial in trials:
-                prepare(trial.prepared, (), cluster, progress, use_gpus)
-            if trials[0].embeddings:
-                store_ranks(chain(*seeds, *map(beside, trials)), cluster, progress, use_gpus)
-        progress.begin("Scoring")
-        rows = [
-            TrialRecord(
-                {}, seed, "", "finished", scores={"test": score(*folds)}, predictions=keep_predictions(folds)
-            )
-            for seed, folds in enumerate(seeds)
-        ]
-        announce(later := degenerate_texts((name, folds) for folds in seeds[:1]) + absences(rows))
-        key = digest("system", [row.predictions for row in rows], list(map(result_key, trials)))
-        params = {
-            "predictions": job.options.predictions,
-            "corpus": job.options.corpus,
-            "folds": job.options.folds,
-        }
-        run = tracker.open(
-            key, name, params | job.given, {KIND: "system", **provenance(trials[0].prepared.snapshot)}
+    with cluster:
+        use_gpus = trials[0].settings.gpus != 0
+        for trial in trials:
+            prepare(trial.prepared, (), cluster, progress, use_gpus)
+        if trials[0].embeddings:
+            store_ranks(chain(*seeds, *map(beside, trials)), cluster, progress, use_gpus)
+    progress.begin("Scoring")
+    rows = [
+        TrialResult(
+            {}, seed, "", "finished", scores={"test": score(*folds)}, predictions=keep_predictions(folds)
         )
-        label_job(tracker, run.id, replace(job, options=replace(job.options, name=name)))
-        record = replace(
-            describe_test(job, trials, run.id, notes + later),
-            name=name,
-            kind="system",
-            seeds=list(range(len(rows))),
-            pooled=rows,
-            samples=draw_samples(seeds[0]),
-        )
-        page = publish_study(tracker, record, workspace)
-        log_best(tracker, record)
-        tracker.close(run.id, "finished")
+        for seed, folds in enumerate(seeds)
+    ]
+    announce(later := degenerate_texts((name, folds) for folds in seeds[:1]) + absences(rows))
+    results = {"seeds": list(range(len(rows))), "pooled": rows, "samples": draw_samples(seeds[0])}
+    comparison = _publish(job, name, trials, results | {"notes": notes + later})
 
     each_seed = [
         {"test": row.scores["test"].values, "predictions": str(workspace.predictions(str(row.predictions)))}
@@ -112,22 +96,37 @@ def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress:
     ]
     result = {
         "hide_step": None,
-        "test": means_of([row.scores["test"] for row in rows]),
-        "floors": {floor: views["test"].values for floor, views in record.floors.items()},
+        "test": comparison.rows[0].means("test"),
+        "floors": comparison.floor_values(),
         "predictions": each_seed[0]["predictions"],
     }
     document = {
-        "run_id": run.id,
+        "run_id": comparison.run.run_id,
         "results": [result | ({"seeds": each_seed} if rows[1:] else {})],
-        "references": record.references and record.references.values,
-        "report": str(page),
-        "synthetic": record.corpus["synthetic"],
-        "notes": notes + later,
+        **closing_fields(comparison.run, workspace),
     }
-    return Result(document, record)
+    return JobResult(document, comparison)
 
 
-def _read(file: Location) -> list[Keyed]:
+def _publish(job: Job, name: str, trials: Sequence[Trial], results: dict[str, Any]) -> Comparison:
+    """`results` are fields of its run."""
+    new = describe_test(Run(**results), trials)
+
+    def agrees(run: Run) -> bool:
+        floors = ((run.floors.get(floor, {}), views) for floor, views in new.floors.items())
+        rows = ((a.scores, b.scores) for a, b in zip(run.pooled, new.pooled, strict=True))
+        return all(have_same_scores(*pair) for pair in chain(floors, rows))
+
+    params = {key: getattr(job.options, key) for key in ("predictions", "corpus", "folds")} | job.given
+    with Tracker(trials[0].prepared.workspace) as tracker:
+        key, _ = free_key(tracker.store, system_key(new), True, agrees)
+        draft = job_draft(job, key, "system", new.corpus, params)
+        opened = tracker.open(replace(draft, name=name, is_named=True))
+        run = replace(opened, status="finished", command=job.command, **results)
+        return publish(tracker, opened, describe_test(run, trials))
+
+
+def _read(file: Location) -> list[FileText]:
     texts = keyed_texts(file, read_lines(file))
     if not texts:
         raise InputError(
@@ -140,7 +139,7 @@ def _read(file: Location) -> list[Keyed]:
 
 
 def _match(
-    file: Location, texts: Sequence[Keyed], tested: Mapping[str, Procedure], where: str, hint: str
+    file: Location, texts: Sequence[FileText], tested: Mapping[str, Procedure], where: str, hint: str
 ) -> dict[str, Prediction]:
     texts = _known_by_label(texts, tested)
     names = require_ids(file, texts)
@@ -151,13 +150,13 @@ def _match(
     }
 
 
-def _known_by_label(texts: Sequence[Keyed], tested: Mapping[str, Procedure]) -> list[Keyed]:
+def _known_by_label(texts: Sequence[FileText], tested: Mapping[str, Procedure]) -> list[FileText]:
     """LLaMA-Factory drops the ids, but keeps each reference as its "label"."""
     ids: dict[str, list[str]] = {}
     for name, procedure in tested.items():
         ids.setdefault(_letters(step.text for step in procedure.steps), []).append(name)
 
-    def with_id(text: Keyed) -> Keyed:
+    def with_id(text: FileText) -> FileText:
         label = (text.record or {}).get("label")
         found = ids.get(_letters([label])) if text.id is None and isinstance(label, str) else None
         return text._replace(id=found.pop(0)) if found else text
@@ -169,7 +168,7 @@ def _letters(texts: Iterable[str]) -> str:
     return "".join("".join(texts).split())
 
 
-def _tree(file: Location, text: Keyed) -> dict[str, Any] | None:
+def _tree(file: Location, text: FileText) -> dict[str, Any] | None:
     if (tree := (text.record or {}).get("tree")) is None:
         return None
     links = {key: tree.get(key) for key in ("materials", "steps")} if isinstance(tree, dict) else {}

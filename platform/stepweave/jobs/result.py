@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from stepweave.runs.records import Run as StudyRecord
+from stepweave.reports.comparison import Comparison
 
 
 @dataclass(frozen=True)
-class Result:
+class JobResult:
     document: dict[str, Any]  # what `--json` prints
-    record: StudyRecord | None = None
+    comparison: Comparison | None = None
     failure: str | None = None  # set where there is a document to show, and yet the exit status is 1
 
 

@@ -9,17 +9,25 @@ from typing import Any
 from stepweave.activity import at_work
 from stepweave.cluster.connection import Cluster
 from stepweave.errors import InputError, JobError
-from stepweave.jobs.result import Result, each_note_once
+from stepweave.jobs.result import JobResult, each_note_once
+from stepweave.migration import migrate, open_store
 from stepweave.plugins import use_plugins
 from stepweave.progress import Progress
-from stepweave.settings.compose import flattened, parse_arguments
+from stepweave.runs.selectors import LAST, select
+from stepweave.settings.compose import parse_arguments
 from stepweave.settings.defaults import resolve
 from stepweave.settings.job import Job, load_job
 from stepweave.settings.space import covering_points
-from stepweave.storage import DiskLocation, Location
+from stepweave.storage import DiskLocation, location_of, parse_location
 from stepweave.tracking.database import check_tracking
-from stepweave.tracking.runs import LAST
 from stepweave.workspace import Workspace
+
+# By the job's kind. A module is imported only when it is needed, since MLflow and torch take seconds.
+_FUNCTIONS = {
+    "train": ("training", "train"),
+    "study": ("training", "train"),
+    **{kind: (kind, kind) for kind in ("dry_run", "evaluate", "generate", "prepare", "tagger")},
+}
 
 
 def run(job: str | os.PathLike[str], *arguments: str, dry_run: bool = False, **keys: Any) -> dict[str, Any]:
@@ -31,28 +39,17 @@ def run(job: str | os.PathLike[str], *arguments: str, dry_run: bool = False, **k
 
 
 def load(job: str | os.PathLike[str], arguments: Sequence[str], keys: Mapping[str, Any]) -> Job:
-    overrides = flattened(parse_arguments(arguments) | {key: _plain(value) for key, value in keys.items()})
-    space = overrides.pop("space", {})
-    if not isinstance(space, dict):
-        raise InputError(
-            f"space is {space!r}; give each searched key its values, as in space.lr=[0.001,0.01]."
-        )
-    overrides |= {f"space.{key}": each for key, each in flattened(space).items()}
+    overrides = parse_arguments(arguments) | {key: _plain(value) for key, value in keys.items()}
     loaded = load_job(os.fspath(job), overrides)
-    name, colon, setting = (loaded.options.run or "").partition(":")
-    if name != LAST or Location.of(name).is_folder():
+    if (typed := loaded.options.run or "").partition(":")[0] != LAST or location_of(LAST).is_folder():
         return loaded
-    from stepweave.tracking.naming import find_run
-    from stepweave.tracking.tracker import Tracker  # MLflow takes seconds to import
-
     # This job will itself be the last, and its command must still mean the same run then.
-    with Tracker(Workspace.locate(loaded.options.workspace)) as tracker:
-        run = find_run(tracker, LAST, *(() if colon else ("trial",)), "study")
-    return load_job(os.fspath(job), overrides | {"run": f"{run.id}{colon}{setting}"})
+    last = select(open_store(loaded.options.workspace), typed, "study", *(() if ":" in typed else ("trial",)))
+    return load_job(os.fspath(job), overrides | {"run": last.lasting})
 
 
-def execute(job: Job, dry_run: bool, progress: Progress) -> Result:
-    use_plugins(map(Location.parse, job.options.plugins))  # a submitted job was loaded on another machine
+def execute(job: Job, dry_run: bool, progress: Progress) -> JobResult:
+    use_plugins(map(parse_location, job.options.plugins))  # a submitted job was loaded on another machine
     workspace = Workspace.locate(job.options.workspace)
     cluster = Cluster(workspace, progress)
     if job.options.corpus and not job.options.run:
@@ -62,9 +59,11 @@ def execute(job: Job, dry_run: bool, progress: Progress) -> Result:
     if dry_run and job.kind not in ("train", "study"):
         raise InputError(f"--dry-run lists the trials of train or of a study, and {job.name} has none.")
     if not dry_run:
-        check_tracking(workspace)
-    kind = _function_of("dry_run" if dry_run else job.kind)
+        check_tracking()
+    module, function = _FUNCTIONS["dry_run" if dry_run else job.kind]
+    kind: Callable[..., JobResult] = getattr(import_module(f"stepweave.jobs.{module}"), function)
     try:
+        migrate(workspace)
         with each_note_once(), nullcontext() if dry_run else at_work(workspace):
             return kind(job, workspace, cluster, progress)
     except Exception:
@@ -72,18 +71,6 @@ def execute(job: Job, dry_run: bool, progress: Progress) -> Result:
         if isinstance(workspace.root, DiskLocation) and workspace.root.is_full():
             raise JobError(str(workspace.root.out_of_room())) from None
         raise
-
-
-def _function_of(kind: str) -> Callable[[Job, Workspace, Cluster, Progress], Result]:
-    """Imported only when needed: MLflow and torch take seconds."""
-    match kind:
-        case "train" | "study":
-            from stepweave.jobs.training import study, train
-
-            return train if kind == "train" else study
-        case _:
-            function: Callable[..., Result] = getattr(import_module(f"stepweave.jobs.{kind}"), kind)
-            return function
 
 
 def _plain(value: Any) -> Any:

@@ -14,13 +14,13 @@ from stepweave.errors import InputError
 from stepweave.features.encoders import SOURCES
 from stepweave.features.snapshot import take_snapshot
 from stepweave.features.sources import SYNTHETIC, upload_corpus, upload_files
+from stepweave.migration import migrate
 from stepweave.progress import Progress
 from stepweave.settings.defaults import resolve
 from stepweave.settings.job import Job
-from stepweave.settings.schema import is_a_plugins
 from stepweave.settings.space import covering_points
-from stepweave.storage import DiskLocation, Location
-from stepweave.tracking.tracker import Tracker
+from stepweave.storage import DiskLocation, Location, parse_location
+from stepweave.tracking.ui import server_page
 from stepweave.workspace import Workspace
 
 if TYPE_CHECKING:  # on the cluster, Ray must not be imported before its output has somewhere to go
@@ -40,8 +40,7 @@ def submit(job: Job, api: "JobsApi", command: str, progress: Progress) -> dict[s
             resolve(job.given | params)
     workspace = Workspace.locate(job.options.workspace)
     workspace.create()
-    with Tracker(workspace) as tracker:
-        mlflow = tracker.page() if tracker.has_server else None
+    migrate(workspace)
     shipped = _within_reach(job, workspace, progress)
 
     progress.begin("Submitting")
@@ -51,7 +50,7 @@ def submit(job: Job, api: "JobsApi", command: str, progress: Progress) -> dict[s
         document = {"id": job_id, "job": TypeAdapter(Job).dump_python(shipped, mode="json")}
         (DiskLocation(Path(scratch)) / _JOB_FILE).write_json(document)
         api.submit(job_id, _ENTRYPOINT, environment, command)
-    return {"job_id": job_id, "ray": api.page(job_id), "mlflow": mlflow}
+    return {"job_id": job_id, "ray": api.page(job_id), "mlflow": server_page(workspace)}
 
 
 def received() -> tuple[Job, Location]:
@@ -71,13 +70,9 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
     """The job with each local file replaced by its copy in the workspace."""
 
     def reachable(key: str, value: Any) -> Any:
-        if (
-            value is None
-            or (key == "weights" and value in SOURCES)
-            or (key == "model_args.name" and is_a_plugins(key))
-        ):
+        if value is None or (key == "weights" and value in SOURCES):
             return value
-        source = Location.parse(value)
+        source = parse_location(value)
         if key in (*_LANGUAGE_MODELS, "run", *_MODELS) and not source.is_folder():
             return value  # a name on the hub, or a run's id
         return str(upload_files(source, workspace, key) if isinstance(source, DiskLocation) else source)
@@ -86,7 +81,7 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
     if (
         corpus
         and not corpus.startswith(SYNTHETIC)
-        and isinstance(folder := Location.parse(corpus), DiskLocation)
+        and isinstance(folder := parse_location(corpus), DiskLocation)
     ):
         progress.begin("Checking the corpus")
         needs_splits = not (job.options.run or job.options.folds)

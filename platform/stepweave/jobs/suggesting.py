@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from stepweave.corpus.inspection import file_of
 from stepweave.corpus.photos import BadFile, read_file
 from stepweave.corpus.problems import Problem, quote, refuse
 from stepweave.corpus.records import Procedure, Step, Tree
 from stepweave.errors import InputError
-from stepweave.features.photo_files import file_of
 from stepweave.inference.engine import Engine
 from stepweave.inference.inputs import StepInput
 from stepweave.jobs.loading import find_origin
@@ -31,7 +31,7 @@ def suggest_trees(
             model.row([_read(corpus, each, step) for step in each.steps], each.materials, each.language)
             for each in procedures[start : start + BATCH_SIZE]
         ]
-        for guess in model.writer.model.predict_trees(model.batch(rows, max_steps=None)):
+        for guess in model.bundle.model.predict_trees(model.batch(rows, max_steps=None)):
             tree = Tree(tuple(guess.material_parents or ()), tuple(guess.step_parents or ()), by="model")
             suggestions.append((tree, guess.sureness or 0.0))
     return suggestions

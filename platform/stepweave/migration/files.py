@@ -29,7 +29,7 @@ from stepweave.keys import at_first_versions
 from stepweave.plugins import PLUGIN_METRICS, use_plugins
 from stepweave.settings.schedules import last_stage
 from stepweave.settings.schema import Settings
-from stepweave.storage import Location
+from stepweave.storage import Location, location_of
 from stepweave.storage.integrity import add_checksums, readable, safetensors_header
 from stepweave.training.trial import Trial, epoch_kept_by_0_1
 from stepweave.training.trial_keys import add_alias, alias_of, training_key
@@ -43,6 +43,7 @@ _OWN = {
     "corpora": rf"[0-9a-f]{{8}}/kitchen-\d+/({SYNTHETIC_FILES.pattern})",
     "snapshots|predictions": rf"{_KEY}\.jsonl",
     "findings|chat_formats|floors|scores|searches": rf"{_KEY}\.json",
+    "logs": r"\d{8}-\d{6}-[0-9a-f]{4}/ray\.log",
     "plugins": rf"{_KEY}\.py",
     "taggers": _KEY,
     "uploads": rf"corpora/{_KEY}/[^/]+/snapshot\.json",
@@ -158,7 +159,7 @@ def _todays_key(trial: Trial) -> str:
         return trial.key  # nothing in it has changed, so no plugin needs to run
     if settings.tagger and settings.select != "loss":
         # The workspace may have moved, and a tagger that is not named by its content may have changed.
-        settings = replace(settings, tagger=str(workspace.tagger(Location.of(settings.tagger).name)))
+        settings = replace(settings, tagger=str(workspace.tagger(location_of(settings.tagger).name)))
     if settings.select in RANKS:
         trial = replace(trial, embeddings=_only_embeddings(workspace, settings.select))
     with _plugins_of(trial):

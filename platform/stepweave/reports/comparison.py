@@ -10,6 +10,7 @@ from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 from stepweave.evaluation.formulas import RANKS
+from stepweave.evaluation.main_scores import MAIN_SCORES, WITHOUT_FLOOR, direction, main_scores
 from stepweave.evaluation.scores import Scores, in_table_order
 from stepweave.reports import verdict
 from stepweave.reports.labels import metric_name, split_metric
@@ -25,7 +26,6 @@ from stepweave.reports.means import (
     holm_of,
     paired_leads,
 )
-from stepweave.reports.metrics import MAIN_SCORES, WITHOUT_FLOOR, direction, main_scores
 from stepweave.reports.rows import Row, best_of_each_fold, gather_rows, means_of, reference_of, setting_key
 from stepweave.runs.records import Run
 from stepweave_models.config import TREE_VARIANTS

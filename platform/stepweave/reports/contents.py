@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from stepweave.evaluation.main_scores import require_metrics
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import Block, Figure, Table
 from stepweave.reports.exhibits import reproducing, score_plots, score_tables
@@ -12,7 +13,6 @@ from stepweave.reports.exhibits.lambdas import lambda_grid
 from stepweave.reports.exhibits.sampling import sampled_search
 from stepweave.reports.labels import count
 from stepweave.reports.means import ScoreTable
-from stepweave.reports.metrics import require_metrics
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 
+from stepweave.evaluation.main_scores import main_scores
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import Table
 from stepweave.reports.escaping import markdown
 from stepweave.reports.exhibits.score_tables import opening_table, span
 from stepweave.reports.labels import metric_name
-from stepweave.reports.metrics import main_scores
 from stepweave.reports.terminal import Grid, settings_grid
-from stepweave.runs.records import Run
 
 _LONGEST = 4700  # characters, of the 5,000 that a tag holds
 _WHERE = "Artifacts has the whole report, as report/report.html."
@@ -31,10 +30,6 @@ def describe(comparison: Comparison) -> str:
     if comparison.run.kind == "study":
         parts.append(_table(settings_grid(comparison), _LONGEST - sum(map(len, parts))))
     return "\n\n".join([*parts, _WHERE])
-
-
-def describe_study(run: Run) -> str:
-    return describe(Comparison.of(run))
 
 
 def describe_table(table: Table) -> str:

@@ -24,7 +24,7 @@ CRITERIA = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class JudgedPair:
     """One judge on one pair."""
 
     id: str
@@ -40,12 +40,12 @@ class JudgedRound:
     corpus: str
     synthetic: bool
     criteria: Sequence[str]
-    verdicts: Sequence[Verdict]
+    verdicts: Sequence[JudgedPair]
     lengths: Mapping[str, tuple[int, int]]  # steps and words of each judged procedure
 
     @cached_property
-    def judges(self) -> dict[str, list[Verdict]]:
-        found: dict[str, list[Verdict]] = {}
+    def judges(self) -> dict[str, list[JudgedPair]]:
+        found: dict[str, list[JudgedPair]] = {}
         for verdict in self.verdicts:
             found.setdefault(verdict.judge, []).append(verdict)
         return found

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from stepweave.evaluation.preferences import OUTCOMES, Share
+from stepweave.evaluation.preferences import OUTCOMES, Percentage
 from stepweave.reports.document import DASH, Block, Cell, Line, Remark, Table
 from stepweave.reports.folder import write_files
-from stepweave.reports.judgments import CRITERIA, JudgedRound, Verdict, corrected
+from stepweave.reports.judgments import CRITERIA, JudgedPair, JudgedRound, corrected
 from stepweave.reports.labels import count, p_value
 from stepweave.reports.spreadsheets import as_csv
 from stepweave.reports.templating import html_templates, latex_table
@@ -96,7 +96,7 @@ def _agreement_table(judged: JudgedRound) -> Block:
 
 
 def _judges_table(judged: JudgedRound) -> Table:
-    def row(judge: str, verdicts: Sequence[Verdict]) -> Line:
+    def row(judge: str, verdicts: Sequence[JudgedPair]) -> Line:
         answers = [(choice, each.shown_as_a) for each in verdicts for choice in each.choices.values()]
         counts = [sum(choice == outcome for choice, _ in answers) for outcome in OUTCOMES]
         on_a = sum(choice == side_a for choice, side_a in answers)
@@ -110,7 +110,7 @@ def _judges_table(judged: JudgedRound) -> Table:
     return Table("judges", "Judges", caption, "Judge", header, [row(*each) for each in judged.judges.items()])
 
 
-def _share_cell(share: Share) -> Cell:
+def _share_cell(share: Percentage) -> Cell:
     return Cell(f"{share.value:.1f}", interval=f"({share.low:.1f}–{share.high:.1f})")
 
 

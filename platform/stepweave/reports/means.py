@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
+from stepweave.evaluation.main_scores import direction, main_scores
 from stepweave.evaluation.scores import Scores
-from stepweave.reports.metrics import direction, main_scores
 from stepweave.reports.rows import Row
 
 LEVEL = 0.05

@@ -24,7 +24,7 @@ from stepweave.settings.schema import (
 )
 from stepweave.settings.space import MAX_GRID, SPACE, Range, Space, grid_size, read_space, searched
 from stepweave.settings.values import nearest, one_of
-from stepweave.storage import Location
+from stepweave.storage import parse_location
 from stepweave_models.config import GENERATORS
 
 _COMMON = {"name", "workspace", "max_parallel", "ray_train", "plugins"}
@@ -80,7 +80,7 @@ def load_job(job: str, overrides: Mapping[str, Any]) -> Job:
     kind = one_of(_KINDS).read(keys.pop("job", "study" if space else "train"), f"{job}: job")
     _check_keys(job, _OUTSIDE if kind == "evaluate" and keys.get("predictions") else kind, keys, space)
 
-    use_plugins(map(Location.parse, read_value("plugins", keys.get("plugins", []))), only=True)
+    use_plugins(map(parse_location, read_value("plugins", keys.get("plugins", []))), only=True)
     read = {key: read_value(key, raw) for key, raw in keys.items()}
     if kind == "train" or (kind == "study" and "seed" in read):
         read.setdefault("seeds", (read.pop("seed", Settings.seed),))

@@ -247,12 +247,6 @@ def is_setting(key: str) -> bool:
     return key.startswith(ARGUMENT) or (key in SETTINGS and key != "model_args")
 
 
-def is_a_plugins(key: str) -> bool:
-    return any(
-        own.paper == "plugin" and key.removeprefix(ARGUMENT) in own.arguments for own in GENERATORS.values()
-    )
-
-
 def describe(params: Mapping[str, Any]) -> str:
     return " ".join(
         f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"

@@ -70,7 +70,7 @@ class DiskLocation(Location):
             for name in names:
                 with suppress(FileNotFoundError):  # a running job has moved it
                     status = (path := Path(folder, name)).lstat()
-                    facts = status.st_size, status.st_mtime, (status.st_dev, status.st_ino), status.st_nlink
+                    facts = status.st_size, status.st_mtime, status.st_nlink
                     yield StoredFile(DiskLocation(path), (*above, name), *facts)
 
     def stamp(self) -> str:
@@ -153,9 +153,9 @@ def _stamp(path: str) -> str:
 @contextmanager
 def new_folder(destination: str | os.PathLike[str]) -> Iterator[Path]:
     """Gives a draft to fill, so that an export appears whole or not at all."""
-    folder = Location.of(destination)
-    if not isinstance(folder, DiskLocation):
-        raise InputError(f"{folder}: an export is written to a disk. Give a folder, and upload that.")
+    if "://" in str(destination):
+        raise InputError(f"{destination}: an export is written to a disk. Give a folder, and upload that.")
+    folder = DiskLocation.resolve(destination)
     if folder.exists() and not (folder.is_folder() and not folder.children()):
         raise InputError(f"{folder} exists already. Name a new folder, or remove that one.")
     try:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -36,8 +35,7 @@ class StoredFile:
     parts: tuple[str, ...]  # its path, below the folder that was walked
     size: int
     modified: float
-    identity: object  # which the names of one file share
-    names: int = 1
+    names: int = 1  # its hard links
 
     @property
     def is_unfinished(self) -> bool:
@@ -46,34 +44,6 @@ class StoredFile:
 
 class Location(ABC):
     """A file or folder. It is absolute, so that it means the same in a Ray worker as in the driver."""
-
-    @staticmethod
-    def of(text: str | os.PathLike[str]) -> "Location":
-        from stepweave.storage.disk import DiskLocation
-
-        scheme = re.match(r"(\w+)://", str(text))
-        if scheme is None:
-            return DiskLocation.resolve(text)
-        if scheme[1] != "s3":
-            raise InputError(f"{scheme[0]} is not supported. Give a folder on a disk, or s3://bucket/folder.")
-        from stepweave.storage.s3 import S3Location
-
-        return S3Location.from_uri(str(text))
-
-    @staticmethod
-    def parse(text: str | os.PathLike[str]) -> "Location":
-        """For what a user typed: a wrong address is refused at once, where later calls wait out an outage."""
-        location = Location.of(text)
-        location.check_reachable()
-        return location
-
-    @classmethod
-    def __get_pydantic_core_schema__(cls, *_: object) -> Any:
-        from pydantic_core import core_schema
-
-        return core_schema.no_info_plain_validator_function(
-            cls.of, serialization=core_schema.to_string_ser_schema()
-        )
 
     @abstractmethod
     def __truediv__(self, name: str) -> "Location": ...

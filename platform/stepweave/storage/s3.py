@@ -128,7 +128,7 @@ class S3Location(Location):
                 S3Location(self.bucket, each["Key"]),
                 each["Key"].removeprefix(self._prefix).split("/"),
             )
-            yield StoredFile(location, tuple(parts), each["Size"], each["LastModified"].timestamp(), location)
+            yield StoredFile(location, tuple(parts), each["Size"], each["LastModified"].timestamp())
 
     def stamp(self) -> str:
         with self._translated():

@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from stepweave.settings.job import Job
-from stepweave.storage.integrity import is_whole, readable
+from stepweave.storage.integrity import is_whole, readable, write_checked_json
 from stepweave.training.trial import History, Trial
 
 _FORMAT = 1
@@ -24,7 +24,7 @@ def record_timing(trial: Trial, job: Job, history: History, seconds: float) -> N
             "per_step_and_epoch": in_epochs / len(history) / _steps(trial),
             "outside_epochs": seconds - in_epochs,
         }
-        (trial.folder / "timing.json").write_json(timing)
+        write_checked_json(trial.folder / "timing.json", timing)
 
 
 def estimate_seconds(trials: Sequence[Trial], job: Job) -> list[float | None]:

@@ -1,38 +1,39 @@
 """A job's trials while it runs: those that the workspace holds are taken from it, and the rest are due."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
 from stepweave.cluster.connection import Cluster
-from stepweave.keys import scoring_key
+from stepweave.evaluation.scores import Scores
 from stepweave.progress import Progress
+from stepweave.runs.records import TrialResult
 from stepweave.studies.estimates import record_timing
-from stepweave.studies.plan import Plan
-from stepweave.studies.record import Recorder
-from stepweave.studies.results import TrialResult
-from stepweave.studies.scoring import Output, beside, is_scored, score, store_ranks
+from stepweave.studies.outputs import Output, beside, is_scored, score, store_ranks
+from stepweave.studies.plan import StudyPlan
+from stepweave.studies.recording import Recorder
 from stepweave.studies.search import Search
-from stepweave.studies.standing import Standing
+from stepweave.studies.summary import Results
 from stepweave.training.trial import History, Trial, TrialProgress
+from stepweave.training.trial_keys import scoring_key
 
 
 class Experiment:
     """Two trials with the same key never run at once: the second waits, and then finds the first's work."""
 
-    def __init__(self, plans: Sequence[Plan], recorder: Recorder, standing: Standing | None = None) -> None:
+    def __init__(self, plans: Sequence[StudyPlan], recorder: Recorder) -> None:
         """`plans` has one for each fold."""
         self.plans, self.job, self._recorder = plans, plans[0].job, recorder
-        self._standing = standing
         self.searches = {plan.fold: Search(plan, len(plans)) for plan in plans}
-        self.running: dict[str, TrialResult] = {}  # by key, each with its epochs so far
+        self.running: dict[str, Trial] = {}  # by key
         self.ended = 0  # of those that ran
-        self._results: list[TrialResult] = []
+        self._results: Results = {}  # a running trial's has its epochs so far
         self._waiting: list[Trial] = []
         self._started: dict[str, float] = {}
         self._failures: dict[str, TrialResult] = {}
         self._is_trained: dict[str, bool] = {}  # asked once: on S3 each answer is a request
+        self._is_recorded = False
 
     def skip_stored(self) -> bool:
         """Takes results from the workspace until a trial needs Ray now. Returns whether one does."""
@@ -44,7 +45,7 @@ class Experiment:
             if trial.key in self.running:
                 self._waiting.append(trial)
             elif result := self._stored_result(trial):
-                self._add(result)
+                self._add(trial, result)
             else:
                 self._waiting.insert(0, trial)
                 return True
@@ -54,35 +55,32 @@ class Experiment:
             return None
         trial = self._waiting.pop(0)
         trial.epochs_saved()  # for its note on a damaged checkpoint. A worker's notes go to the log alone.
-        run_id = self._recorder.open(trial)
-        self.running[trial.key] = TrialResult(trial, "running", [], reused=trial.is_trained, run_id=run_id)
-        self._started[trial.key] = time.monotonic()
+        self._results[trial] = self._recorder.start(trial, _result(trial, "running", [], trial.is_trained))
+        self.running[trial.key], self._started[trial.key] = trial, time.monotonic()
+        self._is_recorded = False
         return trial
 
     def epoch_ended(self, key: str, row: dict[str, float], earlier: Callable[[], History]) -> bool:
         """Returns whether the trial may go on. `earlier` gives the epochs from before a resume."""
-        running, before = self.running[key], int(row["epoch"]) - 1
-        if len(running.history) < before:
-            running.history = earlier()
-        running.history[before:] = [row]
-        return self.searches[running.trial.fold].report(running.trial, running.history)
+        trial, before = self.running[key], int(row["epoch"]) - 1
+        history = self._results[trial].history
+        history = [*(history if len(history) >= before else earlier())[:before], row]
+        self._results[trial] = replace(self._results[trial], history=history)
+        return self.searches[trial.fold].report(trial, history)
 
     def seconds_running(self, key: str) -> float:
         return time.monotonic() - self._started[key]
 
-    def log_curves(self) -> None:
-        for running in self.running.values():
-            self._recorder.log_curves(running.run_id, running.history)
-        self.log_standing()
+    def record_progress(self, now: bool = False) -> None:
+        """For MLflow's curves and for `runs RUN`."""
 
-    def log_standing(self, now: bool = False) -> None:
-        def look() -> tuple[list[TrialResult], int]:
-            started = [*self.results(), *self.running.values()]
+        def look() -> tuple[Results, int]:
             to_come = sum(len(each.upcoming()) + each.draws_left() for each in self.searches.values())
-            return started, len(started) + len(self._waiting) + to_come
+            return self.results(), len(self._results) + len(self._waiting) + to_come
 
-        if self._standing:
-            self._standing.update((len(self._results), len(self.running)), look, now)
+        for trial in self.running.values():
+            self._recorder.show_curves(trial, self._results[trial].history)
+        self._is_recorded = self._is_recorded or self._recorder.record_study(self.plans, look, now)
 
     def keys(self) -> set[str]:
         """Of all shards and trials that the job is known to need."""
@@ -94,19 +92,18 @@ class Experiment:
         }
 
     def trial_ended(self, key: str, progress: TrialProgress, error: str | None) -> None:
-        result, seconds = self.running.pop(key), self.seconds_running(key)
-        trial, self.ended = result.trial, self.ended + 1
-        self._recorder.log_workers(result.run_id, progress.workers)
+        trial, seconds = self.running.pop(key), self.seconds_running(key)
+        so_far, self.ended = self._results[trial], self.ended + 1
         if trial.is_predicted:
-            result = TrialResult.of_predicted(trial, result.reused, progress.unstored_scores)
+            result = finished_result(trial, so_far.reused, progress.unstored_scores)
             if not result.reused:
                 record_timing(trial, self.job, result.history, seconds)
         elif history := self.searches[trial.fold].pruned_history(trial):
-            result = replace(result, status="pruned", history=history)
+            result = _result(trial, "pruned", history, so_far.reused)
         else:
             cause = progress.failure or error or "it ended without a result"
-            result = self._failures[key] = replace(result, status="failed", cause=cause)
-        self._add(result)
+            result = self._failures[key] = replace(so_far, status="failed", cause=cause)
+        self._add(trial, result, progress.workers)
 
     def still_to_train(self) -> int:
         """Trials that have not started. With pruning or sampling, more may follow."""
@@ -119,42 +116,73 @@ class Experiment:
             each.draws_left() for each in searches
         )
 
-    def results(self) -> list[TrialResult]:
-        by_trial = {result.trial: result for result in self._results}
-        return [
-            by_trial[trial]
+    def results(self) -> Results:
+        return {
+            trial: self._results[trial]
             for fold, search in self.searches.items()
-            for trial in search.in_order([trial for trial in by_trial if trial.fold == fold])
-        ]
+            for trial in search.in_order([trial for trial in self._results if trial.fold == fold])
+        }
 
     def add_ranks(self, cluster: Cluster, progress: Progress) -> None:
         """`meaning` and `grounding` come after all trials, so that their models are loaded once."""
-        finished = [result for result in self._results if result.finished and result.trial.embeddings]
-        if not finished:
+        trials = [trial for trial, result in self._results.items() if result.finished and trial.embeddings]
+        if not trials:
             return
-        trials = [result.trial for result in finished]
         floors = {
             (each.prepared.key, each.settings.max_steps, scoring_key(each, "test")): each for each in trials
         }
         outputs = (Output.of(trial, view) for trial in trials for view in trial.views)
         use_gpus = self.plans[0].placed(trials[0]).settings.gpus != 0
         store_ranks(chain(outputs, *map(beside, floors.values())), cluster, progress, use_gpus)
-        for result in finished:
-            result.scores = {view.name: score(Output.of(result.trial, view)) for view in result.trial.views}
-            self._recorder.record(result)
+        for trial in trials:
+            scores = {view.name: score(Output.of(trial, view)) for view in trial.views}
+            self._results[trial] = self._recorder.record(trial, replace(self._results[trial], scores=scores))
 
     def _stored_result(self, trial: Trial) -> TrialResult | None:
         # One trial is scored sooner than Ray starts.
         if trial.is_predicted and (self.job.kind != "study" or is_scored(trial)):
-            return TrialResult.of_predicted(trial, reused=True)
+            return finished_result(trial, reused=True)
         if history := self.searches[trial.fold].pruned_history(trial):
-            return TrialResult(trial, "pruned", history, reused=True)
+            return _result(trial, "pruned", history, reused=True)
         failure = self._failures.get(trial.key)
-        return failure and replace(failure, trial=trial)
+        return failure and replace(
+            _result(trial, "failed", failure.history), cause=failure.cause, objective=None
+        )
 
-    def _add(self, result: TrialResult) -> None:
-        self._recorder.record(result)
-        self._results.append(result)
-        self._is_trained[result.trial.key] = True  # or this job has tried
-        self.searches[result.trial.fold].tell(result)
-        self.log_standing()
+    def _add(self, trial: Trial, result: TrialResult, workers: Sequence[str] = ()) -> None:
+        result = self._results[trial] = self._recorder.record(trial, result, workers)
+        self._is_trained[trial.key] = True  # or this job has tried
+        self.searches[trial.fold].tell(trial, result)
+        self._is_recorded = False
+        self.record_progress()
+
+
+def finished_result(trial: Trial, reused: bool, unstored: Mapping[str, Scores] | None = None) -> TrialResult:
+    record, known = trial.read_record(), unstored or {}
+    [kept] = (row for row in record["history"] if row["epoch"] == trial.kept_epoch(record))
+    return replace(
+        _result(trial, "finished", record["history"], reused),
+        kept_epoch=int(kept["epoch"]),
+        val_loss=kept["val/loss"],
+        objective=kept[trial.objective],
+        parameters=record["parameters"],
+        scores={view.name: known.get(view.name) or score(Output.of(trial, view)) for view in trial.views},
+        versions=record.get("versions", {}),
+        hardware=record.get("hardware"),
+    )
+
+
+def _result(trial: Trial, status: str, history: History, reused: bool = False) -> TrialResult:
+    return TrialResult(
+        params=trial.params,
+        seed=trial.settings.seed,
+        run_id="",
+        status=status,
+        reused=reused,
+        baseline=trial.baseline,
+        history=history,
+        objective=trial.best(history)[trial.objective] if history else None,
+        key=trial.key,
+        fold=trial.fold,
+        workers=trial.settings.workers,
+    )

@@ -1,7 +1,7 @@
 """The caveats that must travel with a job's numbers: on stderr, in the JSON, in MLflow and in the report."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 
 from stepweave.corpus.limits import STEP_WORDS
@@ -9,9 +9,8 @@ from stepweave.corpus.records import RULES
 from stepweave.digests import digest
 from stepweave.features.floor_texts import BANK_SHARDS
 from stepweave.features.snapshot import PART_SIZE
-from stepweave.plugins import PLUGIN_METRICS
 from stepweave.reports.labels import THIS_MODEL, listing, shorten
-from stepweave.runs.records import TrialResult as TrialRecord
+from stepweave.runs.records import TrialResult
 from stepweave.settings.defaults import (
     SMALL_CORPUS,
     about_length,
@@ -22,8 +21,7 @@ from stepweave.settings.defaults import (
 )
 from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import SEARCH_KEYS, describe
-from stepweave.studies.results import TrialResult
-from stepweave.studies.scoring import Output, score_references, score_repeats_and_length
+from stepweave.studies.outputs import Output, score_references, score_repeats_and_length
 from stepweave.training.trial import TEST, Trial
 from stepweave_models.config import TREE_VARIANTS
 
@@ -40,24 +38,22 @@ def notes_before(trials: Sequence[Trial]) -> list[str]:
     return list(dict.fromkeys([*notes, *_about_differences(trials)]))
 
 
-def notes_after(results: Sequence[TrialResult]) -> list[str]:
-    finished = [result for result in results if result.finished]
+def notes_after(results: Mapping[Trial, TrialResult]) -> list[str]:
+    finished = {trial: result for trial, result in results.items() if result.finished}
     rows: dict[str, list[Trial]] = {}
-    for trial in (result.trial for result in finished):
+    for trial in finished:
         name = (
             describe(trial.effective_params | {"seed": trial.settings.seed}) if trial.params else THIS_MODEL
         )
         if all(trial.fold != each.fold for each in rows.setdefault(name, [])):
             rows[name].append(trial)
     outputs = ((name, [Output.of(trial, TEST) for trial in trials]) for name, trials in rows.items())
-    longest = {
-        each.trial.settings.min_words: each.trial for each in finished if each.trial.settings.min_words
-    }
+    longest = {each.settings.min_words: each for each in finished if each.settings.min_words}
     cut = (about_length(each.settings, each.prepared.manifest()["max_words"]) for each in longest.values())
-    return [*chain(*cut), *degenerate_texts(outputs), *_about_versions(finished)]
+    return [*chain(*cut), *degenerate_texts(outputs), *_about_versions(finished.values())]
 
 
-def absences(results: Sequence[TrialResult | TrialRecord]) -> list[str]:
+def absences(results: Sequence[TrialResult]) -> list[str]:
     """Why scores are absent from the test split."""
     metrics: dict[str, dict[str, None]] = {}
     for result in results:
@@ -190,14 +186,14 @@ def _degeneracy(folds: Sequence[Output]) -> str | None:
             f"they have {own['length']:.0f} tokens a procedure, and the references {theirs['length']:.0f}"
         )
     repeats, usual = own.get("repetition", 0), theirs.get("repetition", 0)
-    if repeats > max(50, usual + 20) and "repetition" not in PLUGIN_METRICS:
+    if repeats > max(50, usual + 20):
         faults.append(f"{repeats:.0f}% of their trigrams are repeats, and {usual:.0f}% of the references'")
     return "; ".join(faults) or None
 
 
-def _about_versions(finished: Sequence[TrialResult]) -> Iterator[str]:
+def _about_versions(finished: Iterable[TrialResult]) -> Iterator[str]:
     trials_by_version: dict[str, Counter[str]] = {}
-    for result in {each.trial.key: each for each in finished}.values():
+    for result in {each.key: each for each in finished}.values():
         for name, version in result.versions.items():
             trials_by_version.setdefault(name, Counter())[version] += 1
     mixed = {name: counts for name, counts in sorted(trials_by_version.items()) if len(counts) > 1}

@@ -9,7 +9,6 @@ from stepweave.errors import InputError
 from stepweave.evaluation.scoring import ScoreOptions, languages_of, unavailable
 from stepweave.features.snapshot import Snapshot
 from stepweave.features.swapping import require_donors
-from stepweave.keys import result_key
 from stepweave.progress import Progress
 from stepweave.settings.defaults import CHANDU_SELECT, has_tree, resolve, writes_text
 from stepweave.settings.job import Job
@@ -18,16 +17,16 @@ from stepweave.settings.space import Range, covering_points
 from stepweave.settings.values import EACH
 from stepweave.studies.planner import Planner, require_whole_units
 from stepweave.training.trial import SWAPPED, TEST, VAL, Params, Trial, View
+from stepweave.training.trial_keys import result_key
 from stepweave.workspace import Workspace
 
 _VAE_WEIGHTS = ("lambda_t2i", "lambda_s2i")
 
 
-class Plan:
+class StudyPlan:
     """The trials that a job may hold. `train` and `evaluate` are plans with no space and one seed.
 
-    Under cross-validation each fold has a plan of its own. Tune's actors get a copy, and make the same
-    trial from the same parameters.
+    Under cross-validation each fold has a plan of its own.
     """
 
     def __init__(
@@ -38,7 +37,7 @@ class Plan:
     ) -> None:
         """`resources` are settings for this job's workers alone."""
         self.job, self._make_trial, self._resources = job, make_trial, resources or {}
-        self.seeds = job.options.seeds if job.kind == "study" else (make_trial(job.given).settings.seed,)
+        self.seeds = (make_trial({}).settings.seed,) if job.kind == "evaluate" else job.options.seeds
         self.views: tuple[View, ...] = ()
         # The first seed of every setting in a grid. Of a sampled space, settings that reach all its values
         # and ends. Between them, they need all that any trial can need.
@@ -53,11 +52,11 @@ class Plan:
         self._has_text = any(writes_text(trial.settings) for trial in examples)
 
     @staticmethod
-    def for_each_fold(job: Job, workspace: Workspace, progress: Progress) -> list["Plan"]:
+    def for_each_fold(job: Job, workspace: Workspace, progress: Progress) -> list["StudyPlan"]:
         """Without folds, there is one."""
         planners = Planner.for_each_fold(job.options, workspace, progress)
         job = _selecting_as_the_preset(job, planners[0].snapshot, workspace)
-        plans = [Plan(job, planner.trial) for planner in planners]
+        plans = [StudyPlan(job, planner.trial) for planner in planners]
         if all(faults := [_why_all_alike(job, plan.examples) for plan in plans]):
             raise InputError(faults[0])
         require_whole_units([trial for plan in plans for trial in plan.examples])

@@ -4,15 +4,14 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 from stepweave.corpus.limits import STEP_WORDS
 from stepweave.corpus.records import RULES, SPLITS
 from stepweave.errors import InputError
-from stepweave.evaluation.entities.model import load_tagger
+from stepweave.evaluation.entities.crf import load_tagger
 from stepweave.evaluation.formulas import RANKS
-from stepweave.evaluation.scoring import ScoreOptions, fingerprint, unavailable
+from stepweave.evaluation.scoring import ScoreOptions, unavailable
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.encoders import find_encoder
 from stepweave.features.folds import split_into_folds
@@ -22,8 +21,7 @@ from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Snapshot, Split
 from stepweave.features.sources import SYNTHETIC, read_corpus
 from stepweave.features.tower import Tower
-from stepweave.keys import decoding_key
-from stepweave.plugins import PLUGIN_METRICS, load_plugin
+from stepweave.plugins import load_plugin
 from stepweave.progress import Progress
 from stepweave.settings.defaults import (
     SMALL_CORPUS,
@@ -35,10 +33,10 @@ from stepweave.settings.defaults import (
     writes_text,
 )
 from stepweave.settings.schema import Options, Settings
-from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole
-from stepweave.studies.upgrading import as_in_this_workspace, with_key
+from stepweave.storage import parse_location
+from stepweave.storage.integrity import is_whole, write_checked
 from stepweave.training.trial import Trial
+from stepweave.training.trial_keys import keyed
 from stepweave.workspace import Workspace
 
 T = TypeVar("T")
@@ -97,7 +95,7 @@ class Planner:
             _check_scoring,
             trial.score_options("val", (settings.select,) if settings.select != "loss" else ()),
         )
-        return with_key(replace(trial, decoding_key=decoding_key(trial)), partial(self._once, fingerprint))
+        return keyed(trial)
 
     def _for_photos(self, settings: Settings) -> Settings:
         if not self.snapshot.images:
@@ -117,7 +115,6 @@ class Planner:
         tower: Tower | None,
     ) -> Prepared:
         encoder = self._once(find_encoder, name, weights, precision) if name else None
-        encoder = encoder and self._once(as_in_this_workspace, encoder, self.workspace)
         return Prepared.plan(self.workspace, self.snapshot, encoder, tokenizer, min_count, lm, tower)
 
     def _pretrained(self, settings: Settings) -> tuple[str | None, Tower | None]:
@@ -137,7 +134,7 @@ class Planner:
         return sum(each.in_steps.total() for each in counts) / sum(each.lengths.total() for each in counts)
 
     def _once(self, find: Callable[..., T], *arguments: Any) -> T:
-        """Unlike functools.cache, this travels to Tune's actors, which may have other files and libraries."""
+        """For this job alone: by the next, a file may have changed."""
         if (call := (find.__name__, *arguments)) not in self._found:
             self._found[call] = find(*arguments)
         found: T = self._found[call]
@@ -147,16 +144,15 @@ class Planner:
 def keep_plugins(files: Sequence[str], workspace: Workspace) -> tuple[str, ...]:
     """Copies them into the workspace, where the workers and later commands find them by content."""
     keys = []
-    for file in map(Location.parse, files):
+    for file in map(parse_location, files):
         keys.append(load_plugin(file).digest)
         if not is_whole(workspace.plugin(keys[-1]), content=keys[-1]):
-            workspace.plugin(keys[-1]).write_bytes(file.read_bytes())
+            write_checked(workspace.plugin(keys[-1]), file.read_bytes())
     return tuple(keys)
 
 
 def find_embeddings(options: Options, workspace: Workspace, select: str = "") -> tuple[StoredEmbeddings, ...]:
-    """A plugin's metric of the same name takes the place of ours."""
-    wanted = [each for each in RANKS if each in (*options.metrics, select) and each not in PLUGIN_METRICS]
+    wanted = [each for each in RANKS if each in (*options.metrics, select)]
     return tuple(StoredEmbeddings.find(each, getattr(options, f"{each}_model"), workspace) for each in wanted)
 
 
@@ -179,7 +175,7 @@ def require_whole_units(trials: Sequence[Trial]) -> None:
 
 def absolute(path: str | None) -> str | None:
     """A worker's current folder is not the user's."""
-    return path and str(Location.parse(path))
+    return path and str(parse_location(path))
 
 
 def tree_kinds(snapshot: Snapshot, split: str, wanted: str | None) -> tuple[str, ...]:

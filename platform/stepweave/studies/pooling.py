@@ -1,16 +1,15 @@
 """Cross-validation's rows: the predictions of all folds, scored together as one test split."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from stepweave.digests import digest
 from stepweave.evaluation.predictions import Prediction, write_predictions
-from stepweave.runs.records import TrialResult as TrialRecord
+from stepweave.runs.records import TrialResult
 from stepweave.settings.defaults import has_tree, writes_text
 from stepweave.storage.integrity import is_whole
-from stepweave.studies.results import TrialResult
-from stepweave.studies.scoring import Output, score
+from stepweave.studies.outputs import Output, score
 from stepweave.training.trial import TEST, Params, Trial, View
 
 
@@ -23,28 +22,27 @@ def row_params(trials: Iterable[Trial]) -> Callable[[Trial], Params]:
     return lambda trial: merged[repr(trial.params)]
 
 
-def pool_settings(results: Sequence[TrialResult], folds: int) -> list[TrialRecord]:
+def pool_settings(results: Mapping[Trial, TrialResult], folds: int) -> list[TrialResult]:
     """One for each seed of each setting."""
-    params_of = row_params(result.trial for result in results)
-    alike: dict[tuple[str, int], list[TrialResult]] = {}
-    for result in results:
-        alike.setdefault((repr(params_of(result.trial)), result.trial.settings.seed), []).append(result)
-    return [pool(each, params_of(each[0].trial), folds) for each in alike.values()]
+    alike: dict[tuple[str, int], dict[Trial, TrialResult]] = {}
+    for trial, result in results.items():
+        alike.setdefault((repr(result.params), result.seed), {})[trial] = result
+    return [pool(each, next(iter(each.values())).params, folds) for each in alike.values()]
 
 
-def pool(results: Sequence[TrialResult], params: Params, folds: int) -> TrialRecord:
+def pool(results: Mapping[Trial, TrialResult], params: Params, folds: int) -> TrialResult:
     """Without all its folds it has no scores. A setting that a fold's sampler never drew counts as pruned."""
-    first, trials = results[0].trial, [result.trial for result in results]
-    row = TrialRecord(params, first.settings.seed, "", "pruned", baseline=first.baseline)
-    if failure := next((result for result in results if result.status == "failed"), None):
-        return replace(row, status="failed", cause=f"in fold {failure.trial.fold}: {failure.cause}")
-    if sum(result.finished for result in results) < folds:
+    trials, parts = list(results), list(results.values())
+    row = TrialResult(params, parts[0].seed, "", "pruned", baseline=parts[0].baseline)
+    if failure := next((each for each in parts if each.status == "failed"), None):
+        return replace(row, status="failed", cause=f"in fold {failure.fold}: {failure.cause}")
+    if sum(each.finished for each in parts) < folds:
         return row
     return replace(
         row,
         status="finished",
-        val_loss=fmean(result.kept["val/loss"] for result in results),
-        objective=fmean(result.kept[first.objective] for result in results),
+        val_loss=fmean(each.val_loss or 0 for each in parts),
+        objective=fmean(each.objective or 0 for each in parts),
         scores={view.name: score(*_outputs(trials, view)) for view in common_views(trials)},
         predictions=keep_predictions(_outputs(trials, TEST)),
     )

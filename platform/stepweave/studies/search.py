@@ -20,14 +20,20 @@ from optuna.samplers import RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
 from stepweave.digests import digest
+from stepweave.runs.records import TrialResult
 from stepweave.settings.defaults import minimises
 from stepweave.settings.space import Range, Space, space_to_json
 from stepweave.settings.values import Value
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole, readable
-from stepweave.studies.plan import Plan
+from stepweave.storage.integrity import (
+    is_whole,
+    read_checked_json,
+    readable,
+    remove_checked,
+    write_checked_json,
+)
+from stepweave.studies.plan import StudyPlan
 from stepweave.studies.pruner import Pruner
-from stepweave.studies.results import TrialResult
 from stepweave.training.trial import History, Params, Trial
 
 _FORMAT = 1  # of the draws, and of why a trial was pruned
@@ -37,7 +43,7 @@ _STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed
 class Search:
     """First comes the first seed of each setting: a grid's points in turn, or TPE's draws within a budget."""
 
-    def __init__(self, plan: Plan, folds: int = 1) -> None:
+    def __init__(self, plan: StudyPlan, folds: int = 1) -> None:
         """Each fold has a search of its own, which sees no other's validation, and an equal share of time."""
         self._plan, self._options, job = plan, plan.job.options, plan.job
         self._minutes = job.options.minutes and job.options.minutes / folds
@@ -47,7 +53,7 @@ class Search:
         )
         stored = {}
         if job.is_sampled and is_whole(self.draws_file):
-            stored = readable(self.draws_file.read_json(), _FORMAT, self.draws_file)
+            stored = readable(read_checked_json(self.draws_file), _FORMAT, self.draws_file)
         self._drawn: list[Params] = stored.get("points", [])
         self._seconds_before = stored.get("seconds", 0.0)
         self._started: float | None = None  # at the first trial, after the preparation
@@ -152,26 +158,25 @@ class Search:
         running = self._study.get_trials(deepcopy=False)[self._asked[trial].number]
         rivals = sorted(each.user_attrs["key"] for each in self._pruner.rivals(self._study, running))
         pruning = {"version": _FORMAT, "rivals": rivals, "history": history}
-        (trial.folder / "pruned" / f"{digest(rivals)}.json").write_json(pruning)
+        write_checked_json(trial.folder / "pruned" / f"{digest(rivals)}.json", pruning)
         return False
 
     def pruned_history(self, trial: Trial) -> History | None:
         """A pruned trial stays pruned in any study that holds the rivals it lost to, and in no other."""
         if self._options.prune and self._is_first_seed(trial) and not trial.is_trained:
             for file in filter(is_whole, (trial.folder / "pruned").children()):
-                pruning = readable(file.read_json(), _FORMAT, file)
+                pruning = readable(read_checked_json(file), _FORMAT, file)
                 if set(pruning["rivals"]) <= {each.key for each in self.first_seeds}:
                     self._pruned[trial] = file, pruning["rivals"]
                     return list(pruning["history"])
         return None
 
-    def tell(self, result: TrialResult) -> None:
-        trial, finished = result.trial, result.status == "finished"
+    def tell(self, trial: Trial, result: TrialResult) -> None:
         self._add_curve(trial, result.history)
         asked, _ = self._asked.pop(trial), self._reported.pop(trial)
         asked.set_user_attr("run_id", result.run_id)
-        self._study.tell(asked, result.objective if finished else None, _STATES[result.status])
-        if finished and self.waits_for_first_seeds and self._is_first_seed(trial):
+        self._study.tell(asked, result.objective if result.finished else None, _STATES[result.status])
+        if result.finished and self.waits_for_first_seeds and self._is_first_seed(trial):
             self._others_left += self.other_seeds([trial])
         if self._plan.job.is_sampled and self._is_first_seed(trial) and not result.reused:
             self._save_draws()
@@ -184,7 +189,7 @@ class Search:
         """A leader that went on to diverge was no evidence."""
         for trial, (file, rivals) in list(self._pruned.items()):
             if trial not in self._asked and self._failed.intersection(rivals):
-                file.remove()
+                remove_checked(file)
                 del self._pruned[trial]
                 self._firsts_left.append(trial)
 
@@ -206,7 +211,8 @@ class Search:
         return float(self._seconds_before + (time.monotonic() - self._started if self._started else 0))
 
     def _save_draws(self) -> None:
-        self.draws_file.write_json({"version": _FORMAT, "points": self._drawn, "seconds": self._seconds})
+        draws = {"version": _FORMAT, "points": self._drawn, "seconds": self._seconds}
+        write_checked_json(self.draws_file, draws)
 
 
 def optuna_database(searches: Iterable[Search]) -> bytes:

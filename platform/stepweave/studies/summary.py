@@ -1,12 +1,9 @@
-"""From a job's results to its best setting, and to the record that its report is made from."""
+"""From a job's results to its run's record, which names the best setting."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
-from statistics import fmean
 from typing import Any
-
-from pydantic import TypeAdapter
 
 from stepweave.corpus.photos import BadFile, decode_photo
 from stepweave.corpus.records import Step
@@ -15,9 +12,7 @@ from stepweave.evaluation.scoring import scored_units
 from stepweave.features.floor_texts import constant_texts
 from stepweave.features.snapshot import Snapshot, Split
 from stepweave.reports.thumbnails import inline_jpeg
-from stepweave.runs.records import FoldRecord, Sample
-from stepweave.runs.records import Run as StudyRecord
-from stepweave.runs.records import TrialResult as TrialRecord
+from stepweave.runs.records import FoldRecord, Run, Sample, TrialResult
 from stepweave.settings.defaults import (
     FOR_A_SMALL_CORPUS,
     SMALL_CORPUS,
@@ -29,10 +24,9 @@ from stepweave.settings.defaults import (
 from stepweave.settings.job import Job
 from stepweave.settings.schema import OPTIONS, command_line
 from stepweave.settings.space import space_to_json
-from stepweave.studies.plan import Plan
+from stepweave.studies.outputs import Floors, Output, score_floors, score_references
+from stepweave.studies.plan import StudyPlan
 from stepweave.studies.pooling import common_views, pool, pool_settings, row_params
-from stepweave.studies.results import TrialResult
-from stepweave.studies.scoring import Floors, Output, score_floors, score_references
 from stepweave.training.trial import TEST, Params, Trial, versions
 
 _SAMPLES = 4
@@ -54,140 +48,95 @@ _REPEATED_OPTIONS = (
 )
 
 
-def best_result(plan: Plan, results: Sequence[TrialResult]) -> TrialResult | None:
-    """The first seed of the setting with the best validation mean in the plan's fold.
-
-    One that lost a seed ranks behind.
-    """
-    by_setting: dict[str, list[TrialResult]] = {}
-    for result in results:
-        if result.finished and result.trial.fold == plan.fold and plan.can_be_best(result.trial):
-            by_setting.setdefault(repr(result.trial.params), []).append(result)
-
-    def rank(seeds: list[TrialResult]) -> tuple[int, float]:
-        mean = fmean(each.kept[each.trial.objective] for each in seeds)
-        return -len(seeds), mean if minimises(seeds[0].trial.settings.select) else -mean
-
-    return min(by_setting.values(), key=rank)[0] if by_setting else None
+Results = dict[Trial, TrialResult]
 
 
-def summarise(
-    plans: Sequence[Plan], results: Sequence[TrialResult], run_id: str, notes: list[str]
-) -> StudyRecord:
-    """`plans` has one for each fold."""
-    job, trials = plans[0].job, [result.trial for result in results]
-    bests = [best_result(plan, results) for plan in plans]
-    shown = [best.trial if best else plan.examples[0] for plan, best in zip(plans, bests, strict=True)]
-    rows: dict[object, TrialResult] = {}
-    params_of = row_params(trials)
-    for result in results:  # settings that differ only in what the model ignores are one row
-        trial = result.trial
-        rows.setdefault((repr(params_of(trial)), trial.settings.seed, trial.fold), result)
-    each_trial = [trial.settings.flat() for trial in trials if not trial.baseline]
+def summarise_so_far(run: Run, plans: Sequence[StudyPlan], results: Results, planned: int) -> Run:
+    """The design, a row for each trial that has started, and the best setting. There is a plan per fold."""
+    job, example, rows = plans[0].job, plans[0].examples[0], _rows(results, plans[0].job)
+    each_trial = [trial.settings.flat() for trial in results or [example] if not trial.baseline]
     values: dict[str, set[Any]] = {
         key: {each.get(key) for each in each_trial} - {None} for key in dict.fromkeys(chain(*each_trial))
     }
-    has_text = all(best and writes_text(best.trial.settings) for best in bests)
-    record = describe_test(job, shown, run_id, notes)
-    record = replace(
-        record,
-        settings={
-            key: min(found)
-            for key, found in values.items()
-            if len(found) == 1 and key not in (*job.space, "seed")
-        },
+    shared = {key: min(found) for key, found in values.items() if len(found) == 1}
+    run = replace(
+        run,
+        settings={key: value for key, value in shared.items() if key not in (*job.space, "seed")},
         space=space_to_json(job.space),
         seeds=list(plans[0].seeds),
-        select=shown[0].settings.select,
-        prefers_less=minimises(shown[0].settings.select),
-        best=shown[0].effective_params if bests[0] and not record.folds else None,
-        trials=[_trial_record(result, params_of(result.trial), job) for result in rows.values()],
-        floors=record.floors | _chain(plans, shown),
-        samples=draw_samples([Output.of(trial, TEST) for trial in shown]) if has_text else [],
         sampled=job.is_sampled,
-        kind="study" if job.kind == "study" else "trial",
-    )
-    if not record.folds:
-        return record
-    folds = [
-        replace(fold, best=params_of(best.trial) if best else None)
-        for fold, best in zip(record.folds, bests, strict=True)
-    ]
-    chosen = [
-        result
-        for result in rows.values()
-        if any(result.trial.fold == fold.name and params_of(result.trial) == fold.best for fold in folds)
-    ]
-    by_seed = ([each for each in chosen if each.trial.settings.seed == seed] for seed in record.seeds)
-    has_choice = len({repr(params_of(trial)) for trial in trials if not trial.baseline}) > 1
-    return replace(
-        record,
-        folds=folds,
-        pooled=pool_settings(list(rows.values()), len(folds)),
-        best_per_fold=[pool(each, {}, len(folds)) for each in by_seed if each and has_choice],
-    )
-
-
-def summarise_so_far(plans: Sequence[Plan], results: Sequence[TrialResult], run_id: str) -> StudyRecord:
-    """Enough for the terminal's table. Folds are not yet pooled, so each is a row without test scores."""
-    job, example, has_folds = plans[0].job, plans[0].examples[0], len(plans) > 1
-    finished = [result.trial for result in results if result.finished and not has_folds]
-    best, rows = None if has_folds else best_result(plans[0], results), {}
-    for result in results:
-        params = result.trial.effective_params | ({"fold": result.trial.fold} if has_folds else {})
-        row = replace(_trial_record(result, params, job), history=result.history[-1:])
-        rows[repr(params), row.seed] = replace(row, scores={}) if has_folds else row
-    return StudyRecord(
-        name=job.name,
-        job=job.name,
-        run_id=run_id,
-        corpus=example.prepared.snapshot.summary(),
-        settings={key: value for key, value in example.settings.flat().items() if key not in job.space},
-        space=space_to_json(job.space),
-        seeds=list(plans[0].seeds),
         select=example.settings.select,
         prefers_less=minimises(example.settings.select),
-        best=best.trial.effective_params if best else None,
+        planned=planned,
+        done=sum(result.status in ("finished", "pruned") for result in results.values()),
         trials=list(rows.values()),
-        floors=score_floors(finished[:1], [TEST]) if finished else {},
-        samples=[],
-        notes=[],
-        versions={},
+    )
+    bests = [ranked[0][0].params if (ranked := run.ranked(plan.fold)) else None for plan in plans]
+    if plans[1:]:
+        splits = [plan.examples[0].prepared.snapshot.summary()["splits"] for plan in plans]
+        folds = zip(plans, splits, bests, strict=True)
+        return replace(run, folds=[FoldRecord(plan.fold or 0, own, best) for plan, own, best in folds])
+    finished = [trial for trial, result in results.items() if result.finished]
+    floors = run.floors or (score_floors(finished[:1], [TEST]) if finished else {})
+    return replace(run, best=bests[0], floors=floors)
+
+
+def summarise(run: Run, plans: Sequence[StudyPlan], results: Results, notes: list[str]) -> Run:
+    """With the floors, samples and pooled folds that a report needs."""
+    job, run = plans[0].job, summarise_so_far(run, plans, results, len(results))
+    bests = best_trials(run, results)
+    shown = [best or plan.examples[0] for plan, best in zip(plans, bests, strict=True)]
+    has_text = all(best and writes_text(best.settings) for best in bests)
+    run = describe_test(replace(run, command=job.command, notes=notes), shown)
+    run = replace(
+        run,
+        status="failed" if any(each.status == "failed" for each in results.values()) else "finished",
+        floors=run.floors | _chain(plans, shown),
+        samples=draw_samples([Output.of(trial, TEST) for trial in shown]) if has_text else [],
+    )
+    if not run.folds:
+        return run
+    rows, best_of = _rows(results, job), {fold.name: fold.best for fold in run.folds}
+    chosen = {trial: row for trial, row in rows.items() if row.params == best_of[row.fold or 0]}
+    by_seed = ({trial: row for trial, row in chosen.items() if row.seed == seed} for seed in run.seeds)
+    has_choice = len({repr(row.params) for row in rows.values() if not row.baseline}) > 1
+    return replace(
+        run,
+        pooled=pool_settings(rows, len(plans)),
+        best_per_fold=[pool(each, {}, len(plans)) for each in by_seed if each and has_choice],
     )
 
 
-def describe_test(job: Job, trials: Sequence[Trial], run_id: str, notes: list[str]) -> StudyRecord:
-    """A record with no rows yet: the corpus and the floors, by one trial for each fold."""
+def best_trials(run: Run, results: Results) -> list[Trial | None]:
+    """The first seed of the best setting, in each fold."""
+    params_of = row_params(results)
+    finished = [trial for trial, result in results.items() if result.finished and not trial.baseline]
+    bests: dict[object, Params | None] = {fold.name: fold.best for fold in run.folds}
+    return [
+        next((trial for trial in finished if trial.fold == fold and params_of(trial) == best), None)
+        for fold, best in (bests or {run.trials[0].fold: run.best}).items()
+    ]
+
+
+def describe_test(run: Run, trials: Sequence[Trial]) -> Run:
+    """With the corpus and the floors, by one trial for each fold."""
     snapshots = [trial.prepared.snapshot for trial in trials]
-    corpus, folds = snapshots[0].summary(), []
+    corpus, folds = snapshots[0].summary(), run.folds
     if snapshots[1:]:
-        folds = [FoldRecord(each.fold or 0, each.summary()["splits"]) for each in snapshots]
+        folds = folds or [FoldRecord(each.fold or 0, each.summary()["splits"]) for each in snapshots]
         tested = sum(fold.splits["test"] for fold in folds)
         corpus |= {"digest": digest([each.digest for each in snapshots]), "splits": {"test": tested}}
     parts = [part for each in snapshots for part in each.splits["test"].parts]
-    return StudyRecord(
-        name=job.name,
-        job=job.name,
-        run_id=run_id,
+    return replace(
+        run,
         corpus=corpus,
-        settings={},
-        space={},
-        seeds=[],
-        select="loss",
-        best=None,
-        trials=[],
+        folds=folds,
         floors=score_floors(trials, common_views(trials)),
-        samples=[],
-        notes=notes,
         versions=versions(),
-        command=job.command,
         references=score_references(trials),
         constant_texts=_constant_texts(trials[0]),
         domains=_domains(trials),
-        folds=folds,
-        snapshot=TypeAdapter(Snapshot).dump_python(
-            replace(snapshots[0], splits={"test": Split(parts)}, leaks=[]), mode="json"
-        ),
+        snapshot=replace(snapshots[0], splits={"test": Split(parts)}, leaks=[]).to_json(),
     )
 
 
@@ -210,7 +159,7 @@ def training_command(trial: Trial, job: Job) -> str:
     )
 
 
-def _chain(plans: Sequence[Plan], shown: Sequence[Trial]) -> Floors:
+def _chain(plans: Sequence[StudyPlan], shown: Sequence[Trial]) -> Floors:
     """Against the tree models' own truth: the best setting may have no tree, and so ignore `trees`."""
     trials = [
         trial
@@ -240,29 +189,15 @@ def _domains(trials: Sequence[Trial]) -> dict[str, list[str]]:
     return dict(sorted(domains.items())) if len(domains) > 1 else {}
 
 
-def _trial_record(result: TrialResult, params: Params, job: Job) -> TrialRecord:
-    trial = result.trial
-    return TrialRecord(
-        params=params,
-        seed=trial.settings.seed,
-        run_id=result.run_id,
-        status=result.status,
-        reused=result.reused,
-        cause=result.cause,
-        baseline=trial.baseline,
-        parameters=result.parameters,
-        history=result.history,
-        kept_epoch=int(result.kept["epoch"]) if result.finished else None,
-        val_loss=result.kept["val/loss"] if result.finished else None,
-        objective=None if result.status == "failed" else result.objective,
-        scores=result.scores,
-        key=trial.key,
-        fold=trial.fold,
-        command=training_command(trial, job),
-        hardware=result.hardware,
-        workers=trial.settings.workers,
-        versions=result.versions,
-    )
+def _rows(results: Results, job: Job) -> Results:
+    """Settings that differ only in what the model ignores are one row."""
+    params_of, first = row_params(results), dict[object, Trial]()
+    for trial in results:
+        first.setdefault((repr(params_of(trial)), trial.settings.seed, trial.fold), trial)
+    return {
+        trial: replace(results[trial], params=params_of(trial), command=training_command(trial, job))
+        for trial in first.values()
+    }
 
 
 def draw_samples(folds: Sequence[Output]) -> list[Sample]:

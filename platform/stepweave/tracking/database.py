@@ -1,27 +1,44 @@
-"""Where tracking goes, and the SQLite file that is the default."""
+"""Where the mirror is: at `MLFLOW_TRACKING_URI`, or else in an SQLite file in the workspace."""
 
 import logging
 import re
 import sqlite3
 import tempfile
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from stepweave.addresses import without_secrets
 from stepweave.errors import InputError
 from stepweave.storage import DiskLocation
-from stepweave.workspace import Workspace, require_tracking_server, tracking_server
+from stepweave.workspace import Workspace, tracking_server
 
 EXPERIMENT = "stepweave"
+_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_READONLY)
 
 
-def check_tracking(workspace: Workspace) -> None:
-    """Quick, so that a job which could not record its runs is refused before it reads its corpus."""
-    if not isinstance(workspace.root, DiskLocation):
-        require_tracking_server("A workspace on S3")
+def check_tracking() -> None:
     if re.fullmatch(r"[\w.-]+:\d+/?", server := tracking_server() or ""):
         raise InputError(f"MLFLOW_TRACKING_URI is {server}. Write http://{server}")
+
+
+def tracking_uri(workspace: Workspace) -> str | None:
+    """None for a workspace on S3 without a server, as SQLite needs a disk. Raises OSError if it is down."""
+    check_tracking()
+    if server := tracking_server():
+        _require_answer(server)
+        return server
+    if not isinstance(database := workspace.tracking_database, DiskLocation):
+        return None
+    if database.exists() and (fault := _fault(database.path)):
+        _set_aside(database.path, fault)
+    if not database.exists():
+        _create(database.path)
+    return _sqlite_uri(database.path)
+
+
+def _require_answer(server: str) -> None:
+    """MLflow would retry for minutes."""
     if server.startswith("http"):
         import requests
 
@@ -30,35 +47,44 @@ def check_tracking(workspace: Workspace) -> None:
         except requests.exceptions.SSLError:
             pass  # MLflow has its own settings for certificates
         except (requests.RequestException, ValueError):
-            raise InputError(
-                f"MLFLOW_TRACKING_URI is {without_secrets(server)}, and no server answers there. "
-                "Start it, or correct or unset that variable."
-            ) from None
+            raise ConnectionError("no server answers there") from None
 
 
-def tracking_uri(workspace: Workspace) -> str:
-    check_tracking(workspace)
-    if server := tracking_server():
-        return server
-    if not workspace.exists():
-        raise InputError(
-            f"There is no workspace at {workspace.root}. Run a job first, or name one with --workspace DIR."
-        )
-    database = workspace.tracking_database
-    assert isinstance(database, DiskLocation)
-    if kind := database.network_file_system():
-        logging.getLogger("stepweave").warning(
-            "%s is on %s, where SQLite's locks may fail and damage it. Run one job at a time, or set "
-            "MLFLOW_TRACKING_URI to a server.",
-            *(database, kind),
-        )
-    if not database.exists():
-        _create_database(database.path)
-    _require_sound(database.path)
-    return _sqlite_uri(database.path)
+def _fault(database: Path) -> str | None:
+    """Why it cannot be used again. One that is only locked, or on a full disk, raises that error."""
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+
+    try:
+        with closing(sqlite3.connect(database, timeout=20)) as connection:
+            if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                return "is damaged"
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                return "is empty"
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _BUSY:
+            raise
+        return "is damaged"
+    try:
+        MlflowClient(_sqlite_uri(database))
+    except MlflowException as error:
+        if "schema" not in error.message:
+            raise
+        return "is from another version of MLflow"
+    return None
 
 
-def _create_database(database: Path) -> None:
+def _set_aside(database: Path, fault: str) -> None:
+    aside = database.with_name(f"mlflow-{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**4:04}.db")
+    for ending in ("-journal", "-wal", "-shm", ""):  # a journal that stayed would be applied to the new file
+        with suppress(FileNotFoundError):
+            Path(f"{database}{ending}").rename(f"{aside}{ending}")
+    logging.getLogger("stepweave").warning(
+        "%s %s. It is kept as %s, and a new one is filled from the workspace.", database, fault, aside.name
+    )
+
+
+def _create(database: Path) -> None:
     """Built aside and linked into place: MLflow's migrations survive neither a kill nor a second job."""
     from mlflow import MlflowClient
 
@@ -67,20 +93,6 @@ def _create_database(database: Path) -> None:
         MlflowClient(_sqlite_uri(draft)).search_experiments()
         with suppress(FileExistsError):
             database.hardlink_to(draft)
-
-
-def _require_sound(database: Path) -> None:
-    """MLflow would retry for minutes, and then fail with a traceback. SQLite sees at once that it is cut."""
-    try:
-        with closing(sqlite3.connect(database, timeout=20)) as connection:
-            connection.execute("PRAGMA schema_version")
-            if database.stat().st_size % connection.execute("PRAGMA page_size").fetchone()[0]:
-                raise sqlite3.DatabaseError("it is cut short")
-    except sqlite3.DatabaseError as error:
-        raise InputError(
-            f"{database} cannot be used ({error}). Move it away and run your jobs again: "
-            "they fill a new one from the workspace, and train nothing twice."
-        ) from None
 
 
 def _sqlite_uri(database: Path) -> str:

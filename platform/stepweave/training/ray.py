@@ -29,7 +29,7 @@ from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError, JobError
 from stepweave.features.shards import Row
 from stepweave.private_hooks import pause_ray_data_scheduler
-from stepweave.storage import Location
+from stepweave.storage import location_of
 from stepweave.training.coordinator import RETRIES, Reporter
 from stepweave.training.data import WorkerRows
 from stepweave.training.trial import Trial
@@ -143,7 +143,7 @@ class _ExactShares(ray.train.DataConfig):
             epochs = range(self._trial.epochs_saved(), self._trial.settings.epochs)
 
         def read_share(listed: pa.Table) -> Iterator[pa.Table]:
-            files = list(map(Location.of, listed["shard"].to_pylist()))
+            files = list(map(location_of, listed["shard"].to_pylist()))
             for epoch in epochs:
                 for each in share.order(epoch):
                     yield each.read(files).append_column("epoch", pa.array([epoch] * each.size, pa.int32()))

@@ -10,7 +10,7 @@ from fastapi import FastAPI, Query
 from pydantic import Field
 
 from stepweave.corpus import annotations
-from stepweave.corpus.annotations import Annotation, Draft, carried_over, is_current, key_of, text_digest
+from stepweave.corpus.annotations import Annotation, TreeDraft, carried_over, is_current, key_of, text_digest
 from stepweave.corpus.photos import read_file
 from stepweave.corpus.records import Procedure, Tree
 from stepweave.reports.tree_drawing import draw_tree
@@ -34,7 +34,7 @@ class Start:
     """What a page first showed. It comes back with a save, as the server may since suggest another."""
 
     source: Annotated[str, Field(pattern=r"^(nothing|corpus|rules|run .{1,4096})$")]
-    draft: Draft
+    draft: TreeDraft
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Save:
     person: Person
     basis: str  # this, the revision and the start are as the page was given them
     revision: int
-    draft: Draft
+    draft: TreeDraft
     start: Start | None = None
 
 
@@ -54,7 +54,7 @@ class Withdrawal:
 
 @dataclass(frozen=True)
 class Unsaved:
-    draft: Draft
+    draft: TreeDraft
     listed: tuple[str, ...]
 
 
@@ -111,7 +111,7 @@ class AnnotationQueue:
         self._open[person] = key
         save, start = saves.get(key), self._start(procedure)
         done = {each for each in self._came_done | saves.keys() if each in self._procedures}
-        draft = suggested = Draft.of(procedure, start.tree)
+        draft = suggested = TreeDraft.of(procedure, start.tree)
         if drawn := None if save is None or save.content.withdrawn else save:
             draft = drawn.content.draft
             if not is_current(drawn.content, procedure):
@@ -141,9 +141,9 @@ class AnnotationQueue:
             raise Refused(422, *faults)
         if not (start := save.start):
             suggestion = self._start(procedure)
-            start = Start(suggestion.source, Draft.of(procedure, suggestion.tree))
+            start = Start(suggestion.source, TreeDraft.of(procedure, suggestion.tree))
         first = Annotation(procedure.id, text, start.draft, start.source, changed=False)
-        earlier = annotations.standing(self._store.newest()).get(key)
+        earlier = annotations.not_withdrawn(self._store.newest()).get(key)
         if earlier and earlier.content.draft.fits(procedure):
             first = earlier.content
         changed = first.changed or replace(first.draft, materials=draft.materials) != draft
@@ -151,14 +151,14 @@ class AnnotationQueue:
         return self._add(key, annotation, save.person, save.revision)
 
     def withdraw(self, key: str, asked: Withdrawal) -> dict[str, int]:
-        if not (save := annotations.standing(self._store.newest()).get(key)):
+        if not (save := annotations.not_withdrawn(self._store.newest()).get(key)):
             raise Refused(409, "This procedure has no saved tree now. Reload the page.")
         return self._add(key, replace(save.content, withdrawn=True), asked.person, asked.revision)
 
-    def carry_over(self, key: str, unsaved: Unsaved) -> Draft:
+    def carry_over(self, key: str, unsaved: Unsaved) -> TreeDraft:
         return carried_over(unsaved.draft, unsaved.listed, self._procedure(key))
 
-    def drawing(self, key: str, draft: Draft) -> dict[str, str]:
+    def drawing(self, key: str, draft: TreeDraft) -> dict[str, str]:
         if not draft.fits(self._procedure(key)):
             raise Refused(422, "The links do not fit this procedure. Reload the page.")
         return {"svg": str(draw_tree(draft.materials, draft.material_links, draft.step_links, draft.removed))}

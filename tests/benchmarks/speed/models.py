@@ -13,7 +13,7 @@ from stepweave.training.predict import BATCH_SIZE
 from stepweave_models.batch import EOS
 from stepweave_models.config import ModelConfig
 from stepweave_models.model import build_model
-from stepweave_models.search import Search
+from stepweave_models.search_options import SearchOptions
 from tests.benchmarks.speed import plain
 from tests.benchmarks.speed.timing import Row, has_bf16, in_turn
 
@@ -142,7 +142,7 @@ def kitchen_rows(count):
 
 def beam_search(device):
     """The model first learns for a moment: an untrained one would never end a step."""
-    rows, model, search = list(kitchen_rows(864)), paper_model("xe", "original", device), Search(3, 30)
+    rows, model, search = list(kitchen_rows(864)), paper_model("xe", "original", device), SearchOptions(3, 30)
     train, test = rows[:800], rows[800:]
     step = our_step(model, None, device)
     for start in range(0, len(train), 8):

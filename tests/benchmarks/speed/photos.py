@@ -12,8 +12,7 @@ import torch
 import torchvision
 from PIL import Image
 
-from stepweave.features.encoders import find_encoder
-from stepweave.features.networks import Network
+from stepweave.features.encoders import build_encoder, find_encoder
 from tests.benchmarks.speed.timing import Row, has_bf16, in_turn
 
 PHOTOS, SIZE, CORES, BATCH = 256, (640, 480), 2, 16
@@ -38,7 +37,7 @@ def weights():
 @cache
 def network(precision):
     torch.set_num_threads(1)
-    return Network("resnet18", weights(), precision)
+    return build_encoder("resnet18", weights(), precision, find_encoder("resnet18", "hub", "fp32").resizing)
 
 
 def encode(precision, files):

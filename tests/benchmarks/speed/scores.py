@@ -5,7 +5,7 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from stepweave.evaluation import significance, texts
+from stepweave.evaluation import significance, text_metrics
 from stepweave.evaluation.scores import Scores
 from tests.benchmarks.speed.timing import Row, in_turn
 
@@ -26,9 +26,11 @@ def references_for(count):
 
 
 def our_scores(hypotheses, references, metrics):
-    texts._cut_references.cache_clear()  # a study would cut its references only once
-    targets = [texts.Target(each, "en") for each in references]
-    measures = texts.measure_texts(hypotheses, targets, metrics, unit="procedure", tokenizer="whitespace")
+    text_metrics._cut_references.cache_clear()  # a study would cut its references only once
+    targets = [text_metrics.Target(each, "en") for each in references]
+    measures = text_metrics.measure_texts(
+        hypotheses, targets, metrics, unit="procedure", tokenizer="whitespace"
+    )
     return Scores.of(measures, metrics, map(str, range(len(targets))), {})
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from stepweave.settings.schema import read_value
 from stepweave.training import checkpoint
-from stepweave.training.data import Share, Slice
+from stepweave.training.bundle import ModelBundle
+from stepweave.training.data import Slice, WorkerRows
 from stepweave.training.loop import Loop
-from stepweave.training.writer import Writer
 from tests.benchmarks.scale import write_corpus
 from tests.benchmarks.speed.timing import Row
 from tests.commands import Project
@@ -67,14 +67,14 @@ def epoch(device):
     with project_of(10_000) as project:
         result, ours = epochs_on_ray(project, device, **settings)
         trial = project.planner().trial({key: read_value(key, raw) for key, raw in settings.items()})
-        shares = {split: Share(trial, split) for split in ("train", "val")}
+        shares = {split: WorkerRows(trial, split) for split in ("train", "val")}
         files = {split: trial.prepared.shards(split) for split in shares}
         in_memory = {
             (each, files[split][0]): each.read(files[split])
             for split in shares
             for each in shares[split].slices
         }
-        writer, clock = Writer.untrained(trial), Clock()
+        writer, clock = ModelBundle.untrained(trial), Clock()
         writer.model.to(device)
         with (
             patch.object(checkpoint, "save_epoch"),

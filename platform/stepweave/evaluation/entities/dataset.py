@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise
 
 from stepweave.corpus.tokenizers import Tokenizer, sentence_slices
 from stepweave.errors import InputError
+from stepweave.evaluation.entities.crf import Entity, Sentence
 from stepweave.evaluation.entities.labelled_files import Document, read_brat, read_conll
-from stepweave.evaluation.entities.model import Entity, Sentence
 from stepweave.storage import Location
 
 _SPLIT_NAMES = {

@@ -8,8 +8,8 @@ from stepweave.corpus.languages import UNSPACED
 from stepweave.corpus.tokenizers import sentences, tokenizer_for
 from stepweave.errors import InputError
 from stepweave.evaluation.entities import verbs
+from stepweave.evaluation.entities.crf import Tagger, load_tagger
 from stepweave.evaluation.entities.mentions import mentions
-from stepweave.evaluation.entities.model import Tagger, load_tagger
 from stepweave.extras import install_command
 
 KINDS = ("ingredient", "action")

@@ -7,7 +7,7 @@ from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from stepweave.errors import InputError
-from stepweave.evaluation.entities.model import Entity, entities_of
+from stepweave.evaluation.entities.crf import Entity, entities_of
 from stepweave.evaluation.text_files import read_lines, read_text, unquoted
 from stepweave.storage import Location
 

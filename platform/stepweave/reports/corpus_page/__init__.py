@@ -7,13 +7,13 @@ from stepweave.corpus.check import check_into
 from stepweave.corpus.figures import COUNTS, TABLES, table_cells
 from stepweave.corpus.statistics import Statistics
 from stepweave.errors import InputError
-from stepweave.reports.corpus_page.examples import Examples
+from stepweave.reports.corpus_page.examples import PageExamples
 from stepweave.reports.corpus_page.plots import plot_distributions
 from stepweave.reports.corpus_page.topics import find_topics
 from stepweave.reports.document import Cell, Line, Table
 from stepweave.reports.labels import count
 from stepweave.reports.templating import html_templates
-from stepweave.storage import Location, StorageError
+from stepweave.storage import Location, StorageError, parse_location
 
 _MESSAGES_SHOWN = 200
 
@@ -30,7 +30,7 @@ _CAPTIONS = {
 
 def check_with_page(corpus: str, file: str) -> dict[str, Any]:
     """What `check` returns. The page is written even if there are problems, since it lists them."""
-    folder, page = Location.parse(corpus), Location.parse(file)
+    folder, page = parse_location(corpus), parse_location(file)
     statistics = Statistics()
     result = check_into(statistics, folder)
     try:
@@ -43,7 +43,7 @@ def check_with_page(corpus: str, file: str) -> dict[str, Any]:
 
 
 def _render(folder: Location, result: Mapping[str, Any], statistics: Statistics) -> str:
-    examples = Examples(folder, result["leaks"])
+    examples = PageExamples(folder, result["leaks"])
     template = html_templates().get_template("corpus.html.j2")
     return template.render(
         name=folder.name,

@@ -43,7 +43,7 @@ class Side:
     photo: str | None
 
 
-class Examples:
+class PageExamples:
     def __init__(self, corpus: Location, leaks: Sequence[Mapping[str, Any]]) -> None:
         self._corpus = corpus
         self._leaks: defaultdict[str, list[Leak]] = defaultdict(list)

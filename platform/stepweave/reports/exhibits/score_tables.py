@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from stepweave.evaluation.formulas import RANKS
+from stepweave.evaluation.main_scores import direction
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.comparison import HIDDEN, Comparison
 from stepweave.reports.document import (
@@ -20,7 +21,6 @@ from stepweave.reports.document import (
 )
 from stepweave.reports.labels import count, listing, metric_name, on_corpus, shorten, split_metric, value_name
 from stepweave.reports.means import LEVEL, Column, Lead, ScoreTable
-from stepweave.reports.metrics import direction
 from stepweave.reports.rows import Row
 from stepweave.reports.verdict import p_values, tells_nothing
 

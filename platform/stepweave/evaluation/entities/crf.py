@@ -11,7 +11,7 @@ import pycrfsuite
 
 from stepweave.digests import digest, digest_bytes
 from stepweave.errors import InputError
-from stepweave.storage import Location
+from stepweave.storage import Location, location_of
 
 _FORMAT = 1  # raise it when the features change
 _MARK = b'{"stepweave_tagger": '
@@ -68,7 +68,7 @@ def fit(
 
 
 def load_tagger(path: str) -> Tagger:
-    file = Location.of(path)
+    file = location_of(path)
     way_out = "Train one with `stepweave run tagger data=DIR`, and give the file that it prints."
     if not file.exists() or file.is_folder():
         raise InputError(f"tagger is {path}, which is not a file. {way_out}")

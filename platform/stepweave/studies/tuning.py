@@ -5,9 +5,11 @@ reused. Every other trial is a Ray Train run, which its Tune actor starts and wa
 """
 
 import logging
+import pickle
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,10 +33,9 @@ from stepweave.evaluation.scores import Scores
 from stepweave.progress import Progress
 from stepweave.settings.defaults import minimises
 from stepweave.studies.experiment import Experiment
-from stepweave.studies.plan import Plan
-from stepweave.studies.scoring import Scorer
+from stepweave.studies.outputs import Scorer
 from stepweave.training.coordinator import ON_THE_HEAD, RETRIES, Coordinator, Reporter
-from stepweave.training.trial import HISTORY_COLUMNS, TEST, History, Params, Trial, TrialProgress
+from stepweave.training.trial import HISTORY_COLUMNS, TEST, History, Trial, TrialProgress
 
 _SHOWN_TO_TUNE = ("bleu4", "rouge_l", "tree_steps")  # it holds 2 kB for each metric of each ended trial
 _SHOW_EVERY = 1  # seconds
@@ -42,9 +43,16 @@ _START_UP = 90  # seconds after which a trial that has no workers must be waitin
 _NODES_MAY_RETURN = 300  # seconds that a trial waits on a fixed cluster which has become too small for it
 
 
+@dataclass(frozen=True)
+class _Sent:
+    """A trial as the driver resolved it. Tune copies and prints a config for every epoch, so it is bytes."""
+
+    cpus: int
+    pickled: bytes = field(repr=False)
+
+
 def run_trials(experiment: Experiment, cluster: Cluster, progress: Progress) -> None:
-    plans, nodes, options = experiment.plans, cluster.connect(), experiment.job.options
-    plan = plans[0]
+    plan, nodes, options = experiment.plans[0], cluster.connect(), experiment.job.options
     examples = [plan.placed(trial) for trial in plan.examples + plan.baselines]
     at_once = min(trials_at_once(trial.settings, nodes) for trial in examples)
     at_once = min(at_once, options.max_parallel or at_once)
@@ -68,12 +76,10 @@ def run_trials(experiment: Experiment, cluster: Cluster, progress: Progress) -> 
     coordinator: Any = ray.remote(num_cpus=0, resources=ON_THE_HEAD)(Coordinator).remote(Scorer, at_once)
     coordinator.score_floors.remote(plan.examples[0])
     trainable = tune.with_parameters(
-        _run_trial, plans=plans, nodes=nodes, coordinator=coordinator, on_ray_train=on_ray_train
+        _run_trial, prune=options.prune, nodes=nodes, coordinator=coordinator, on_ray_train=on_ray_train
     )
     # An actor that only waits for its Train run needs no CPU. Train reserves the workers' own.
-    resources: Any = (
-        ON_THE_HEAD if on_ray_train else lambda config: {"CPU": _trial_of(plans, config).settings.cpus}
-    )
+    resources: Any = ON_THE_HEAD if on_ray_train else lambda config: {"CPU": config["trial"].cpus}
     keys: dict[str, str] = {}  # of the running trials, by Tune's id
     tune.Tuner(
         tune.with_resources(trainable, resources),
@@ -100,12 +106,12 @@ def run_trials(experiment: Experiment, cluster: Cluster, progress: Progress) -> 
 
 
 def _run_trial(
-    config: Params, plans: Sequence[Plan], nodes: list[Node], coordinator: Any, on_ray_train: bool
+    config: dict[str, Any], prune: bool, nodes: list[Node], coordinator: Any, on_ray_train: bool
 ) -> dict[str, float]:
-    """Tune's trainable. `config` holds the searched keys, the seed and any fold. Returns a few scores."""
-    plans[0].examples[0].use_plugins()
-    trial = _trial_of(plans, config)
-    reporter = Reporter(coordinator, trial.key, may_be_pruned=plans[0].job.options.prune)
+    """Tune's trainable. Returns a few scores."""
+    trial: Trial = pickle.loads(config["trial"].pickled)
+    trial.use_plugins()
+    reporter = Reporter(coordinator, trial.key, may_be_pruned=prune)
     if not trial.is_predicted:
         if on_ray_train:
             from stepweave.training.ray import train_on_ray  # torch loads in the actor, and not in the driver
@@ -127,16 +133,10 @@ def _run_trial(
     return {f"test/{metric}": values[metric] for metric in _SHOWN_TO_TUNE if metric in values}
 
 
-def _trial_of(plans: Sequence[Plan], config: dict[str, Any]) -> Trial:
-    plan = next(plan for plan in plans if plan.fold == config.get("fold"))
-    params = {key: value for key, value in config.items() if key not in ("seed", "fold")}
-    return plan.placed(plan.trial(params, config["seed"]))
-
-
 def _train_in_this_actor(trial: Trial, reporter: Reporter) -> None:
     import torch
 
-    from stepweave.training.data import Share
+    from stepweave.training.data import WorkerRows
     from stepweave.training.loop import train_and_predict
 
     with suppress(OSError):  # Linux then counts this process's peak memory anew
@@ -145,7 +145,7 @@ def _train_in_this_actor(trial: Trial, reporter: Reporter) -> None:
     reporter.start("cpu", tune.report)
     try:
         train_and_predict(
-            trial, {split: Share(trial, split) for split in SPLITS}, torch.device("cpu"), reporter
+            trial, {split: WorkerRows(trial, split) for split in SPLITS}, torch.device("cpu"), reporter
         )
     except (InputError, JobError) as error:  # a retry would meet it again
         reporter.fail(str(error))
@@ -171,7 +171,8 @@ class _DueTrials(_Unsaved, Searcher):
     def suggest(self, trial_id: str) -> Any:
         if trial := self._experiment.next_trial():
             self._keys[trial_id] = trial.key
-            return trial.config
+            placed = self._experiment.plans[0].placed(trial)
+            return trial.config | {"trial": _Sent(placed.settings.cpus, pickle.dumps(placed))}
         return None if self._experiment.running else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -234,15 +235,12 @@ class _Display(_Unsaved, tune.Callback):
         if time.monotonic() - self._shown < _SHOW_EVERY:
             return
         experiment, by_key = self._experiment, ray.get(self._coordinator.all_progress.remote())
-        experiment.log_curves()
+        experiment.record_progress()
         if not by_key and not experiment.ended:
             self._cluster.require_workers_can_start()
         done, epochs, is_kept_waiting = float(experiment.ended), [], False
-        for key, running in experiment.running.items():
-            progress, settings = (
-                by_key.get(key, TrialProgress()),
-                experiment.plans[0].placed(running.trial).settings,
-            )
+        for key, trial in experiment.running.items():
+            progress, settings = by_key.get(key, TrialProgress()), experiment.plans[0].placed(trial).settings
             done += progress.epochs_done / (settings.epochs + 1)  # the last share is for predicting
             epochs.append(f"{int(progress.epochs_done)}/{settings.epochs}")
             is_kept_waiting |= not progress.workers and experiment.seconds_running(key) > _START_UP
@@ -263,8 +261,8 @@ class _Display(_Unsaved, tune.Callback):
 
     def _lacks_nodes(self) -> bool:
         cluster, live, room = self._cluster, self._cluster.live_nodes(), []
-        for running in self._experiment.running.values():
-            settings = self._experiment.plans[0].placed(running.trial).settings
+        for trial in self._experiment.running.values():
+            settings = self._experiment.plans[0].placed(trial).settings
             gpus = gpus_per_worker(settings, cluster.connect())
             room.append(worker_places(live, settings.cpus, gpus) // settings.workers)
         if all(room) or cluster.autoscales:

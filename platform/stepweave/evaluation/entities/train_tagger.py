@@ -7,9 +7,9 @@ from typing import Any
 from stepweave.corpus.languages import by_script
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.errors import InputError
+from stepweave.evaluation.entities.crf import Entity, Sentence, fit
 from stepweave.evaluation.entities.dataset import labelled_sentences, read_splits
 from stepweave.evaluation.entities.finders import KINDS
-from stepweave.evaluation.entities.model import Entity, Sentence, fit
 from stepweave.storage import Location
 
 _PENALTIES = [{"c1": c1, "c2": c2} for c1 in (0.0, 0.1) for c2 in (0.01, 0.1)]

@@ -17,11 +17,11 @@ from stepweave.evaluation.scoring import languages_of, rank_targets, score_predi
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.floor_texts import constant_texts, read_floor_texts
 from stepweave.features.prepare import embed
-from stepweave.keys import scoring_key
 from stepweave.progress import Progress
 from stepweave.storage import Location
-from stepweave.storage.integrity import is_whole
+from stepweave.storage.integrity import is_whole, read_checked_json, write_checked_json
 from stepweave.training.trial import Trial, View
+from stepweave.training.trial_keys import scoring_key
 
 Floors = dict[str, dict[str, Scores]]  # by name, then by view
 Metrics = tuple[str, ...] | None
@@ -57,7 +57,7 @@ def is_scored(trial: Trial) -> bool:
 
 def score(*folds: Output) -> Scores:
     """It has `meaning` and `grounding` once `store_ranks` has stored them."""
-    return _with_ranks(_stored(folds, None).with_those_of(score_repeats_and_length(folds)), folds)
+    return _with_ranks(_stored(folds, None), folds)
 
 
 def score_floors(trials: Sequence[Trial], views: Sequence[View]) -> Floors:
@@ -189,5 +189,5 @@ def _stored(folds: Sequence[Output], metrics: Metrics) -> Scores:
         )
         if scores.is_provisional:
             return scores
-        file.write_json(scores.to_json())
-    return Scores.from_json(file.read_json())
+        write_checked_json(file, scores.to_json())
+    return Scores.from_json(read_checked_json(file))
