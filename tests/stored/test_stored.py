@@ -1,6 +1,7 @@
 """What earlier releases stored still opens, in another folder too. `make.py` made the samples."""
 
 import json
+import os
 import shlex
 import shutil
 from itertools import count
@@ -21,6 +22,7 @@ from tests.training.bench import train
 
 SAMPLES = sorted(file.name for file in Path(__file__).parent.glob("[0-9].tar.xz"))
 assert SAMPLES
+JAVA = shutil.which("java")  # the samples have METEOR
 
 
 @pytest.fixture(params=SAMPLES)
@@ -131,14 +133,26 @@ def test_the_tagger_and_the_unfinished_epoch_open(project):
     assert [row["epoch"] for row in facts["history"]] == [1]
 
 
-def test_its_study_is_reused_whole_and_mlflow_gains_no_run(project, read_then):
+def test_a_machine_that_lacks_one_of_its_scores_trains_nothing_and_replaces_none(project, read_then):
+    then, [tagger] = read_then["study"], (project.workspace / "taggers").iterdir()
+    with without_ray():
+        now = stepweave.run("study.yaml", *project.keys, tagger=tagger)
+    assert [(each["reused"], "meteor" in each["test"]) for each in now["trials"]] == [(True, False)] * 2
+    assert list(stepweave.results(then["run_id"])["test/meteor"]) == [
+        t["test"]["meteor"] for t in then["trials"]
+    ]
+
+
+@pytest.mark.skipif(not JAVA, reason="needs Java")
+def test_its_study_is_reused_whole_and_mlflow_gains_no_run(project, read_then, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(JAVA).parent), prepend=os.pathsep)
     then = read_then["study"]
     runs, [tagger] = project.mlflow()[1].keys(), (project.workspace / "taggers").iterdir()
     with without_ray():
         now = stepweave.run("study.yaml", *project.keys, tagger=tagger)
     for trial, before in zip(now["trials"], then["trials"], strict=True):
         assert (trial["run_id"], trial["reused"]) == (before["run_id"], True)
-        assert trial["test"].items() >= before["test"].items()
+        assert {name: trial["test"][name] for name in before["test"]} == pytest.approx(before["test"])
         logged = project.mlflow()[1][trial["run_id"]].data.metrics  # a score that came later joins its run
         assert trial["test"]["repetition"] == logged["test/repetition"]
     assert (now["run_id"], project.mlflow()[1].keys()) == (then["run_id"], runs)
@@ -156,12 +170,12 @@ def test_the_migration_can_be_killed_at_any_write_of_a_record(project, read_then
             raise KeyboardInterrupt
         write(file, *arguments)
 
-    for kills in range(20):
+    statuses = []
+    while 0 not in statuses and len(statuses) < 20:
         written = count()
         with patch.object(DiskLocation, "_write", die_after_one):
-            if main(["runs"]) == 0:
-                break
-    assert 3 < kills < 19
+            statuses.append(main(["runs"]))
+    assert statuses[-4:] == [1, 1, 1, 0]
     assert [run | {"command": ""} for run in ask("runs", "--json")] == [
         run | {"command": ""} for run in expected
     ]

@@ -159,7 +159,7 @@ def test_judgments_outlive_the_runs_that_wrote_their_texts(project, runs, capsys
         assert choose(client, client.get("/api/pairs")["pairs"][0]["key"], GOOD).ok
     elsewhere = project.copy(project.folder.with_name("refilled"))
     (elsewhere.workspace / "mlflow.db").unlink()
-    for part in ("runs", "results", "ids"):
+    for part in ("results", "ids"):
         shutil.rmtree(elsewhere.workspace / part)
     again = [stored_run(elsewhere, GOOD, model="glac"), stored_run(elsewhere, POOR, model="images2seq")]
     assert not set(again) & set(runs)

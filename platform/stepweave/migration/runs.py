@@ -17,6 +17,7 @@ from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scores import Scores
+from stepweave.evaluation.scoring import unavailable
 from stepweave.migration.files import migrate_files, read_old_trial
 from stepweave.migration.tracking import KEY, LocalRuns, OldRun
 from stepweave.reports.folder import written_files
@@ -185,7 +186,9 @@ class _Copier:
             for name, path in (files | {CHECKPOINT: trial.model_file.name}).items()
         }
         with suppress(InputError, OSError):  # without its tagger or its plugin, no job can ask for it
-            run = replace(run, key=result_key(_with_moved_tagger(trial)))
+            # Nor may a job that cannot compute all its scores, as without Java, take its place.
+            if not scores[views[0]].values.keys() & unavailable(trial.score_options("test")):
+                run = replace(run, key=result_key(_with_moved_tagger(trial)))
         return replace(
             run,
             status="finished",
