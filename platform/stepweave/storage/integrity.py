@@ -43,6 +43,12 @@ def write_checked(file: Location, data: bytes) -> None:
             _stamp_record(file).write_bytes(b"")
 
 
+def create_checked(file: Location, data: bytes) -> None:
+    """As `Location.create`: of several writers one succeeds."""
+    _record(file, _checksum(data)).write_bytes(b"")
+    file.create(data)
+
+
 def write_checked_json(file: Location, value: Any) -> None:
     write_checked(file, json_bytes(value))
 

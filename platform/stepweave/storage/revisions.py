@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from stepweave.errors import InputError
-from stepweave.storage.integrity import readable
+from stepweave.storage.integrity import create_checked, read_checked_json, readable
 from stepweave.storage.location import Location
 
 if TYPE_CHECKING:
@@ -34,8 +34,12 @@ class Outdated(Exception):
 class Revisions(Generic[T]):
     """Safe for any number of threads, processes and machines: the storage decides who gets each number."""
 
-    def __init__(self, folder: Location, kind: type[T], newest_format: int = 1) -> None:
+    def __init__(
+        self, folder: Location, kind: type[T], newest_format: int = 1, checked: bool = False
+    ) -> None:
+        """With `checked`, each save has a checksum, and so cannot be edited by hand."""
         self.folder, self._kind, self._newest_format = folder, kind, newest_format
+        self._checked = checked
         self._known: dict[str, Revision[T]] = {}  # by file name, as a file never changes
 
     def newest(self) -> dict[str, Revision[T]]:
@@ -55,15 +59,20 @@ class Revisions(Generic[T]):
         at = datetime.now(UTC).isoformat(timespec="milliseconds")
         document = {"version": version, "by": by, "at": at, **self._adapter.dump_python(content, mode="json")}
         file = self.folder / f"{key}-{after + 1:04}.json"
+        data = f"{json.dumps(document, ensure_ascii=False)}\n".encode()
         try:
-            file.create(f"{json.dumps(document, ensure_ascii=False)}\n".encode())
+            if self._checked:
+                create_checked(file, data)
+            else:
+                file.create(data)
         except FileExistsError:
             raise Outdated from None
 
     def _read(self, name: str) -> Revision[T]:
         file, number = self.folder / name, int(name.removesuffix(".json").rpartition("-")[2])
         try:
-            stored = readable(file.read_json(), self._newest_format, file)
+            document = read_checked_json(file) if self._checked else file.read_json()
+            stored = readable(document, self._newest_format, file)
             content = self._adapter.validate_python(stored)
             return Revision(number, str(stored["by"]), str(stored["at"]), content)
         except (ValueError, KeyError, TypeError, RecursionError):

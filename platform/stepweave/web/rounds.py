@@ -10,7 +10,7 @@ from typing import Literal
 
 from stepweave.errors import InputError
 from stepweave.storage import Location
-from stepweave.storage.integrity import readable
+from stepweave.storage.integrity import create_checked, read_checked_json, readable
 from stepweave.storage.revisions import Outdated, Revision, Revisions
 from stepweave.web.server import Photos, Refused
 
@@ -39,13 +39,14 @@ class Judgment:
 class Round:
     def __init__(self, folder: Location, runs: Sequence[str], criteria: Sequence[str]) -> None:
         """Whoever opens it first draws the secret, and settles which run reports call the first."""
-        self.criteria, self.store = criteria, Revisions(folder, Judgment)
+        self.criteria, self.store = criteria, Revisions(folder, Judgment, checked=True)
         file = folder / "round.json"
         new = {"version": _FORMAT, "runs": runs, "criteria": criteria, "secret": secrets.token_hex(32)}
         with suppress(FileExistsError):
-            file.create(json.dumps(new).encode())
+            if not file.exists():
+                create_checked(file, json.dumps(new).encode())
         try:
-            stored = readable(file.read_json(), _FORMAT, file)
+            stored = readable(read_checked_json(file), _FORMAT, file)
             (first, second), self._secret = stored["runs"], bytes.fromhex(stored["secret"])
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{file} is damaged. Restore it, as it tells who has judged what.") from None
