@@ -5,13 +5,15 @@ import json
 import shutil
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 import stepweave
 from stepweave.activity import activities, at_work, declare_needs
+from stepweave.storage.integrity import own_files
 from stepweave.workspace import Workspace
 from tests.runs.study import NAME, files, repeat
 
@@ -153,3 +155,16 @@ def test_a_moved_workspace_is_cleaned_on_a_full_disk(project, ask, tmp_path):
         assert NAME not in [run["name"] for run in ask("runs", "--workspace", moved.workspace, "--json")]
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_job_that_ends_while_clean_looks_around_keeps_its_models(first, project, ask):
+    def end_the_job(folder):
+        job.close()
+        return own_files(folder)
+
+    models = sorted(project.workspace.glob("trials/*/model.safetensors"))
+    with ExitStack() as job, patch("stepweave.jobs.cleaning.own_files", end_the_job):
+        job.enter_context(at_work(Workspace.locate(None)))
+        declare_needs([model.parent.name for model in models])
+        ask("clean", NAME)
+    assert sorted(project.workspace.glob("trials/*/model.safetensors")) == models

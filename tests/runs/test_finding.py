@@ -12,7 +12,10 @@ import torch
 
 import stepweave
 from stepweave.jobs.running import load
+from stepweave.training.trial import TrialProgress
+from tests.commands import without_ray
 from tests.runs.study import NAME, STUDY, repeat
+from tests.training.bench import train
 
 
 def test_a_study_is_found_read_and_resumed_without_its_history(first, project, ask):
@@ -131,3 +134,39 @@ def test_a_trial_that_ends_otherwise_the_second_time_gets_a_run_of_its_own(proje
 def test_a_workspace_of_a_later_release_is_refused(project, ask):
     (project.workspace / "workspace.json").write_text('{"version": 3}')
     assert "Upgrade Stepweave" in ask("runs", status=2)
+
+
+def test_a_study_with_another_fixed_setting_takes_over_no_interrupted_one(project, ask):
+    def after_one(experiment, *_):
+        train(trial := experiment.next_trial(), trial.views)
+        experiment.trial_ended(trial.key, TrialProgress(), None)
+        raise KeyboardInterrupt
+
+    study = [*STUDY, *project.keys, "space.infill=[0]", "space.variant=[original,half]", "epochs=1"]
+    with patch("stepweave.studies.tuning.run_trials", after_one):
+        ask("run", *study, "tau=1", "name=cool", status=1)
+    other = stepweave.run(*study, "tau=5")  # `original` ignores tau, so they share that trial
+    assert other["trials"][0]["reused"]
+    assert other["run_id"] != ask("runs", "cool", "--json")["run_id"]
+
+
+def test_an_interrupted_job_undoes_nothing_that_a_second_has_finished(project, ask):
+    def overtaken(experiment, *_):
+        experiment.next_trial()
+        with without_ray():
+            repeat(project, "epochs=1", "name=second")
+        experiment.record_progress(now=True)
+        raise KeyboardInterrupt
+
+    with patch("stepweave.studies.tuning.run_trials", overtaken), pytest.raises(KeyboardInterrupt):
+        repeat(project, "epochs=1")
+    run = ask("runs", "second", "--json")
+    assert (run["state"], run["trials_done"]) == ("finished", 2)
+    assert stepweave.load("second:infill=0").generate([None])["steps"]
+
+
+def test_a_repeated_study_writes_no_trials_record(project):
+    repeat(project)
+    before = {file: file.stat().st_mtime_ns for file in project.workspace.glob("results/*")}
+    repeat(project)
+    assert {file: file.stat().st_mtime_ns for file in project.workspace.glob("results/*")} == before

@@ -14,6 +14,7 @@ import stepweave
 from stepweave.cli.main import main
 from stepweave.evaluation.entities.crf import load_tagger
 from stepweave.jobs.running import load
+from stepweave.migration.files import migrate_files
 from stepweave.storage import DiskLocation
 from stepweave.training.checkpoint import newest_epoch
 from tests.commands import without_ray
@@ -182,6 +183,36 @@ def test_the_migration_can_be_killed_at_any_write_of_a_record(project, read_then
     assert list(stepweave.results("study")["test/bleu4"]) == [
         t["test"]["bleu4"] for t in read_then["study"]["trials"]
     ]
+
+
+def test_two_commands_that_migrate_at_once_make_each_run_once(project, ask):
+    def second_command_first(*arguments):
+        with patch("stepweave.migration.runs.migrate_files", migrate_files):
+            ask("runs")
+        migrate_files(*arguments)
+
+    with patch("stepweave.migration.runs.migrate_files", second_command_first):
+        assert len(ask("runs", "--json")) == 2
+    assert len(list(project.workspace.glob("results/*"))) == 2
+
+
+def test_its_runs_outlast_a_lost_marker_and_a_cut_file_of_texts(project, read_then, ask):
+    (project.workspace / "workspace.json").unlink()
+    for file in project.workspace.glob("trials/*/predictions/*/test.jsonl"):
+        os.truncate(file, 20)
+    ask("run", "train", *project.keys, "--dry-run")
+    assert ask("runs", "study", "--json")["run_id"] == read_then["study"]["run_id"]
+
+
+def test_a_changed_judgment_is_named_and_its_runs_stay_even_without_their_texts(project, read_then, ask):
+    judging = ["judge", *(trial["run_id"] for trial in read_then["study"]["trials"]), "--overall", "--report"]
+    ask(*judging)
+    file = next(project.workspace.glob("judgments/*/*-0001.json"))
+    file.write_text(file.read_text().replace("tester", "tested"))
+    assert str(file) in ask(*judging, status=2)
+    for texts in project.workspace.glob("trials/*/predictions/*/test.jsonl"):
+        texts.unlink()
+    assert ask("clean", "study", "--yes", "--json")["removed_runs"] == [read_then["study"]["run_id"]]
 
 
 def test_its_study_opens_even_if_its_database_was_lost(project, read_then):

@@ -85,6 +85,10 @@ def clean(store: Store, named: Run | None, dry_run: bool) -> dict[str, Any]:
 class _Survey:
     def __init__(self, store: Store) -> None:
         self._store, self._workspace = store, store.workspace
+        # These come first: a job that ends meanwhile is then among them, or its records are complete.
+        self._running = [each for each in activities(self._workspace) if not each.is_cleaning]
+        self._may_need_any = any(each.needs is None for each in self._running)
+        self._needs = {key for each in self._running for key in each.needs or ()}
         self._jobs, self._trials = store.jobs(), {run.key: run for run in store.trials()}
         self.files = {file.parts: file for file in self._workspace.root.walk()}
         self._own: dict[tuple[str, ...], list[OwnFile]] = {}  # by the first one and two parts of their paths
@@ -93,9 +97,6 @@ class _Survey:
                 self._own.setdefault(own.parts[:depth], []).append(own)
         records = [parts for parts in self.files if parts[0] in ("runs", "results") and is_record(parts[-1])]
         self._has_damage = len(records) > len(self._jobs) + len(self._trials)
-        self._running = [each for each in activities(self._workspace) if not each.is_cleaning]
-        self._may_need_any = any(each.needs is None for each in self._running)
-        self._needs = {key for each in self._running for key in each.needs or ()}
 
     def of_remakeable(self) -> _Removal:
         litter = [file for file in self.files.values() if file.is_unfinished or self._is_ended_job(file)]
@@ -241,8 +242,10 @@ class _Survey:
     def _judged(self, runs: Sequence[Run]) -> set[str]:
         """A round knows its two runs by their texts, and is there from before its first judgment."""
         rounds = (file for parts, file in self.files.items() if parts[::2] == ("judgments", "round.json"))
-        wanted = {texts for file in rounds for texts in file.location.read_json()["runs"]}
-        judged = set()
+        wanted = {texts for file in rounds for texts in _judged_texts(file.location)}
+        # A round's own run knows them too, even if their texts are lost.
+        named = {run_id for job in self._jobs if job.kind == "judging" for run_id in job.params.values()}
+        judged = {run.key for run in runs if run.run_id in named}
         for run in runs if wanted else ():
             files = [self._workspace.predictions(name) for name in _pooled_texts([run])]
             files += [self._workspace.root / run.files[TEST_TEXTS]] if TEST_TEXTS in run.files else []
@@ -252,7 +255,7 @@ class _Survey:
 
     def _prepared(self) -> dict[str, Prepared]:
         """Those that a stored model would be evaluated on, by key."""
-        plans = (self._store.whole(run).plan for run in self._trials.values())
+        plans = (self._store.plan_of(run) for run in self._trials.values())
         shards = [Trial.from_json(plan, self._workspace).prepared for plan in plans if plan]
         return {each.key: each for prepared in shards for each in (prepared, prepared.trained_on) if each}
 
@@ -268,6 +271,13 @@ class _Survey:
             if longest >= max(int(own.parts[3][:5]) for own in epochs):
                 return epochs
         return []
+
+
+def _judged_texts(round_file: Location) -> list[str]:
+    try:
+        return list(read_checked_json(round_file)["runs"])
+    except (KeyError, TypeError):
+        raise DamagedFile(round_file) from None
 
 
 def _pooled_texts(runs: Iterable[Run]) -> set[str]:

@@ -121,7 +121,7 @@ def _publish(job: Job, name: str, trials: Sequence[Trial], results: dict[str, An
     with Tracker(trials[0].prepared.workspace) as tracker:
         key, _ = free_key(tracker.store, system_key(new), True, agrees)
         draft = job_draft(job, key, "system", new.corpus, params)
-        opened = tracker.open(replace(draft, name=name, is_named=True))
+        opened = tracker.open(replace(draft, name=name))
         run = replace(opened, status="finished", command=job.command, **results)
         return publish(tracker, opened, describe_test(run, trials))
 

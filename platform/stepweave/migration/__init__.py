@@ -1,6 +1,6 @@
 """Brings a workspace of an earlier release to today's format, when a command first opens it.
 
-It only adds files, and marks the workspace last. So it can be killed and repeated, and loses nothing.
+It removes nothing, and marks the workspace last. So it can be killed and repeated, and loses nothing.
 """
 
 import logging
@@ -28,7 +28,10 @@ def open_store(given: str | os.PathLike[str] | None) -> Store:
 
 def migrate(workspace: Workspace) -> None:
     """Its runs may be on any tracking server that it is used with later, so each of those is read once."""
-    marker: dict[str, Any] = workspace.marker.read_json() if workspace.exists() else {"version": FORMAT}
+    if workspace.exists():
+        marker: dict[str, Any] = workspace.marker.read_json()
+    else:  # it is new, or has lost that file and may be of any age
+        marker = {"version": 1 if workspace.trials.children() else FORMAT}
     server = digest(without_secrets(uri).rstrip("/")) if (uri := tracking_server()) else None
     is_old = marker["version"] < FORMAT
     if not (is_old or (server and server not in marker.get("servers_read", [server]))):

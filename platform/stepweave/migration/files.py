@@ -44,6 +44,7 @@ _OWN = {
     "snapshots|predictions": rf"{_KEY}\.jsonl",
     "findings|chat_formats|floors|scores|searches": rf"{_KEY}\.json",
     "logs": r"\d{8}-\d{6}-[0-9a-f]{4}/ray\.log",
+    "judgments": rf"{_KEY}/(round|{_KEY}-\d+)\.json",
     "plugins": rf"{_KEY}\.py",
     "taggers": _KEY,
     "uploads": rf"corpora/{_KEY}/[^/]+/snapshot\.json",

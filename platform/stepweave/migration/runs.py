@@ -108,8 +108,7 @@ class _Copier:
         kind, study = old.tags[names.KIND], self._studies[old.id]
         if old.id in self._keys and self._store.file(self._keys[old.id], is_job=True).exists():
             return
-        is_elsewhere = old.id not in self._keys if kind == "trial" else study and not self._is_here(study)
-        if self._source.is_shared and is_elsewhere:
+        if self._source.is_shared and not self._is_own_job(old):
             return
         job = old.tags.get(names.JOB) or _JOBS.get(kind, "evaluate" if kind == "system" else old.name)
         run = self._common(old)
@@ -202,6 +201,8 @@ class _Copier:
 
     def _with_results(self, run: Run, study: dict[str, Any], old: OldRun) -> Run:
         rows = [row | {"scores": {}, "run_key": self._keys.get(row["run_id"], "")} for row in study["trials"]]
+        for row in (row for row in rows if row["run_id"] in self._old):
+            row.setdefault("key", self._old[row["run_id"]].tags[names.TRIAL])  # 0.1 did not list it
         kept = {key: each for key, each in study.items() if key not in ("name", "title", "ranks", "run_id")}
         results = run_from_json(kept | {"trials": rows})
         has_ended = _PUBLISHED in old.tags
@@ -259,8 +260,18 @@ class _Copier:
         stored = self._source.read_json(old.id, "study.json" if _PUBLISHED in old.tags else "progress.json")
         return readable(stored, _STUDY_FORMAT, f"Study {old.id}") if stored else None
 
-    def _is_here(self, study: dict[str, Any]) -> bool:
+    def _is_own_job(self, old: OldRun) -> bool:
         """A tracking server has the runs of other workspaces too."""
+        kind, workspace = old.tags[names.KIND], self._workspace
+        if study := self._studies[old.id]:
+            return self._is_here(study)
+        if kind in ("generation", "tagger"):
+            return any((workspace.root / path).exists() for path in self._files(self._common(old)).values())
+        if kind == "judging":
+            return old.params["first"] in self._keys
+        return bool(workspace.prepared("").children()) if kind == "preparation" else old.id in self._keys
+
+    def _is_here(self, study: dict[str, Any]) -> bool:
         trials = (self._old.get(row["run_id"]) for row in study["trials"])
         texts = (row["predictions"] for row in study.get("pooled", ()) if row["predictions"])
         return any(each and each.tags[names.TRIAL] in self._here for each in trials) or any(
@@ -271,7 +282,11 @@ class _Copier:
         return any(self._store.file(key, is_job).exists() for is_job in (True, False))
 
     def _free_key(self, run: Run, is_job: bool) -> str:
-        return digest(run.key, run.run_id) if self._store.file(run.key, is_job).exists() else run.key
+        """A second command that migrates at the same time makes the same record, under the same key."""
+        if not self._store.file(run.key, is_job).exists():
+            return run.key
+        is_ours = self._store.read(run.key, is_job, brief=True).run_id == run.run_id
+        return run.key if is_ours else digest(run.key, run.run_id)
 
     def _create(self, run: Run) -> None:
         self._store.create(run)

@@ -138,6 +138,10 @@ class Run:
         return bool(self.job)
 
     @property
+    def is_complete(self) -> bool:
+        return self.has_ended or self.status == "finished"
+
+    @property
     def state(self) -> str:
         return "running" if self.owner else self.status
 

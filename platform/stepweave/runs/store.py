@@ -107,6 +107,10 @@ class Store:
         large = (holder[name] for holder, name in _large_values(document))
         return {each for each in (*large, run.optuna) if each and isinstance(each, str)}
 
+    def plan_of(self, run: Run) -> dict[str, Any] | None:
+        plan = self._document(self.file(run.key, run.is_job))["plan"]
+        return dict(json.loads(self.attachment(plan))) if isinstance(plan, str) else plan
+
     def views_of(self, run: Run) -> set[str]:
         """The names of its scores, which a brief record lacks."""
         rows = self._document(self.file(run.key, run.is_job))["trials"]

@@ -80,7 +80,7 @@ def with_other_texts(store: Store, run: Run) -> Run:
     for row in Comparison.of(run).compared if beside else ():
         finished = [trial for trial in row.trained if trial.finished]
         for trial in (trial for trial in finished if trial.seed == finished[0].seed):  # one in each fold
-            with suppress(FileNotFoundError, KeyError):  # the report does without texts that are lost
+            with suppress(FileNotFoundError, InputError, KeyError):  # the report does without lost texts
                 file = store.read(trial.run_key, is_job=False, brief=True).files[TEST_TEXTS]
                 for each in read_predictions(store.workspace.root / file):
                     if each.id in beside and each.steps:

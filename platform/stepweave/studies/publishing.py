@@ -10,7 +10,6 @@ from stepweave.reports.folder import write_report, written_files
 from stepweave.runs.naming import report_folder
 from stepweave.runs.records import OPTUNA_FILE, Run, as_params, prefixed
 from stepweave.settings.job import Job
-from stepweave.settings.schema import OPTIONS
 from stepweave.settings.space import space_to_json
 from stepweave.storage import Location
 from stepweave.studies.lookup import with_other_texts
@@ -54,16 +53,15 @@ def _is_same_study(run: Run, draft: Run, plans: Sequence[StudyPlan]) -> bool:
     """A study keeps its run where its key has changed, as in a migration, and its trials have not."""
 
     def design(each: Run) -> object:
-        keys = (
-            key for key in each.params if key.startswith("space.") or (key in OPTIONS and key != "corpus")
-        )
-        return each.kind, each.job, {key: each.params[key] for key in keys}
+        return each.kind, each.job, each.params | {"corpus": "", "tagger": ""}  # these two may have moved
 
     if design(run) != design(draft):
         return False
     firsts = [trial for plan in plans for trial in Search(plan, len(plans)).first_seeds + plan.baselines]
-    finished = {each.run_key for each in run.trials if each.finished and each.seed == run.seeds[0]}
-    return bool(finished) and finished <= set(map(result_key, firsts))
+    stored = [each for each in run.trials if each.seed == run.seeds[0]]
+    finished = {each.run_key for each in stored if each.finished}
+    is_same_training = {each.key for each in stored} <= {trial.key for trial in firsts}
+    return is_same_training and bool(finished) and finished <= set(map(result_key, firsts))
 
 
 def publish(

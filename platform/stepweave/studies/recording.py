@@ -60,7 +60,7 @@ class Recorder:
         """Gives it its run. Scores join those that the run has, and none ever changes under its id."""
         tracker = self.tracker
         key, run = free_key(tracker.store, result_key(trial), False, lambda each: _agrees(each, result))
-        opened = self._running.pop(trial, None)
+        stored, opened = run, self._running.pop(trial, None)
         if opened and opened.key != key:  # a second job has finished it meanwhile, with other results
             tracker.close(tracker.store.read(opened.key, is_job=False))
         if not (run and run.status == "finished"):
@@ -72,7 +72,11 @@ class Recorder:
             views = {view: _joined(own.scores.get(view), each) for view, each in result.scores.items()}
             run = replace(run, trials=[replace(own, scores=own.scores | views)])
             result = replace(result, versions=result.versions or own.versions)
-        tracker.close(_with_model(run, trial) if result.finished else run)
+        run = _with_model(run, trial) if result.finished else run
+        if run == stored and not run.owner:  # a reused trial costs no write
+            tracker.mirror.push(run)
+        else:
+            tracker.close(run)
         return _in_run(result, run)
 
     def record_study(

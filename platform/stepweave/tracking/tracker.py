@@ -12,6 +12,7 @@ from stepweave.errors import InputError
 from stepweave.runs.naming import default_name, started_again
 from stepweave.runs.records import Run
 from stepweave.runs.store import Store
+from stepweave.storage import DamagedFile
 from stepweave.tracking.mirror import Mirror
 from stepweave.workspace import Workspace
 
@@ -22,7 +23,7 @@ class Tracker:
     def __init__(self, workspace: Workspace) -> None:
         self.store = Store(workspace)
         self.mirror = Mirror(self.store)
-        self._open: dict[tuple[str, bool], Run] = {}
+        self._open: dict[tuple[str, bool], None] = {}  # each one's key and whether it is a job's, in order
 
     def __enter__(self) -> Self:
         self._ids = {key: run_id for run_id, key in self.store.ids().items()}
@@ -34,8 +35,10 @@ class Tracker:
         fate = "failed" if isinstance(error, Exception) else "interrupted"
         with suppress(InputError, OSError):  # a job that its storage has failed must end with that error
             self.store.workspace.root.check_reachable()
-            for run in reversed(list(self._open.values())):
-                self.close(run if run.status == "finished" else replace(run, status=fate))
+            for place in reversed(list(self._open)):
+                # Read again, since another job may have finished it or taken it over.
+                if (run := self.store.find(*place)) and run.owner in ("", this_job()):
+                    self._write(replace(run, owner="", status=run.status if run.is_complete else fate))
         if error is None:
             if self.mirror.failure:
                 self.mirror.connect()
@@ -47,17 +50,26 @@ class Tracker:
         now = time.time_ns() // 10**6
         draft = replace(draft, created=now, started=now if draft.is_job else 0, owner=this_job())
         run = self.store.find(draft.key, draft.is_job) or self._create(draft)
-        return self.save(replace(started_again(run, draft) if run.is_job else run, owner=draft.owner))
+        self._open[run.key, run.is_job] = None
+        return self._write(replace(started_again(run, draft) if run.is_job else run, owner=draft.owner))
 
     def save(self, run: Run) -> Run:
-        self._open[run.key, run.is_job] = run
-        self.store.write(run)
-        self.mirror.push(run)
-        return run
+        """Another job may share the run. A name that it gave stays, and so do results that it completed."""
+        with suppress(FileNotFoundError, DamagedFile):
+            stored = self.store.read(run.key, run.is_job, brief=True)
+            if stored.is_complete and not run.is_complete:
+                run = replace(self.store.whole(stored), owner=run.owner)
+            run = replace(run, name=stored.name, is_named=stored.is_named, former_names=stored.former_names)
+        return self._write(run)
 
     def close(self, run: Run) -> Run:
         run = self.save(replace(run, owner=""))
-        del self._open[run.key, run.is_job]
+        self._open.pop((run.key, run.is_job), None)
+        return run
+
+    def _write(self, run: Run) -> Run:
+        self.store.write(run)
+        self.mirror.push(run)
         return run
 
     def _create(self, draft: Run) -> Run:
