@@ -32,7 +32,12 @@ def shown(project, server=None):
 
     return {
         ids[run_id]: (
-            (run.info.run_name, run.info.status, ids.get(run.data.tags.get("mlflow.parentRunId"))),
+            (
+                run.info.run_name,
+                run.info.status,
+                run.info.end_time,
+                ids.get(run.data.tags.get("mlflow.parentRunId")),
+            ),
             (run.data.params, run.data.metrics, run.data.tags.get("mlflow.note.content"), artifacts(run_id)),
             [(point.step, point.value) for point in client.get_metric_history(run_id, "curve/val/loss")],
         )
@@ -118,7 +123,7 @@ def test_a_server_that_is_down_loses_no_result(project, ask, monkeypatch):
     assert server in ask("ui", "--port", *free_ports(1), status=1)
     with serving(project.folder / "server", port):
         assert server in open_ui(ask)
-        (_, status, _), (_, metrics, _, artifacts), curve = shown(project, server)[result["run_id"]]
+        (_, status, *_), (_, metrics, _, artifacts), curve = shown(project, server)[result["run_id"]]
     assert (status, metrics["test/bleu4"], len(curve)) == ("FINISHED", result["test"]["bleu4"], 1)
     assert {"checkpoint/model.safetensors", "report/report.html", "scores/test.json"} <= artifacts.keys()
 

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
@@ -73,4 +75,25 @@ def test_its_jobs_train_nothing_and_keep_their_runs(served, then, ask):
         for name, command in JOBS.items():
             assert_has(ask(*command, "--json"), then[name], name)
     assert all(call.args[0].is_trained for call in training.call_args_list)
-    assert served[0].mlflow(server)[1].keys() == runs
+    now = served[0].mlflow(server)[1]
+    assert (now.keys(), now[then["study"]["run_id"]].info.run_name) == (runs, "study-kitchen")
+
+
+def test_an_interrupted_studys_trials_keep_their_ids_and_their_models(
+    in_this_process, tmp_path, monkeypatch, ask
+):
+    """The server's database, put in the workspace, and its study as it was just before its end."""
+    project = unpacked("2-served.tar.xz", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    then = json.loads((tmp_path / "read.json").read_text())["study"]
+    [artifacts] = (tmp_path / "server/artifacts").iterdir()
+    artifacts.rename(project.workspace / "artifacts")
+    database = (tmp_path / "server/mlflow.db").rename(project.workspace / "mlflow.db")
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute(
+            "DELETE FROM tags WHERE key = 'stepweave.record' AND run_uuid = ?", [then["run_id"]]
+        )
+    now = ask(*JOBS["study"], "--json")
+    assert [each["run_id"] for each in now["trials"]] == [each["run_id"] for each in then["trials"]]
+    assert stepweave.load(then["trials"][0]["run_id"]).generate([None])["steps"]

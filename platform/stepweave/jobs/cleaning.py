@@ -36,6 +36,8 @@ _HOLDS = {
     "corpora": "the synthetic corpora that jobs generated",
     "reports": "each run's report",
     "trials": "trained models, predictions, and pruned trials' checkpoints",
+    "runs": "each job's record",
+    "results": "each trial's record",
     "attachments": "the runs' scores and curves",
     "artifacts": "MLflow's copies of models, predictions and reports",
     "photos": "photo features, kept because they are slow to compute",
@@ -188,9 +190,7 @@ class _Survey:
                 "A job is running that may need these trials. Try again in a minute, or when it ends."
             )
         if self._has_damage:
-            raise InputError(
-                "A damaged record may list these trials. Restore it, run its job again, or delete it."
-            )
+            raise InputError("A damaged record may list these trials. Restore it, or delete it.")
 
     def _trials_of(self, job: Run) -> list[str]:
         """The keys of their runs. A study that was killed may not have listed its last."""

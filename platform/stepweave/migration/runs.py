@@ -19,7 +19,7 @@ from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scores import Scores
 from stepweave.evaluation.scoring import unavailable
 from stepweave.migration.files import migrate_files, read_old_trial
-from stepweave.migration.tracking import KEY, LocalRuns, OldRun
+from stepweave.migration.tracking import KEY, PUBLISHED, LocalRuns, OldRun
 from stepweave.reports.folder import written_files
 from stepweave.runs.naming import as_name, report_folder
 from stepweave.runs.records import CHECKPOINT, OPTUNA_FILE, Run, TrialResult, system_key
@@ -32,7 +32,6 @@ from stepweave.training.trial import Trial
 from stepweave.training.trial_keys import result_key
 
 _STUDY_FORMAT = 2
-_PUBLISHED = "stepweave.record"  # a tag, set once a job had its report
 _STUDIES = ("ablation", "demo", "infill_schedule", "labeled_ratio", "lambda_grid", "search", "temperature")
 _JOBS = {"trial": "train", "preparation": "prepare", "generation": "generate", "judging": "judge"}
 
@@ -117,7 +116,7 @@ class _Copier:
         elif kind == "trial":
             own = self._store.read(self._keys[old.id], is_job=False)
             run = replace(run, select=own.select, notes=own.notes, trials=own.trials)
-        elif _PUBLISHED in old.tags:
+        elif PUBLISHED in old.tags:
             _note_loss(old)
         corpus = run.corpus or ({"name": old.params["corpus"]} if "corpus" in old.params else {})
         name = old.tags.get(names.NAME) or as_name(job, corpus.get("name", ""), old.id[:4])
@@ -157,6 +156,7 @@ class _Copier:
             kind=old.tags[names.KIND],
             status=_status(old),
             created=old.created,
+            ended=old.ended or 0,
             corpus=corpus and corpus | {"synthetic": corpus.get("synthetic") == "true"},
             params=old.params,
             versions=below("version."),
@@ -170,7 +170,7 @@ class _Copier:
             raise LookupError
         trial = read_old_trial(stored, workspace)
         record = trial.record_file.read_json() if trial.record_file.exists() else {}
-        if not result.history:
+        if len(result.history) < max(1, result.epochs):  # a running study's record had only the last epoch
             kept = record["history"][max(0, trial.kept_epoch(record) - 1)]
             result = replace(result, history=record["history"], parameters=record["parameters"])
             result = replace(result, kept_epoch=int(kept["epoch"]), val_loss=kept["val/loss"])
@@ -205,7 +205,7 @@ class _Copier:
             row.setdefault("key", self._old[row["run_id"]].tags[names.TRIAL])  # 0.1 did not list it
         kept = {key: each for key, each in study.items() if key not in ("name", "title", "ranks", "run_id")}
         results = run_from_json(kept | {"trials": rows})
-        has_ended = _PUBLISHED in old.tags
+        has_ended = PUBLISHED in old.tags
         try:
             for trial, row in zip(results.trials, study["trials"], strict=True):
                 for view in row["scores"]:
@@ -257,7 +257,7 @@ class _Copier:
         return {name: self._workspace.path_of(file) for name, file in files.items() if file.exists()}
 
     def _study_file(self, old: OldRun) -> dict[str, Any] | None:
-        stored = self._source.read_json(old.id, "study.json" if _PUBLISHED in old.tags else "progress.json")
+        stored = self._source.read_json(old.id, "study.json" if PUBLISHED in old.tags else "progress.json")
         return readable(stored, _STUDY_FORMAT, f"Study {old.id}") if stored else None
 
     def _is_own_job(self, old: OldRun) -> bool:
@@ -304,7 +304,7 @@ def _with_moved_tagger(trial: Trial) -> Trial:
 def _is_job(old: OldRun) -> bool:
     """A study's trial was none, unless `train` or `evaluate` had asked for it too."""
     tags = old.tags
-    return tags[names.KIND] != "trial" or names.JOB in tags or _PUBLISHED in tags or names.PARENT not in tags
+    return tags[names.KIND] != "trial" or names.JOB in tags or PUBLISHED in tags or names.PARENT not in tags
 
 
 def _status(old: OldRun) -> str:

@@ -17,6 +17,7 @@ from stepweave.tracking.database import EXPERIMENT, tracking_uri
 from stepweave.workspace import Workspace, tracking_server
 
 KEY = "stepweave.key"  # a tag that every run had then, and that none gets now
+PUBLISHED = "stepweave.record"  # a tag that a job got with its report
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class OldRun:
     id: str
     name: str
     created: int
+    ended: int | None
     tags: dict[str, str]
     params: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
@@ -46,10 +48,15 @@ class LocalRuns:
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
                     raise OSError(0, "a job is using it", str(database)) from None
-                logging.getLogger("stepweave").warning(
-                    "%s is damaged, so the runs lose their names.", database
-                )
-        return [] if tracking_server() else list(self._by_their_artifacts())
+        if tracking_server():
+            return []
+        if self._workspace.trials.children():
+            logging.getLogger("stepweave").warning(
+                "%s is missing or damaged, and held the runs' names and commands. If the runs are on a tracking "
+                "server, set MLFLOW_TRACKING_URI. Otherwise repeat their jobs, which trains nothing.",
+                database,
+            )
+        return list(self._by_their_artifacts())
 
     def names(self, run_id: str, folder: str = "") -> list[str]:
         """Of the artifacts in a folder."""
@@ -67,20 +74,23 @@ class LocalRuns:
         return None
 
     def _by_their_artifacts(self) -> Iterator[OldRun]:
-        """What is left of the finished studies and trials without the database."""
-        for run_id in (folder.name for folder in self._workspace.artifacts.children()):
-            study, trial = (self.read_json(run_id, name) for name in ("study.json", "trial.json"))
-            tags = {KEY: "", names.STATUS: "finished", names.KIND: "trial", names.PARENT: ""}
-            if study:
-                tags |= {names.KIND: study.get("kind", "study"), "stepweave.record": ""}
-            if trial:
-                views = (name[len("scores/") : -len(".json")] for name in self.names(run_id, "scores"))
-                tags |= {
-                    names.TRIAL: trial["trial"]["key"],
-                    names.VIEWS: " ".join(v for v in views if "+" not in v),
-                }
+        """What is left of the studies and the finished trials without the database."""
+        for folder in self._workspace.artifacts.children():
+            run_id, tags = (
+                folder.name,
+                {KEY: "", names.STATUS: "finished", names.KIND: "trial", names.PARENT: ""},
+            )
+            if study := self.read_json(run_id, "study.json"):
+                tags |= {names.KIND: study.get("kind", "study"), PUBLISHED: ""}
+            elif study := self.read_json(run_id, "progress.json"):
+                tags |= {names.KIND: "study", names.STATUS: "interrupted"}
+            if trial := self.read_json(run_id, "trial.json"):
+                files = (name.removeprefix("scores/") for name in self.names(run_id, "scores"))
+                views = [name.removesuffix(".json") for name in files if "+" not in name]
+                tags |= {names.TRIAL: trial["trial"]["key"], names.VIEWS: " ".join(views)}
             if study or trial:
-                yield OldRun(run_id, study["name"] if study else "trial", 0, tags)
+                dates = [int(1000 * file.modified) for file in folder.walk()]
+                yield OldRun(run_id, study["name"] if study else "trial", min(dates), max(dates), tags)
 
 
 class ServerRuns(LocalRuns):
@@ -102,7 +112,15 @@ class ServerRuns(LocalRuns):
                 else []
             )
         return [
-            OldRun(info.run_id, info.run_name, info.start_time, data.tags, data.params, data.metrics)
+            OldRun(
+                info.run_id,
+                info.run_name,
+                info.start_time,
+                info.end_time,
+                data.tags,
+                data.params,
+                data.metrics,
+            )
             for info, data in ((run.info, run.data) for run in found)
         ]
 
@@ -136,11 +154,11 @@ class ServerRuns(LocalRuns):
 def _read_database(database: Path) -> list[OldRun]:
     with closing(sqlite3.connect(database, timeout=20)) as connection:
         rows = connection.execute(
-            "SELECT run_uuid, runs.name, start_time FROM runs JOIN experiments USING (experiment_id) "
+            "SELECT run_uuid, runs.name, start_time, end_time FROM runs JOIN experiments USING (experiment_id) "
             "WHERE experiments.name = ? AND runs.lifecycle_stage = 'active' ORDER BY start_time",
             [EXPERIMENT],
         )
-        runs = {run_id: OldRun(run_id, name, start, {}) for run_id, name, start in rows}
+        runs = {run_id: OldRun(run_id, name, start, end, {}) for run_id, name, start, end in rows}
         for table, part in {"tags": "tags", "params": "params", "latest_metrics": "metrics"}.items():
             for run_id, key, value in connection.execute(f"SELECT run_uuid, key, value FROM {table}"):
                 if run_id in runs:

@@ -81,6 +81,7 @@ class Run:
     status: str = "interrupted"  # unless it is finished, failed or pruned
     owner: str = ""  # the job that is at work on it: its file in `running/`
     created: int = 0  # milliseconds since 1970
+    ended: int = 0  # when it first had its status
     corpus: dict[str, Any] = field(default_factory=dict)  # name, digest, synthetic, splits: {name: count}
     params: dict[str, str] = field(default_factory=dict)  # as the first job spelled them
     notes: list[str] = field(default_factory=list)  # caveats that travel with the numbers

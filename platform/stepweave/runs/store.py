@@ -123,7 +123,7 @@ class Store:
             except FileNotFoundError:  # `clean` has just removed it
                 return None
             except DamagedFile as damage:
-                log.warning("%s", damage)
+                log.warning("%s is damaged. Restore it, or delete it and run its job again.", damage.args[0])
                 return None
 
         folder = self.workspace.runs if is_job else self.workspace.results

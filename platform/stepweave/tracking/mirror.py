@@ -187,13 +187,13 @@ class Mirror:
         if run.owner:
             self._client.update_run(mlflow_id, status="RUNNING")
         elif known.info.status != _STATUS[run.status]:
-            self._client.set_terminated(mlflow_id, _STATUS[run.status])
+            self._client.set_terminated(mlflow_id, _STATUS[run.status], run.ended or None)
         self._client.set_tag(mlflow_id, name, version)
 
     def _changed_tags(self, known: MlflowRun, run: Run) -> dict[str, str]:
         there = known.data.tags
         tags = names.provenance(run) | there | names.tags_of(run)
-        if run.is_job and (there.get(names.NAME) != run.name or names.version_tag(run)[0] not in there):
+        if run.is_job:
             tags[names.RUN_NAME] = run.name[:_LONGEST_NAME]
         if run.parent:
             with suppress(FileNotFoundError, DamagedFile):

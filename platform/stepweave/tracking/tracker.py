@@ -38,7 +38,8 @@ class Tracker:
             for place in reversed(list(self._open)):
                 # Read again, since another job may have finished it or taken it over.
                 if (run := self.store.find(*place)) and run.owner in ("", this_job()):
-                    self._write(replace(run, owner="", status=run.status if run.is_complete else fate))
+                    status = run.status if run.is_complete else fate
+                    self._write(replace(run, owner="", status=status, ended=run.ended or _now()))
         if error is None:
             if self.mirror.failure:
                 self.mirror.connect()
@@ -47,9 +48,10 @@ class Tracker:
 
     def open(self, draft: Run) -> Run:
         """The run with the draft's key, or else the draft. It is running until it is closed."""
-        now = time.time_ns() // 10**6
+        now = _now()
         draft = replace(draft, created=now, started=now if draft.is_job else 0, owner=this_job())
         run = self.store.find(draft.key, draft.is_job) or self._create(draft)
+        run = run if run.is_complete else replace(run, ended=0)
         self._open[run.key, run.is_job] = None
         return self._write(replace(started_again(run, draft) if run.is_job else run, owner=draft.owner))
 
@@ -63,7 +65,7 @@ class Tracker:
         return self._write(run)
 
     def close(self, run: Run) -> Run:
-        run = self.save(replace(run, owner=""))
+        run = self.save(replace(run, owner="", ended=run.ended or _now()))
         self._open.pop((run.key, run.is_job), None)
         return run
 
@@ -90,3 +92,7 @@ class Tracker:
                 "%s The workspace has every result. The next job or `stepweave ui` brings MLflow up to date.",
                 self.mirror.failure,
             )
+
+
+def _now() -> int:
+    return time.time_ns() // 10**6
