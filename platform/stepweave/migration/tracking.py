@@ -52,8 +52,8 @@ class LocalRuns:
             return []
         if self._workspace.trials.children():
             logging.getLogger("stepweave").warning(
-                "%s is missing or damaged, and held the runs' names and commands. If the runs are on a tracking "
-                "server, set MLFLOW_TRACKING_URI. Otherwise repeat their jobs, which trains nothing.",
+                "%s is missing or damaged, and held the runs' names and commands. If the runs are on a "
+                "tracking server, set MLFLOW_TRACKING_URI. If not, repeat their jobs, which trains nothing.",
                 database,
             )
         return list(self._by_their_artifacts())
@@ -154,7 +154,8 @@ class ServerRuns(LocalRuns):
 def _read_database(database: Path) -> list[OldRun]:
     with closing(sqlite3.connect(database, timeout=20)) as connection:
         rows = connection.execute(
-            "SELECT run_uuid, runs.name, start_time, end_time FROM runs JOIN experiments USING (experiment_id) "
+            "SELECT run_uuid, runs.name, start_time, end_time "
+            "FROM runs JOIN experiments USING (experiment_id) "
             "WHERE experiments.name = ? AND runs.lifecycle_stage = 'active' ORDER BY start_time",
             [EXPERIMENT],
         )
