@@ -8,7 +8,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.main_scores import require_metrics
 from stepweave.evaluation.scores import Scores, metric_names
 from stepweave.jobs.reporting import with_floors
-from stepweave.jobs.result import announce
+from stepweave.jobs.result import announce, each_note_once
 from stepweave.migration import open_store
 from stepweave.reports.means import Lead, corrected_together, paired_leads
 from stepweave.runs.records import SCORED_KINDS
@@ -68,7 +68,8 @@ def paired_test(
 ) -> tuple[dict[str, Lead], int]:
     """The second's lead on each score, and the smaller number of seeds."""
     store = open_store(workspace)
-    sides = [_side(store, given, View("test", hide_step)) for given in (first, second)]
+    with each_note_once():
+        sides = [_side(store, given, View("test", hide_step)) for given in (first, second)]
     a, b = (side.scores for side in sides)
     leads = paired_leads(a, b)
     if not leads and len(a[0].units) < 2:

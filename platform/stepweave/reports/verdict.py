@@ -84,7 +84,8 @@ def on_looking(leads: Mapping[str, Lead]) -> Iterator[str]:
 
 
 def p_values(p: float, p_holm: float) -> str:
-    return f"p = {p:.2g}, or {p_holm:.2g} after Holm's correction"
+    before, after = f"{p:.2g}", f"{p_holm:.2g}"
+    return f"p = {before}{'' if before == after else f', or {after}'} after Holm's correction"
 
 
 def _all_of(names: Sequence[str]) -> str:
