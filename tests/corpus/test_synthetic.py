@@ -110,7 +110,7 @@ def test_any_two_colours_can_be_told_apart():
 
 def test_another_process_draws_the_same_bytes_and_a_larger_kitchen_begins_with_a_smaller(kitchen, tmp_path):
     script = (
-        "import sys; from stepweave.storage import Location;"
+        "import sys; from stepweave.storage import parse_location;"
         "from stepweave.corpus.synthetic import draw_kitchen;"
         "draw_kitchen(parse_location(sys.argv[1]), 10)"
     )

@@ -93,8 +93,10 @@ def test_what_the_driver_made_is_restored_without_ray(finished, copy, capsys, ha
     out = capsys.readouterr().out
     assert essence(json.loads(out)) == essence(finished[1])
     assert list(copy.workspace.glob("logs/*")) == logs
-    # Photos that are drawn anew have new dates, and so new findings. A timing is only a hint.
-    for file in (each for each in files if each.parent.name != "findings" and each.name != "timing.json"):
+    # Photos that are drawn anew have new dates, and so new findings. A timing is only a hint. The attachments
+    # of the study while it ran are no longer needed, and the report below reads the others.
+    optional = ("findings", "timing.json", "attachments")
+    for file in (each for each in files if {each.parent.name, each.name}.isdisjoint(optional)):
         original = finished[0].workspace / file.relative_to(copy.workspace)
         assert file.stat().st_size > 0.9 * original.stat().st_size, file
     assert main(["report", finished[1]["run_id"]]) == 0

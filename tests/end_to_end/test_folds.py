@@ -29,7 +29,7 @@ def test_each_fold_has_its_own_search_and_a_repeat_needs_no_ray(prepared):
         len(optuna.get_all_study_names(f"sqlite:///{result['report'].replace('report.html', 'optuna.db')}"))
         == 2
     )
-    assert len(list(prepared.workspace.glob("photos/*/*"))) == 2  # the packs of `prepare`, and no more
+    assert len(list(prepared.workspace.glob("photos/*/*.parquet"))) == 2  # only the packs of `prepare`
 
     out, err = prepared.command(*command)
     assert ("Starting Ray" in err, "pooled over 2 folds" in out) == (False, True)

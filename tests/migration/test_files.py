@@ -75,7 +75,7 @@ def test_our_files_gain_checksums_and_a_users_do_not(sample, tmp_path):
     migrate_files(workspace := workspace_of(project))
     after = contents(project.workspace)
     assert before.items() <= after.items()
-    not_here = ("artifacts", "judgments", "mlflow.db", "workspace.json")
+    not_here = ("artifacts", "mlflow.db", "workspace.json")
     assert {each.parts for each in own_files(workspace.root)} == {p for p in ours if p[0] not in not_here}
 
     change_a_byte(model)
@@ -191,7 +191,7 @@ def test_an_unfinished_trial_goes_on_unless_it_kept_an_epoch_of_an_earlier_stage
 
 def test_it_loads_neither_torch_nor_ray_nor_mlflow(tmp_path):
     code = (
-        "import sys; from stepweave.migration.files import *; from stepweave.storage import Location\n"
+        "import sys; from stepweave.migration.files import *; from stepweave.storage import location_of\n"
         "migrate_files(Workspace(location_of(sys.argv[1])))\n"
         "print({'torch', 'ray', 'mlflow'} & set(sys.modules))"
     )
