@@ -20,6 +20,7 @@ from stepweave.settings.defaults import resolve
 from stepweave.settings.job import Job
 from stepweave.settings.space import covering_points
 from stepweave.storage import DiskLocation, Location, parse_location
+from stepweave.tracking.database import check_tracking
 from stepweave.tracking.ui import server_page
 from stepweave.workspace import Workspace
 
@@ -38,9 +39,9 @@ def submit(job: Job, api: "JobsApi", command: str, progress: Progress) -> dict[s
     if job.options.corpus and not job.options.run:
         for params in covering_points(job.space, job.is_sampled):
             resolve(job.given | params)
-    workspace = Workspace.locate(job.options.workspace)
+    check_tracking()
+    migrate(workspace := Workspace.locate(job.options.workspace))
     workspace.create()
-    migrate(workspace)
     shipped = _within_reach(job, workspace, progress)
 
     progress.begin("Submitting")
