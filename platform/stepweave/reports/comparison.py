@@ -167,12 +167,12 @@ class Comparison:
 
     def all_scores(self, view: str) -> list[Scores]:
         """What a column holds: every finished trial, and the floors."""
-        return [*(each for row in self.rows for each in row.scores(view)), *self.floors(view).values()]
+        return [*(each for row in self.table_rows for each in row.scores(view)), *self.floors(view).values()]
 
     @_once
     def metrics(self, view: str) -> list[str]:
         """The scores that some finished trial has, and that can stand in one column."""
-        found = (metric for row in self.rows for each in row.scores(view) for metric in each.values)
+        found = (metric for row in self.table_rows for each in row.scores(view) for metric in each.values)
         return [metric for metric in in_table_order(found) if not self.refusal(view, metric)]
 
     def scored(self, metrics: Iterable[str], view: str = "test") -> list[str]:
@@ -337,7 +337,7 @@ class Comparison:
 
     @property
     def hidden_views(self) -> list[str]:
-        found = {view for row in self.rows for view in row.views if view.startswith(HIDDEN)}
+        found = {view for row in self.table_rows for view in row.views if view.startswith(HIDDEN)}
         return sorted(found, key=lambda view: int(view.removeprefix(HIDDEN)))
 
     @cached_property
