@@ -39,7 +39,7 @@ def main(corpus, workspace=None):
         {each.procedure.id: snapshot.photos_of(each) for each in entries},
     )
     texts = [[step.text.strip() for step in each.steps] for each in procedures]
-    found = find_embeddings(Options(metrics=("meaning", "grounding")), workspace)
+    found = find_embeddings(Options(metrics=("meaning", "grounding")), workspace, snapshot.synthetic)
     for embeddings, pictures in zip(found, ([], photos.values()), strict=True):
         for pack in embeddings.missing_packs(item for items in (*texts, *pictures) for item in items if item):
             embeddings.add_pack(pack)

@@ -236,18 +236,6 @@ def test_each_update_has_the_learning_rate_that_transformers_gives_it(prepared, 
     assert rates == pytest.approx([0.01 * shares(update + (update < 4)) for update in range(20)])
 
 
-def test_the_preset_for_a_small_corpus_takes_its_length_from_the_training_split_alone(prepared):
-    def lengthen(record):
-        for step in record["steps"]:
-            step["text"] = "stir " * (50 if record["split"] == "train" else 5)
-
-    prepared.edit(lengthen)
-    settings = prepared.trial(preset="small_corpus").settings
-    assert (settings.min_words, settings.length_penalty, settings.patience) == (40, 1, 4)
-    settings = prepared.trial(preset="small_corpus", min_words=0, epochs=3, patience=None).settings
-    assert (settings.min_words, settings.epochs, settings.patience) == (0, 3, None)
-
-
 def test_the_command_of_one_fold_gives_every_folds_own_settings_again(project):
     def settings_of(job):
         plans = StudyPlan.for_each_fold(job, Workspace.locate(project.workspace), Progress())
@@ -257,5 +245,4 @@ def test_the_command_of_one_fold_gives_every_folds_own_settings_again(project):
     job = load("train", [*project.keys, "preset=small_corpus", "folds=3", "epochs=20"], {})
     trials = settings_of(job)
     again = load("train", [*shlex.split(training_command(trials[0], job))[3:], project.keys[1]], {})
-    assert len({each.settings.min_words for each in trials}) > 1
     assert [each.settings for each in settings_of(again)] == [each.settings for each in trials]

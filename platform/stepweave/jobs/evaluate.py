@@ -87,7 +87,7 @@ def _restated(trial: Trial, job: Job) -> Trial:
         settings=replace(settings, tagger=absolute(settings.tagger)),
         # The run's generator keeps the code that it trained with. Metrics come from this job's plugins too.
         plugins=(*trial.plugins, *keep_plugins(job.options.plugins, workspace)),
-        embeddings=find_embeddings(job.options, workspace),
+        embeddings=find_embeddings(job.options, workspace, trial.prepared.snapshot.synthetic),
     )
     require_pictures(trial)
     result_key(trial)  # reads the tagger, so that a bad one is refused before Ray starts

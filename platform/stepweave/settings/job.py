@@ -29,15 +29,16 @@ from stepweave_models.config import GENERATORS
 
 _COMMON = {"name", "workspace", "max_parallel", "ray_train", "plugins"}
 _SCORING = {"metrics", "meaning_model", "grounding_model", "score_by", "tagger"}
+_RESOURCES = {"workers", "cpus", "gpus"}
 _VIEWS = {"hide_step", "swap_photos"}
-_TRAINING = {*SETTINGS, *_COMMON, *_SCORING, *_VIEWS, "corpus", "folds"}
+_TRAINING = {*SETTINGS, *_COMMON, *_SCORING, *_VIEWS, "corpus", "folds", "allow_leaks"}
 # The keys that each kind of job takes, and those that it cannot do without.
 _KINDS: dict[str, tuple[set[str], str]] = {
     "prepare": (_TRAINING - {"folds"}, "corpus"),
     "train": (_TRAINING | {"seeds"}, "corpus"),
     "study": (_TRAINING | {"seeds", "baseline", "prune", "trials", "minutes"}, "corpus"),
     "evaluate": (
-        _COMMON | _SCORING | _VIEWS | {"run", "corpus", *SEARCH_KEYS, "workers", "cpus", "gpus"},
+        _COMMON | _SCORING | _VIEWS | {"run", "corpus", "allow_leaks", *SEARCH_KEYS, *_RESOURCES},
         "run",
     ),
     "generate": (_COMMON - {"plugins", "ray_train"} | {"run", "corpus", *SEARCH_KEYS, "gpus"}, "run corpus"),
@@ -49,7 +50,8 @@ _FORMS = _KINDS | {
     _OUTSIDE: (
         _COMMON
         | _SCORING
-        | {"predictions", "corpus", "folds", "tokenizer", "min_count", "encoder", "weights", "gpus"},
+        | {"predictions", "reads", "corpus", "folds", "allow_leaks"}
+        | {"tokenizer", "min_count", "encoder", "weights", "gpus"},
         "corpus",
     )
 }

@@ -43,6 +43,13 @@ _SELECTABLE = ChainMap[str, Any](
 )
 
 
+_BESIDE_PHOTOS = ("title", "materials")
+
+
+def _in_order(inputs: list[str]) -> tuple[str, ...]:
+    return tuple(each for each in _BESIDE_PHOTOS if each in inputs)
+
+
 def _key(default: Any, allowed: Allowed, *, trains: bool = True) -> Any:
     """`trains` is False for a key whose value is no part of the trained weights' identity.
 
@@ -78,7 +85,7 @@ class Settings:
     copy: bool | None = _key(False, FLAG)
     """Whether the model can copy words from the materials list"""
     encoder: str | None = _key(None, one_of(ENCODERS))
-    """The photo encoder: {words}. The default is `resnet50`, or `pixels` for `corpus=synthetic:N`"""
+    """The photo encoder: {words}. The default is `siglip`, or `pixels` for `corpus=synthetic:N`"""
     weights: str | None = _key("hub", TEXT, trains=False)
     """The source of the photo encoder's weights: `hub` (Hugging Face), `torchvision` or a file"""
     photo_features: str = _key("raw", one_of(PHOTO_FEATURES))
@@ -183,14 +190,19 @@ class Options:
     metrics: tuple[str, ...] = _key(
         (), several(one_of(_SCORES), "a list of scores, such as [meaning,grounding]", in_table_order)
     )
-    """Extra scores to compute: `meaning`, `grounding`"""
-    meaning_model: str = _key("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", TEXT)
-    """The sentence encoder for `meaning`: a Hugging Face name or a folder"""
+    """Extra scores to compute: `grounding`, or `meaning` on a synthetic corpus"""
+    meaning_model: str | None = _key(
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", values.TEXT_OR_NULL
+    )
+    """The sentence encoder for `meaning`: a Hugging Face name or a folder. `null` leaves that score out"""
     grounding_model: str = _key("google/siglip2-base-patch16-224", TEXT)
     """The image-text model for `grounding`: a Hugging Face name or a folder"""
     folds: int | str | None = _key(None, either(values.DOMAIN, whole(2, MOST_FOLDS)))
     """Cross-validate instead of using the corpus's splits: a number of folds, or `domain` for one per
     domain"""
+    allow_leaks: bool = _key(False, FLAG)
+    """Whether to train on the corpus's splits even where they share groups, photos or text. Every caption
+    then says so"""
     seeds: tuple[int, ...] = _key((0, 1, 2), values.SEEDS)
     """The seeds with which each setting is trained. The default for `train` is `[0]`"""
     baseline: str | None = _key(None, one_of(("original", "wide", "deep")))
@@ -205,6 +217,11 @@ class Options:
     """The model for `evaluate` or `generate`: a trial, a study (its best trial) or `STUDY:key=value`"""
     predictions: tuple[str, ...] = _key((), values.PATHS)
     """Another system's prediction files, one per seed, for `evaluate` to score instead of `run`"""
+    reads: tuple[str, ...] = _key(
+        _BESIDE_PHOTOS, several(one_of(_BESIDE_PHOTOS), "[title,materials], one of them, or []", _in_order)
+    )
+    """What the system behind `predictions` read besides the photos. The floor `without_photos` reads the
+    same"""
     name: str | None = _key(None, values.RUN_NAME)
     """A name by which commands can refer to this run. It changes no result"""
     data: str | None = _key(None, TEXT)

@@ -103,6 +103,7 @@ def _only_if(holds: Callable[[Any], bool]) -> Callable[[Any], Any]:
 
 FLAG = Allowed("true or false", bool)
 TEXT = Allowed("one path or name", Any, before=_as_text, is_text=True)
+TEXT_OR_NULL = replace(TEXT, before=lambda raw: None if raw in (None, "null") else _as_text(raw))
 PATHS = several(TEXT, "a file, or a list of files in brackets")
 RUN_NAME = replace(
     TEXT,

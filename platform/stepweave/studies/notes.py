@@ -12,7 +12,6 @@ from stepweave.features.snapshot import PART_SIZE
 from stepweave.reports.labels import THIS_MODEL, listing, shorten
 from stepweave.runs.records import TrialResult
 from stepweave.settings.defaults import (
-    SMALL_CORPUS,
     about_length,
     departures,
     has_tree,
@@ -162,12 +161,7 @@ def degenerate_texts(rows: Iterable[tuple[str, Sequence[Output]]]) -> list[str]:
         f"It wrote “{shorten(text or '', _SAMPLE)}” for “{shorten(step.text, _SAMPLE)}”."
         for text, step in islice(pairs, 2)
     ]
-    trial, advice = folds[0].trial, ""
-    if (
-        trial.is_trained and trial.settings.preset != SMALL_CORPUS
-    ):  # another system's texts have no model here
-        advice = f" On a few hundred procedures, preset={SMALL_CORPUS} gives fuller texts."
-    return [f"The texts of {name} are degenerate: {fault}.{others} {' '.join(samples)}{advice}"]
+    return [f"The texts of {name} are degenerate: {fault}.{others} {' '.join(samples)}"]
 
 
 def _degeneracy(folds: Sequence[Output]) -> str | None:

@@ -1,12 +1,10 @@
 """One setting meets the corpus here, and becomes a checked trial, before Ray starts."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from stepweave.corpus.limits import STEP_WORDS
 from stepweave.corpus.records import RULES, SPLITS
 from stepweave.errors import InputError
 from stepweave.evaluation.entities.crf import load_tagger
@@ -16,7 +14,6 @@ from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.encoders import find_encoder
 from stepweave.features.folds import split_into_folds
 from stepweave.features.language_models import fetch_language_model, fetch_vision_language_model
-from stepweave.features.prepare import count_words
 from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Snapshot, Split
 from stepweave.features.sources import SYNTHETIC, read_corpus
@@ -24,7 +21,6 @@ from stepweave.features.tower import Tower
 from stepweave.plugins import load_plugin
 from stepweave.progress import Progress
 from stepweave.settings.defaults import (
-    SMALL_CORPUS,
     has_tower,
     has_tree,
     language_model,
@@ -41,9 +37,6 @@ from stepweave.workspace import Workspace
 
 T = TypeVar("T")
 
-_SHORTEST_STEP = 0.8  # of the mean, for `preset=small_corpus`. A model goes on to the end of its sentence.
-_PARTS_MEASURED = 8
-
 
 class Planner:
     """Turns the keys that a user gave into a trial on one corpus."""
@@ -53,7 +46,7 @@ class Planner:
         workspace.create()
         self._plugins = keep_plugins(options.plugins, workspace)
         self.snapshot = read_corpus(corpus, workspace, progress, needs_splits=not options.folds)
-        self._default_encoder = "pixels" if corpus.startswith(SYNTHETIC) else "resnet50"
+        self._default_encoder = "pixels" if corpus.startswith(SYNTHETIC) else "siglip"
         self._found: dict[tuple[Any, ...], Any] = {}
 
     @staticmethod
@@ -76,11 +69,6 @@ class Planner:
             *(settings.encoder, settings.weights, settings.precision),
             *(settings.tokenizer, settings.min_count or 1, *self._pretrained(settings)),
         )
-        if settings.preset == SMALL_CORPUS and writes_text(settings) and "min_words" not in given:
-            length = self._once(
-                self._mean_length, self.snapshot.fold, settings.tokenizer, prepared.language_model
-            )
-            settings = replace(settings, min_words=min(STEP_WORDS, round(_SHORTEST_STEP * length)))
         kinds = {name: tree_kinds(self.snapshot, name, settings.trees) for name in SPLITS}
         train = self.snapshot.splits["train"]
         labels = _labels(sum(train.trees[kind] for kind in kinds["train"]), settings.labeled_ratio or 0)
@@ -88,7 +76,9 @@ class Planner:
             _for_trees(settings, train, kinds["train"], labels), prepared, kinds, labels, self._plugins
         )
         _check(trial)
-        embeddings = self._once(find_embeddings, self._options, self.workspace, settings.select)
+        embeddings = self._once(
+            find_embeddings, self._options, self.workspace, self.snapshot.synthetic, settings.select
+        )
         trial = replace(trial, embeddings=embeddings)
         require_pictures(trial)
         self._once(
@@ -126,13 +116,6 @@ class Planner:
         key = self._once(fetch_vision_language_model, name, self.workspace)
         return key, Tower.of(settings, key)
 
-    def _mean_length(self, _fold: object, tokenizer: str, lm: str | None) -> float:
-        """Of a training step, in the words or pieces that the model writes."""
-        prepared = Prepared(self.workspace, self.snapshot, None, tokenizer, 1, "", "", lm)
-        parts = self.snapshot.splits["train"].parts
-        counts = [count_words(prepared, part) for part in parts[:: math.ceil(len(parts) / _PARTS_MEASURED)]]
-        return sum(each.in_steps.total() for each in counts) / sum(each.lengths.total() for each in counts)
-
     def _once(self, find: Callable[..., T], *arguments: Any) -> T:
         """For this job alone: by the next, a file may have changed."""
         if (call := (find.__name__, *arguments)) not in self._found:
@@ -151,8 +134,16 @@ def keep_plugins(files: Sequence[str], workspace: Workspace) -> tuple[str, ...]:
     return tuple(keys)
 
 
-def find_embeddings(options: Options, workspace: Workspace, select: str = "") -> tuple[StoredEmbeddings, ...]:
-    wanted = [each for each in RANKS if each in (*options.metrics, select)]
+def find_embeddings(
+    options: Options, workspace: Workspace, is_synthetic: bool, select: str = ""
+) -> tuple[StoredEmbeddings, ...]:
+    """Real text can say one thing in many ways, so there `meaning` needs no asking for."""
+    asked = {*options.metrics, select}
+    if options.meaning_model is None and "meaning" in asked:
+        raise InputError("meaning is asked for, but meaning_model is null. Leave one of them out.")
+    if options.meaning_model and not is_synthetic:
+        asked.add("meaning")
+    wanted = [each for each in RANKS if each in asked]
     return tuple(StoredEmbeddings.find(each, getattr(options, f"{each}_model"), workspace) for each in wanted)
 
 

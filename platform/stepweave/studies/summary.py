@@ -14,8 +14,6 @@ from stepweave.features.snapshot import Snapshot, Split
 from stepweave.reports.thumbnails import inline_jpeg
 from stepweave.runs.records import FoldRecord, Run, Sample, TrialResult
 from stepweave.settings.defaults import (
-    FOR_A_SMALL_CORPUS,
-    SMALL_CORPUS,
     has_tree,
     keys_that_give,
     minimises,
@@ -40,6 +38,7 @@ _AIMS = {
 _REPEATED_OPTIONS = (
     "plugins",
     "folds",
+    "allow_leaks",
     "hide_step",
     "swap_photos",
     "metrics",
@@ -146,14 +145,10 @@ def training_command(trial: Trial, job: Job) -> str:
     corpus = job.options.corpus if job.kind != "evaluate" else None
     if trial.fold is not None and not job.options.folds:  # the job is about one fold of an earlier study
         options["folds"] = trial.prepared.snapshot.folds
-    keys, settings = keys_that_give(trial.settings), trial.settings
-    if options["folds"] and settings.preset == SMALL_CORPUS and "min_words" not in job.given | trial.params:
-        keys.pop("min_words", None)  # each fold derives its own
-        keys |= {key: getattr(settings, key) for key in ("preset", *FOR_A_SMALL_CORPUS)}
     return command_line(
         "train",
         {"corpus": corpus or str((trial.prepared.trained_on or trial.prepared).snapshot.corpus)}
-        | keys
+        | keys_that_give(trial.settings)
         | {"seed": trial.settings.seed}
         | {key: value for key, value in options.items() if value != OPTIONS[key].default},
     )
