@@ -26,7 +26,7 @@ from stepweave.studies.planner import Planner
 from stepweave.training.trial import TrialProgress
 from stepweave.workspace import Workspace
 
-QUICK = {"encoder": "pixels", "size": "tiny", "min_count": 1}
+QUICK = {"model": "xe", "encoder": "pixels", "size": "tiny", "min_count": 1}
 
 
 def in_process(work, calls, *_):

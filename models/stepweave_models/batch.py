@@ -50,6 +50,12 @@ class Batch:
         return (self.materials_BMT != PAD).any(-1)
 
     @property
+    def sources(self) -> list[int]:
+        """`source_B`, without waiting for a device."""
+        source_B = self._host.source_B
+        return [-1] * len(self.step_mask_BS) if source_B is None else source_B.tolist()
+
+    @property
     def targets_N(self) -> Tensor:
         """The N real words, in order."""
         words = self.words

@@ -32,12 +32,13 @@ class Traits:
 
     implementation: str | None  # "module:Class" of a Generator; None predicts trees alone
     paper: str = "nishimura"
-    needs: frozenset[str] = frozenset()  # of "words", "phases", "retrieval" and "examples"
+    needs: frozenset[str] = frozenset()  # kinds of fitted tensor, such as "phases"
     lambdas: tuple[float, float, float] = (0.01, 0.01, 0.01)  # tc, t2i, s2i (Nishimura's Table 7)
     reads_materials: bool = True  # as `original`, unless the settings say otherwise
     arguments: Mapping[str, Argument] = field(default_factory=dict)  # its `model_args`, with their defaults
     defaults: Mapping[str, Argument] = field(default_factory=dict)  # its own, for other settings
     language_model: str | None = None  # the argument that names its pretrained weights
+    retrieves: bool = False  # it copies training steps, and has no weights, decoder or variants
     has_tower: bool = False  # it reads each photo as the tokens of a vision tower
 
     @property
@@ -57,6 +58,20 @@ _FINE_TUNING: dict[str, Argument] = {
 
 # A line here registers a generator, for the settings and for the contract tests alike.
 GENERATORS = {
+    "word_prior": Traits(
+        f"{_HERE}.word_prior:WordPrior",
+        paper="neither",
+        needs=frozenset({"photo_words"}),
+        reads_materials=False,
+        defaults={"decoding": "rerank", "epochs": 40, "patience": 4},
+    ),
+    "retrieval": Traits(
+        f"{_HERE}.retrieval:Retrieval",
+        paper="neither",
+        needs=frozenset({"photo_words", "training_texts"}),
+        reads_materials=False,
+        retrieves=True,
+    ),
     "xe": Traits(f"{_HERE}.xe:XE", paper="chandu", reads_materials=False),
     # Jung et al. hide one photo from epoch 50 and two from epoch 80, here taken as shares of 100 epochs.
     "inet": Traits(
@@ -146,12 +161,14 @@ class ModelConfig:
 
 
 def predicts_trees(generator: str, variant: str) -> bool:
-    return variant in TREE_VARIANTS or not GENERATORS[generator].writes_text
+    traits = GENERATORS[generator]
+    return not traits.retrieves and (variant in TREE_VARIANTS or not traits.writes_text)
 
 
 def reads_vectors(generator: str, variant: str) -> bool:
     """Of photos and materials. A vision-language model, as it comes, has both in its prompt instead."""
-    return variant != "original" or not GENERATORS[generator].has_tower
+    traits = GENERATORS[generator]
+    return not traits.retrieves and (variant != "original" or not traits.has_tower)
 
 
 def needs(generator: str, variant: str, use_materials: bool, photo_features: str) -> frozenset[str]:

@@ -1,10 +1,10 @@
-"""Beam search, over all steps and beams at once.
+"""Writes a batch's steps, and has the beam search, which takes all steps and beams at once.
 
 B procedures, S steps, R texts searched for, K beams, N hypotheses in the batch, V vocabulary, L words.
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 
 import torch
 from torch import Tensor
@@ -12,12 +12,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from stepweave_models.batch import BOS, EOS, PAD
 from stepweave_models.contrastive import Contrast
-from stepweave_models.generators.decoder import EARLIER, WRITTEN, Cue, Decoder, State, select
+from stepweave_models.generators.decoder import EARLIER, WRITTEN, Advance, Cue, Decoder, State, select
 from stepweave_models.guidance import guided_search
+from stepweave_models.nucleus import Sampler
 from stepweave_models.ragged import Ragged
 from stepweave_models.search_options import Guide, SearchOptions, next_word_scores
-
-Advance = Callable[[Tensor, State], tuple[Tensor, State]]
 
 LOOK_EVERY = 8  # words, off the CPU. To see which hypotheses live, the host must wait for the device.
 
@@ -28,6 +27,7 @@ def write_steps(
     steps: Ragged,
     search: SearchOptions,
     guides: Mapping[int, Guide] | None = None,
+    sampler: Sampler | None = None,
 ) -> list[list[list[int]]]:
     """The words of each step of each procedure. `guides`, by position, need a batch of one procedure."""
     guides, mask_BS, device = guides or {}, steps.mask, cue.context_BSC.device
@@ -47,11 +47,13 @@ def write_steps(
         before = select(ended, turn_BS.any(1)[writing_B].nonzero()[:, 0].to(device)) if cue.cascades else {}
         if before:
             before[EARLIER] = _joined(procedures)[turn_BS.any(1)].to(device)
-        state = decoder.begin(cue, Ragged(turn_BS, device), before)
+        state = decoder.begin(cue, turn := Ragged(turn_BS, device), before)
         # Single words must come again, or they would run out.
         earlier_RL = before.get(EARLIER) if search.no_repeat > 1 else None
         if position in guides:
             ended = guided_search(decoder.advance, state, search, guides[position], earlier_RL)
+        elif sampler:
+            ended = sampler(decoder.advance, state, turn, carried, earlier_RL)
         else:
             ended = beam_search(decoder.advance, state, search, carried, earlier_RL=earlier_RL)
         for procedure, text in zip(turn_BS.nonzero()[:, 0].tolist(), ended[WRITTEN].tolist(), strict=True):

@@ -11,6 +11,8 @@ joint.bias           J
 retrieval.steps      N×J   each training step's text in the joint space, of length 1
 retrieval.owners     N     the training procedure that each came from
 examples.*                 training steps for a language model to be shown: see `fit_examples`
+photo_words.*              the regression from photos to words: see `fit_photo_words`
+training_texts       N×L   the steps that `model=retrieval` copies
 """
 
 from collections.abc import Callable, Iterator, Mapping

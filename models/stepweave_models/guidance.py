@@ -6,7 +6,7 @@ N hypotheses, V vocabulary, L words.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from stepweave_models.batch import BOS, EOS
-from stepweave_models.generators.decoder import WRITTEN, State, select
+from stepweave_models.generators.decoder import WRITTEN, Advance, State, select
 from stepweave_models.search_options import Guide, SearchOptions, next_word_scores
 
 Words = tuple[int, ...]
@@ -36,7 +36,7 @@ class _Hypothesis(NamedTuple):
 
 
 def guided_search(
-    advance: Callable[[Tensor, State], tuple[Tensor, State]],
+    advance: Advance,
     state: State,
     search: SearchOptions,
     guide: Guide,

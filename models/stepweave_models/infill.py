@@ -34,6 +34,11 @@ def beside_its_hidden_step(batch: Batch, position: int) -> Batch:
     return _hide(batch, hidden_BS)
 
 
+def without_hidden(batch: Batch) -> Batch:
+    """Hidden photos are zeroed before anything reads them, so that no path can see one."""
+    return _hide(batch, ~batch.has_photo_BS)
+
+
 def _hide(batch: Batch, hidden_BS: Tensor) -> Batch:
     return replace(
         batch,

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stepweave_models.batch import NO_PARENT, PAD, Batch
+from stepweave_models.choosing import Chooser
 from stepweave_models.config import GENERATORS, SIZES, ModelConfig, predicts_trees, reads_vectors
 from stepweave_models.contrastive import Contrast
 from stepweave_models.copying import FORGOTTEN, Pointer, inner_guide, outer_ids, relabel
@@ -21,9 +22,12 @@ from stepweave_models.decoding import write_steps
 from stepweave_models.fitted import Fitted, JointPhotos, PhraseVectors
 from stepweave_models.generators.base import EncoderShape, Generator, Plan
 from stepweave_models.generators.decoder import Cue, Decoder, Draft
-from stepweave_models.infill import beside_its_hidden_step
+from stepweave_models.generators.retrieval import Retrieval
+from stepweave_models.infill import beside_its_hidden_step, without_hidden
 from stepweave_models.layers import standardise
 from stepweave_models.losses import Loss
+from stepweave_models.nucleus import Sampler
+from stepweave_models.photo_words import PhotoWords
 from stepweave_models.search_options import Guide, SearchOptions
 from stepweave_models.tree.links import LinkPredictor, Links
 from stepweave_models.tree.lstm import TreeLSTM
@@ -70,7 +74,10 @@ class Model(nn.Module):
         self.reprediction: Reprediction | None = None
         self.generator: Generator | None = None
         implementation = GENERATORS[config.generator].implementation
-        if implementation is None:
+        self.retrieval: Retrieval | None = None
+        if GENERATORS[config.generator].retrieves:
+            self.retrieval = Retrieval(fitted, config.vocabulary_size, config.use_materials)
+        if implementation is None or self.retrieval:
             return
         if self.links:
             joined_width = size.width
@@ -100,6 +107,8 @@ class Model(nn.Module):
 
     def forward(self, batch: Batch, tau: float = 0.5) -> dict[str, Loss]:
         """The terms of Eq. 6, unweighted, and the generator's own. Outside training nothing is sampled."""
+        if self.retrieval:
+            return {"text": self.retrieval(batch)}
         temperature = tau if self.training else None
         encoded = self._encode(batch, temperature)
         batch, losses = encoded.batch, {}
@@ -138,9 +147,17 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def generate(
-        self, batch: Batch, search: SearchOptions, guides: Mapping[int, Guide] | None = None
+        self,
+        batch: Batch,
+        search: SearchOptions,
+        guides: Mapping[int, Guide] | None = None,
+        chooser: Chooser | None = None,
+        reranker: PhotoWords | None = None,
     ) -> list[Generated]:
         """Writes each procedure from its photos and materials. Call `eval()` first."""
+        batch, chooser = without_hidden(batch), chooser or Chooser()
+        if self.retrieval:
+            return [Generated(steps, None, None) for steps in self.retrieval.write(batch, chooser)]
         encoded = self._encode(batch, tau=None)
         results = [Generated(None, None, None)] * len(batch.step_mask_BS)
         if encoded.links:
@@ -151,7 +168,8 @@ class Model(nn.Module):
             decoder: Decoder | Contrast = self.generator.decoder
             if search.photo_guidance:
                 decoder = Contrast(self.generator.decoder, partial(self._paired_cue, batch))
-            texts = write_steps(decoder, encoded.cue, batch.steps, search, inner)
+            sampler = Sampler(batch, search, chooser, reranker) if search.samples else None
+            texts = write_steps(decoder, encoded.cue, batch.steps, search, inner, sampler)
             results = [
                 replace(result, steps=[outer_ids(words, listed, size) for words in steps])
                 for result, steps, listed in zip(results, texts, lists, strict=True)
@@ -173,8 +191,7 @@ class Model(nn.Module):
         return sum(parameter.numel() for parameter in self.parameters())
 
     def _encode(self, batch: Batch, tau: float | None) -> _Encoded:
-        # Zeroed once, before anything reads them, so that no path can see a hidden photo.
-        batch = replace(batch, photos_BSF=batch.photos_BSF.masked_fill(~batch.has_photo_BS[..., None], 0))
+        batch = without_hidden(batch)
         pointer, inner = getattr(self.generator and self.generator.decoder, "pointer", None), batch
         if pointer:
             inner, ids_BP = relabel(batch, self.config.vocabulary_size, FORGOTTEN * self.training)

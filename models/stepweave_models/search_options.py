@@ -26,6 +26,9 @@ class SearchOptions:
     no_repeat: int = 0  # no n-gram of this length comes twice; 0 allows any
     min_words: int = 0
     photo_guidance: float = 0.0
+    samples: int = 0  # drawn for each step, in place of a beam search
+    top_p: float = 1.0
+    seed: int = 0
 
     def rank(self, log_probability: Score, length: int) -> Score:
         """log p / length^α, where the length counts the end mark."""

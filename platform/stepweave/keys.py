@@ -23,14 +23,16 @@ STAGE_VERSIONS = {
     "shards": 1,  # tokenisers, the vocabulary, and the rows
     "floors": 1,  # what `random_text` and `nearest_photo` write
     "constant_text": 1,
-    "fitted": 1,  # word vectors, phases, the joint embedding, and a language model's examples
+    "fitted": 1,  # word vectors, phases, the joint embedding, examples, and the words of photos
     "tree_rules": 1,  # trees derived from text
     "training": 1,  # row order, collation, the loop, and the layers and losses that generators share
-    "decoding": 1,  # beam search, quoting, and turning words into text
+    "decoding": 1,  # beam search, sampling, their fit on validation, quoting, and turning words into text
     "scoring": 1,
     "embeddings": 1,  # the vectors that `meaning` and `grounding` compare
 }
 GENERATOR_VERSIONS = {
+    "word_prior": 1,
+    "retrieval": 1,
     "xe": 1,
     "inet": 1,
     "images2seq": 1,
@@ -118,13 +120,13 @@ def fitted_key() -> str:
     return stage_code("fitted", "fitted")
 
 
-def generation_key(model_digest: str, settings: Settings, tower: str | None = None) -> str:
+def generation_key(model_digest: str, settings: Settings, *more: object) -> str:
     """All but the corpus that decides what `run generate` writes."""
     counted = counted_settings(settings)
     flat = replace(settings, gpus=None, model_args=counted_arguments(settings)).flat()
     chosen = {name: value for name, value in flat.items() if name.partition(".")[0] in counted}
     code = stage_code("generation", "photos", "shards", "decoding", generator=settings.model)
-    return digest(model_digest, chosen, code, *filter(None, [tower]))
+    return digest(model_digest, chosen, code, *filter(None, more))
 
 
 @contextmanager

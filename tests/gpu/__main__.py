@@ -53,7 +53,7 @@ def main():
         parser.error("torch finds no GPU. To try the checks themselves, add --device cpu.")
     forbid_tf32()
     torch.set_num_threads(1)
-    generators, skipped = list(GENERATORS), []
+    generators, skipped = [name for name, traits in GENERATORS.items() if not traits.retrieves], []
     if find_spec("transformers") and find_spec("peft"):
         require_transformers("This")
     else:

@@ -7,21 +7,21 @@ from importlib.util import find_spec
 import torch
 
 from stepweave_models.config import GENERATORS, PHRASES, VARIANTS, ModelConfig, needs
-from stepweave_models.fitting import fit_examples, fit_joint, fit_phases
+from stepweave_models.fitting import fit_examples, fit_joint, fit_phases, fit_photo_words
 from stepweave_models.model import build_model
 from stepweave_models.search_options import SearchOptions
 from tests.models.planted import PHOTO_WIDTH, VOCABULARY, WORD_VECTORS, example, stream
 
-WRITERS = [name for name, traits in GENERATORS.items() if traits.writes_text]
+WRITERS = [name for name, traits in GENERATORS.items() if traits.writes_text and not traits.retrieves]
 RECURRENT = [name for name in WRITERS if not GENERATORS[name].language_model]
-MODELS = [
-    (name, variant) for name in GENERATORS for variant in (VARIANTS if name in WRITERS else VARIANTS[:1])
-]
+MODELS = [(name, variant) for name in WRITERS for variant in VARIANTS] + [("tree_only", "original")]
 KEY_PREFIXES = {
     "words": "word_vectors",
     "phases": "phases.",
     "joint": "joint.",
     "retrieval": "retrieval.",
+    "photo_words": "photo_words.",
+    "training_texts": "training_texts",
     "examples": ("examples.", "lm."),
 }
 
@@ -54,6 +54,7 @@ def fitted():
     train, val = stream([example(i) for i in range(32)]), stream([example(i) for i in range(100, 108)])
     joint, _ = fit_joint(train, val, WORD_VECTORS, seed=0)
     examples = fit_examples(train)
+    examples |= fit_photo_words(train, range(32), sum(int(each.step_mask_BS.sum()) for each in train()))
     phases = fit_phases(train, WORD_VECTORS, seed=0) if find_spec("sklearn") else made_up_phases()
     weights = random_language_model(LANGUAGE_MODEL["config"]) if find_spec("transformers") else {}
     weights = {f"lm.{name}": each for name, each in weights.items()}

@@ -5,6 +5,7 @@ H hidden width, K memories of width J or drafts of L words.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 
 import torch.nn.functional as F
@@ -16,6 +17,7 @@ from stepweave_models.losses import Loss
 from stepweave_models.ragged import Ragged
 
 State = dict[str, Tensor]  # one row per hypothesis, so that a search can reorder it without knowing more
+Advance = Callable[[Tensor, State], tuple[Tensor, State]]  # `Decoder.advance`
 Draft = tuple[list[int], float]  # its words, and its likeness
 WRITTEN = "written"  # in the state that ended a step: its words, then PAD
 EARLIER = "earlier"  # in the state before a step of a cascade: all the steps so far, each followed by PAD

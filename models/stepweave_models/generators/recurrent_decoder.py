@@ -34,7 +34,7 @@ class RecurrentDecoder(Decoder):
         width = plan.width
         self.embedding = nn.Embedding(plan.vocabulary_size, width)
         # W [word; context] in two parts, so that the context is projected once per step, not once per word.
-        self.word_in = nn.Linear(width, width, bias=False)
+        self.word_in: nn.Module = nn.Linear(width, width, bias=False)
         self.context_in = nn.Linear(context_width, width)
         self.rnn = cell(width, hidden)
         self.readout = readout or nn.Identity()
@@ -108,8 +108,13 @@ class RecurrentDecoder(Decoder):
         features: Tensor = self.dropout(self.readout(hidden_RH, *memory))
         return features
 
-    def _logits(self, hidden_RH: Tensor, given: State) -> Tensor:
+    def _generated(self, hidden_RH: Tensor, given: State) -> Tensor:
+        """The logits of the vocabulary's words."""
         logits_RV: Tensor = self.output(self._features(hidden_RH, given))
+        return logits_RV
+
+    def _logits(self, hidden_RH: Tensor, given: State) -> Tensor:
+        logits_RV = self._generated(hidden_RH, given)
         if self.pointer:
             logits_RV = self.pointer(logits_RV, hidden_RH, given["keys"], given["ids"])
         return logits_RV

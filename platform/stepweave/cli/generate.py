@@ -47,6 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="make the step for a missing photo contain these comma-separated words or phrases",
     )
     search = parser.add_argument_group("decoding (the defaults are the run's own settings)")
+    search.add_argument("--decoding", metavar="WAY", help="beam, sample, consensus or rerank")
+    search.add_argument("--samples", metavar="N", help="how many texts consensus and rerank draw for a step")
+    search.add_argument(
+        "--top-p", metavar="P", help="sample from the likeliest words that together have this probability"
+    )
     search.add_argument("--beam", metavar="N", help="the beam width")
     search.add_argument(
         "--length-penalty", metavar="ALPHA", help="rank candidate texts by log p / length^ALPHA"

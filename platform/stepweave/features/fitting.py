@@ -1,4 +1,4 @@
-"""What some models need beside the shards, fitted on the training split: word vectors, phases, joint space.
+"""What some models need beside the shards, fitted on the training split, such as word vectors.
 
 These belong to the corpus, not to a trial, so their seed is fixed.
 """
@@ -14,19 +14,25 @@ from stepweave.features.collate import Collator
 from stepweave.features.shards import FITTED_FILES, SCHEMA, Prepared
 from stepweave.storage.integrity import read_checked, read_checked_table, write_checked, write_checked_json
 from stepweave_models.batch import Batch
+from stepweave_models.photo_words import without_held_out
 
 WORD_WIDTH = 300
 _SEED = 0
 
 
 def fit(prepared: Prepared, name: str) -> None:
-    from stepweave_models.fitting import fit_examples, fit_joint, fit_phases
+    from stepweave_models.fitting import fit_examples, fit_joint, fit_phases, fit_photo_words
 
     train, val = (partial(_batches, prepared, split) for split in ("train", "val"))
     if name == "words":
         tensors = {"word_vectors": _word_vectors(prepared)}
     elif name == "examples":
         tensors = fit_examples(train)
+    elif name == "photo_words":
+        snapshot = prepared.snapshot
+        procedures = (entry.procedure for entry in snapshot.entries(prepared.workspace, "train"))
+        groups = [each.group or each.line for each in procedures]
+        tensors = fit_photo_words(train, groups, snapshot.splits["train"].steps)
     elif name == "phases":
         tensors = fit_phases(train, _read(prepared, "words")["word_vectors"], _SEED)
     else:
@@ -39,11 +45,15 @@ def fit(prepared: Prepared, name: str) -> None:
 def load_fitted(prepared: Prepared, needs: Collection[str]) -> dict[str, torch.Tensor]:
     """Only the tensors that a model with these needs reads."""
     tensors = {key: value for need in needs for key, value in _read(prepared, FITTED_FILES[need]).items()}
-    return {
-        key: value
-        for key, value in tensors.items()
-        if "retrieval" in needs or not key.startswith("retrieval.")
-    }
+    unread = tuple(bank for bank in ("retrieval", "training_texts") if bank not in needs)
+    return {key: value for key, value in tensors.items() if not key.startswith(unread)}
+
+
+def photo_words_of(prepared: Prepared) -> dict[str, torch.Tensor]:
+    """For `decoding=rerank` with a model that was trained without them."""
+    for name in prepared.unfitted(["photo_words"]):
+        fit(prepared, name)
+    return without_held_out(load_fitted(prepared, ["photo_words"]))
 
 
 def _read(prepared: Prepared, name: str) -> dict[str, torch.Tensor]:

@@ -43,6 +43,7 @@ _FITTING = {
     "phases": "Clustering steps into phases",
     "joint": "Fitting the photo-to-step embedding",
     "examples": "Keeping examples for the language model",
+    "photo_words": "Learning which words go with a photo",
 }
 
 

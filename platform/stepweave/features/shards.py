@@ -45,6 +45,8 @@ FITTED_FILES = {
     "joint": "joint",
     "retrieval": "joint",
     "examples": "examples",
+    "photo_words": "photo_words",
+    "training_texts": "photo_words",
 }
 _ENCODER: TypeAdapter[Encoder | None] = TypeAdapter(Encoder | None)
 
@@ -258,9 +260,14 @@ class Prepared:
         return self.folder / "fitted" / fitted_key() / f"{name}{suffix}"
 
     def unfitted(self, needs: Collection[str]) -> list[str]:
-        """The files that a model with these needs still lacks. All of them build on the word vectors."""
-        names = dict.fromkeys(name for need, name in FITTED_FILES.items() if need in needs or need == "words")
-        return [name for name in names if needs and not self._is_fitted(name)]
+        """The files that a model with these needs still lacks."""
+        names = {FITTED_FILES[need] for need in needs}
+        names |= {"words"} if names & {"phases", "joint"} else set()
+        return [
+            each
+            for each in dict.fromkeys(FITTED_FILES.values())
+            if each in names and not self._is_fitted(each)
+        ]
 
     def _is_fitted(self, name: str) -> bool:
         return is_whole(self.fitted(name)) and (

@@ -13,7 +13,6 @@ from stepweave.inference.inputs import StepInput
 from stepweave.inference.model_files import ModelFiles
 from stepweave.settings.schema import Settings
 from stepweave.storage import Location
-from stepweave.training.predict import procedures_at_once
 from stepweave.workspace import Workspace
 
 
@@ -33,7 +32,7 @@ class PartWriter:
     def __call__(self, part: str, file: Location) -> None:
         entries = read_part(self.workspace, part)
         predictions: list[Prediction] = []
-        count = procedures_at_once(self._engine.bundle, self.settings)
+        count = self._engine.writer(self.settings).procedures_at_once
         for start in range(0, len(entries), count):
             rows = []
             for entry in entries[start : start + count]:

@@ -15,12 +15,13 @@ from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.inference.inputs import StepInput
 from stepweave.inference.model_files import ModelFiles
 from stepweave.plugins import use_plugins
-from stepweave.settings.defaults import has_tower
+from stepweave.settings.defaults import RERANK, has_tower
 from stepweave.settings.schema import Settings
 from stepweave.training.bundle import ModelBundle
-from stepweave.training.predict import generate
+from stepweave.training.writer import Writer
 from stepweave_models.batch import Batch
 from stepweave_models.layers import forbid_tf32
+from stepweave_models.photo_words import PhotoWords
 from stepweave_models.search_options import Guide
 
 
@@ -53,7 +54,16 @@ class Engine:
     def write(
         self, rows: Sequence[Row], settings: Settings, guides: dict[int, Guide] | None = None
     ) -> list[Prediction]:
-        return generate(self.bundle, settings, rows, self.batch(rows, settings.max_steps), guides)
+        return self.writer(settings).write(rows, self.batch(rows, settings.max_steps), guides)
+
+    def writer(self, settings: Settings) -> Writer:
+        reranker = self._reranker if settings.decoding == RERANK else None
+        return Writer(self.bundle, settings, self.files.description.search_fit, reranker)
+
+    @cached_property
+    def _reranker(self) -> PhotoWords:
+        tensors = self.bundle.photo_words or self.files.photo_words()
+        return PhotoWords(tensors, bool(self.settings.use_materials)).to(self.bundle.device)
 
     @cached_property
     def _encoder(self) -> PhotoEncoder:

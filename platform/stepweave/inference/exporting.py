@@ -13,7 +13,7 @@ from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
 from stepweave.features.encoders import published_resizing
 from stepweave.inference.model_files import Description, ModelFiles
-from stepweave.settings.defaults import language_model
+from stepweave.settings.defaults import RERANK, has_photo_words, language_model
 from stepweave.storage import DiskLocation, Location
 from stepweave.storage.disk import new_folder
 from stepweave.storage.integrity import (
@@ -29,7 +29,7 @@ DESCRIPTION_FILE = "stepweave.json"
 
 _FORMAT = 3  # which states the encoder's resizing
 _MODEL_FILE, _ENCODER_FILE, _CODE = "model.safetensors", "encoder.safetensors", "code"
-_LANGUAGE_MODEL, _PLUGIN = "language_model", "plugin.py"
+_LANGUAGE_MODEL, _PLUGIN, _RERANKER = "language_model", "plugin.py", "reranker.safetensors"
 
 
 def write_export(files: ModelFiles, destination: str | os.PathLike[str]) -> Path:
@@ -47,6 +47,9 @@ def write_export(files: ModelFiles, destination: str | os.PathLike[str]) -> Path
             write_checked(draft / _LANGUAGE_MODEL / file.name, read_checked(file))
         if files.plugin:
             write_checked(draft / _PLUGIN, read_checked(files.plugin))
+        settings = description.settings
+        if settings.decoding == RERANK and not has_photo_words(settings):
+            write_checked(draft / _RERANKER, safetensors.torch.save(files.photo_words()))
         stored = TypeAdapter(Description).dump_python(description, mode="json")
         write_checked_json(draft / DESCRIPTION_FILE, {"version": _FORMAT, **stored})
         copy_code(draft.path / _CODE)
@@ -80,6 +83,5 @@ def read_export(folder: Location, trust_code: bool = False) -> ModelFiles:
         require_whole(plugin)
     encoder_file = folder / _ENCODER_FILE if description.encoder_content else None
     pretrained = folder / _LANGUAGE_MODEL if not plugin and language_model(description.settings) else None
-    return ModelFiles(
-        description, folder / _MODEL_FILE, encoder_file, language_model=pretrained, plugin=plugin
-    )
+    reranker = folder / _RERANKER if (folder / _RERANKER).exists() else None
+    return ModelFiles(description, folder / _MODEL_FILE, encoder_file, None, pretrained, plugin, reranker)

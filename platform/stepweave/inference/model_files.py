@@ -1,15 +1,24 @@
 """All that a trained model consists of, wherever it is kept."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import safetensors.torch
 
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
 from stepweave.features.encoders import Resizing, find_encoder
+from stepweave.features.fitting import photo_words_of
+from stepweave.features.shards import Prepared
 from stepweave.plugins import load_plugin
-from stepweave.settings.defaults import without
+from stepweave.settings.defaults import restated, without
 from stepweave.settings.schema import Settings
+from stepweave.settings.values import AUTO
 from stepweave.storage import Location
-from stepweave.training.trial import Trial
+from stepweave.storage.integrity import read_checked
+from stepweave.training.checkpoint import Tensors
+from stepweave.training.trial import SearchFit, Trial
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,7 @@ class Description:
     synthetic: bool
     encoder_content: str | None  # the digest of the encoder's weights, if it has any
     resizing: Resizing | None
+    search_fit: SearchFit = field(default_factory=SearchFit)
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,7 @@ class ModelFiles:
     encoder_source: str | None = None  # the `weights` setting, for a file that this machine lacks
     language_model: Location | None = None
     plugin: Location | None = None  # the file that defines its generator
+    reranker: Location | Prepared | None = None  # for a model that lacks one: its file, or what to fit it on
 
     @staticmethod
     def of_trial(run_id: str, trial: Trial) -> "ModelFiles":
@@ -41,7 +52,9 @@ class ModelFiles:
         content = encoder.content if encoder else None
         resizing = encoder.resizing if encoder else None
         languages = tuple(snapshot.languages)
-        description = Description(run_id, settings, languages, snapshot.synthetic, content, resizing)
+        if (fit := trial.read_search_fit()) is None:
+            raise InputError(f"Run {run_id} has lost files in {trial.folder}. Run its job again.")
+        description = Description(run_id, settings, languages, snapshot.synthetic, content, resizing, fit)
         return ModelFiles(
             description,
             trial.model_file,
@@ -49,6 +62,28 @@ class ModelFiles:
             trial.settings.weights,
             trial.prepared.language_model_folder,
             plugin,
+            trial.prepared.trained_on or trial.prepared,
+        )
+
+    def settings_with(self, changes: Mapping[str, Any]) -> Settings:
+        own = self.description.settings
+        for key in (
+            key for key in ("min_words", "no_repeat") if changes.get(key) == AUTO != getattr(own, key)
+        ):
+            raise InputError(
+                f"{key} is auto, and this run has not fitted it. Give a number, or use the run that "
+                f"`stepweave run evaluate run={self.description.run_id} {key}=auto` makes."
+            )
+        return restated(own, changes)
+
+    def photo_words(self) -> Tensors:
+        if isinstance(self.reranker, Location):
+            return safetensors.torch.load(read_checked(self.reranker))
+        if self.reranker and (self.reranker.has_shards() or not self.reranker.unfitted(["photo_words"])):
+            return photo_words_of(self.reranker)
+        raise InputError(
+            "decoding is rerank, which needs this model's training split. Use or export the run that "
+            f"`stepweave run evaluate run={self.description.run_id} decoding=rerank` makes."
         )
 
     def encoder_weights(self) -> bytes | None:

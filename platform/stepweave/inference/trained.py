@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,8 @@ from stepweave.inference.engine import Engine
 from stepweave.inference.exporting import write_export
 from stepweave.inference.inputs import Photo, StepInput, read_names, read_steps, read_title
 from stepweave.inference.model_files import ModelFiles
-from stepweave.settings.defaults import about_length, reads_titles, require_quotable
+from stepweave.settings.defaults import about_length, reads_titles, retrieves
 from stepweave.settings.schema import read_value
-from stepweave.training.predict import search_for
 from stepweave_models.batch import UNK
 from stepweave_models.search_options import Guide
 
@@ -32,6 +30,9 @@ class TrainedModel:
         photos: Sequence[Photo],
         materials: str | Sequence[str] | None = None,
         *,
+        decoding: str | None = None,
+        samples: int | None = None,
+        top_p: float | None = None,
         beam: int | None = None,
         length_penalty: float | None = None,
         no_repeat: int | None = None,
@@ -47,6 +48,9 @@ class TrainedModel:
         words that its step must use: `{"starts_with": "Add the", "contains": ["onion"]}`.
         """
         options = {
+            "decoding": decoding,
+            "samples": samples,
+            "top_p": top_p,
             "beam": beam,
             "length_penalty": length_penalty,
             "no_repeat": no_repeat,
@@ -55,13 +59,13 @@ class TrainedModel:
             "photo_guidance": photo_guidance,
         }
         chosen = {key: read_value(key, value) for key, value in options.items() if value is not None}
-        require_quotable(settings := replace(self._engine.settings, **chosen))
+        settings = self._engine.files.settings_with(chosen)
         steps, names = read_steps(photos), read_names(materials, "materials")
         row = self._engine.row(steps, names, language, read_title(title))
         guides = {
             at: self._guide(step, row) for at, step in enumerate(steps) if step.starts_with or step.contains
         }
-        longest = search_for(self._engine.bundle, settings).max_words
+        longest = self._engine.writer(settings).search.max_words
         for note in [*self._notes(steps, names, language, title), *about_length(settings, longest)]:
             logging.getLogger("stepweave").warning("%s", note)
         [written] = self._engine.write([row | {"id": ""}], settings, guides)
@@ -86,7 +90,7 @@ class TrainedModel:
 
         if self._engine.bundle.model.generator is None:
             raise InputError(
-                f"model={self._engine.settings.model} writes no text, so it cannot be given words."
+                f"model={self._engine.settings.model} writes no text of its own, so it cannot be given words."
             )
         if len(step.contains) > MOST_PHRASES:
             raise InputError(f"{step.name}: give up to {MOST_PHRASES} words or phrases to contain.")
@@ -120,7 +124,8 @@ class TrainedModel:
                 if title
                 else "This model reads a title, and none is given."
             )
-        if any(step.file is None for step in steps) and not settings.infill.strip("0-"):
+        is_missing = any(step.file is None for step in steps) and not retrieves(settings)
+        if is_missing and not settings.infill.strip("0-"):
             yield (
                 "This model trained with no photo hidden, so its text for a missing one may be poor. Train "
                 "it with infill=1."

@@ -1,6 +1,6 @@
 """The `generate` job: a trained model writes every procedure of a corpus, which needs no text."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import chain
 
 from stepweave.cluster.connection import Cluster
@@ -18,7 +18,7 @@ from stepweave.jobs.result import JobResult, announce
 from stepweave.keys import generation_key
 from stepweave.progress import Progress
 from stepweave.reports.descriptions import describe_figures
-from stepweave.settings.defaults import has_tower, require_quotable
+from stepweave.settings.defaults import fits_search, has_tower
 from stepweave.settings.job import Job
 from stepweave.storage.integrity import is_whole
 from stepweave.studies.publishing import job_draft
@@ -28,8 +28,7 @@ from stepweave.workspace import Workspace
 
 def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> JobResult:
     origin = find_origin(str(job.options.run), job.options.workspace)
-    settings = replace(replace(origin.description.settings, workers=1, cpus=1, gpus=None), **job.given)
-    require_quotable(settings)
+    settings = origin.settings_with({"workers": 1, "cpus": 1, "gpus": None} | job.given)
     workspace.create()
     snapshot = read_corpus(str(job.options.corpus), workspace, progress, needs_text=False, needs_splits=False)
     announce(notes := ["The model learned from a synthetic corpus."] if origin.description.synthetic else [])
@@ -38,7 +37,9 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
     tower = None
     if origin.language_model and has_tower(settings):  # a zero-shot model's own file holds no weights
         tower = Tower.of(settings, content_of(origin.language_model.children())).key
-    method = generation_key(model, settings, tower)
+    method = generation_key(
+        model, settings, tower, fits_search(settings) and asdict(origin.description.search_fit)
+    )
     parts = [*chain(*(split.parts for split in snapshot.splits.values()))]
     files = {part: workspace.generated(method) / "parts" / f"{part}.jsonl" for part in parts}
     whole = workspace.generated(method) / f"{digest(parts)}.jsonl"

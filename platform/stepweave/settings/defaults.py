@@ -7,8 +7,19 @@ from typing import Any
 from stepweave.errors import InputError
 from stepweave.plugins import PLUGIN_METRICS
 from stepweave.settings.schema import ARGUMENT, SEARCH_KEYS, Settings
+from stepweave.settings.values import AUTO
 from stepweave_models.config import GENERATORS, Traits, predicts_trees
 
+RERANK = "rerank"
+_PUBLISHED_SEARCH = {
+    "decoding": "beam",
+    "beam": 3,
+    "length_penalty": 0.0,
+    "no_repeat": 0,
+    "min_words": 0,
+    "photo_guidance": 0.0,
+}
+_BEAM_KEYS = ("beam", "length_penalty")
 PRESETS: dict[str, dict[str, Any]] = {
     # Section V. The λ values of Table 7 are each generator's defaults.
     "nishimura": {
@@ -23,6 +34,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 16,
         "labeled_ratio": 1.0,
         "tau": 0.5,
+        **_PUBLISHED_SEARCH,
         "copy": False,
     },
     # Section 4 and Table 6.
@@ -39,19 +51,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "lr": 4e-4,
         "adam_beta1": 0.8,
         "adam_beta2": 0.99,
-        "beam": 3,
-        "length_penalty": 0.0,
-        "no_repeat": 0,
-        "min_words": 0,
-        "photo_guidance": 0.0,
+        **_PUBLISHED_SEARCH,
         "copy": False,
     },
 }
 # Chandu et al. choose by METEOR (Appendix A). It needs Java and English, so a job sets it only where it can.
 CHANDU_SELECT = "meteor_hter"
 SMALL_CORPUS = "small_corpus"
-# A generator's own defaults come before these. The planner adds `min_words`, from the training split.
-FOR_A_SMALL_CORPUS = {"epochs": 40, "patience": 4, "length_penalty": 1.0, "no_repeat": 4}
+# A generator's own defaults come before these.
+_FOR_A_SMALL_CORPUS = {"epochs": 40, "patience": 4}
 _RESOLUTIONS, _HIGHEST_RANK = range(16, 2049), 1024
 LAMBDAS = ("lambda_tc", "lambda_t2i", "lambda_s2i")
 
@@ -83,6 +91,27 @@ def reads_titles(settings: Settings) -> bool:
     return has_tower(settings) and bool(settings.model_args["title"])
 
 
+def retrieves(settings: Settings) -> bool:
+    return _traits(settings).retrieves
+
+
+def has_photo_words(settings: Settings) -> bool:
+    return "photo_words" in _traits(settings).needs
+
+
+def samples(settings: Settings) -> bool:
+    return settings.decoding not in (None, "beam")
+
+
+def chooses(settings: Settings) -> bool:
+    """Among several samples."""
+    return settings.decoding in ("consensus", RERANK)
+
+
+def fits_search(settings: Settings) -> bool:
+    return retrieves(settings) or AUTO in (settings.min_words, settings.no_repeat)
+
+
 def _can_quote(settings: Settings) -> bool:
     return "examples" in _traits(settings).needs
 
@@ -93,11 +122,32 @@ def _traits(settings: Settings) -> Traits:
 
 
 def require_quotable(settings: Settings) -> None:
-    """For a trained run. A study may set `quote` for all its generators, and the others ignore it."""
-    if settings.quote and not _can_quote(settings):
+    restated(settings, {"quote": settings.quote})
+
+
+def restated(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """A trained run's settings with other keys. Unlike a study, it is refused a key that it would ignore."""
+    if not writes_text(settings):
+        return replace(settings, **{key: each for key, each in changes.items() if key not in SEARCH_KEYS})
+    if changes.get("quote") and not _can_quote(settings):
         raise InputError(
             f"quote needs a run of model=pretrained, and this is {settings.model}. Leave it out."
         )
+    asked = [key for key in SEARCH_KEYS if key in changes and key != "quote"]
+    if asked and retrieves(settings):
+        raise InputError(f"{asked[0]} has no meaning for model=retrieval, which copies steps. Leave it out.")
+    if not asked:
+        return replace(settings, **changes)
+    own: dict[str, Any] = {"decoding": "beam" if changes.keys() & _BEAM_KEYS else settings.decoding}
+    for key in ("samples", "top_p", *_BEAM_KEYS):
+        if getattr(settings, key) is None:
+            own[key] = _traits(settings).defaults.get(key, getattr(Settings, key))
+    settings = replace(settings, **own | dict(changes))
+    if unused := [key for key in _unused_in_decoding(settings) if key in changes]:
+        raise InputError(
+            f"{unused[0]} has no meaning for decoding={settings.decoding}. Leave one of them out."
+        )
+    return without(settings, *_unused_in_decoding(settings))
 
 
 def resolve(given: Mapping[str, Any]) -> Settings:
@@ -107,17 +157,21 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     traits = GENERATORS[settings.model]
     defaults: dict[str, Any] = dict(zip(LAMBDAS, traits.lambdas, strict=True))
     defaults["use_materials"] = bool(
-        traits.reads_materials or settings.variant != "original" or settings.copy
+        traits.reads_materials or (not traits.retrieves and (settings.variant != "original" or settings.copy))
     )
     # A quarter of the width learns as quickly at four times the rate.
     defaults["lr"] = 0.004 if settings.size == "tiny" else 0.001
-    if settings.preset == SMALL_CORPUS:
-        defaults |= {key: each for key, each in FOR_A_SMALL_CORPUS.items() if key not in given}
-    defaults |= traits.defaults
+    own = (_FOR_A_SMALL_CORPUS if settings.preset == SMALL_CORPUS else {}) | dict(traits.defaults)
+    if given.keys() & _BEAM_KEYS:
+        own["decoding"] = "beam"
+    defaults |= {key: each for key, each in own.items() if key != "patience" or key not in given}
     defaults["model_args"] = {key: chosen.get(ARGUMENT + key, each) for key, each in traits.arguments.items()}
     settings = replace(settings, **{key: value for key, value in defaults.items() if chosen.get(key) is None})
+    if traits.retrieves:  # it copies whole steps, whatever words they have
+        settings = replace(settings, epochs=0, photo_features="raw")
+        settings = without(settings, "variant", "patience", "min_count", "copy", *SEARCH_KEYS)
     _check_together(settings)
-    if not settings.epochs:  # no adapter, and no encoder that would have to learn
+    if has_tower(settings) and not settings.epochs:  # no adapter, and no encoder that would have to learn
         settings = replace(
             without(settings, "variant", "patience"), model_args=settings.model_args | {"rank": 0}
         )
@@ -125,12 +179,18 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         settings = without(settings, "min_count", "copy")
     if not _can_quote(settings):
         settings = without(settings, "quote")
-    return without(settings, *_ignored(settings))
+    return without(settings, *_ignored(settings), *_unused_in_decoding(settings))
 
 
 def without(settings: Settings, *keys: str) -> Settings:
     nothing: dict[str, Any] = dict.fromkeys(keys)
     return replace(settings, **nothing)
+
+
+def _unused_in_decoding(settings: Settings) -> tuple[str, ...]:
+    if not samples(settings):
+        return ("samples", "top_p")
+    return _BEAM_KEYS if chooses(settings) else (*_BEAM_KEYS, "samples")
 
 
 def _ignored(settings: Settings) -> tuple[str, ...]:
@@ -142,7 +202,7 @@ def _ignored(settings: Settings) -> tuple[str, ...]:
 
 
 def _check_together(settings: Settings) -> None:
-    if not settings.epochs and not has_tower(settings):
+    if not (settings.epochs or has_tower(settings) or retrieves(settings)):
         raise InputError(
             f"epochs is 0, but model={settings.model} writes nothing until it is trained. Give it 1 or more, "
             "or use model=vlm."
@@ -227,7 +287,7 @@ def _default(key: str, usual: Mapping[str, Any]) -> Any:
 
 
 def about_length(settings: Settings, longest: int) -> list[str]:
-    if (settings.min_words or 0) <= longest:
+    if not isinstance(settings.min_words, int) or settings.min_words <= longest:
         return []
     return [
         f"min_words is {settings.min_words}, but this model ends every step after {longest} words, the "

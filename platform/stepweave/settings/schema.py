@@ -18,6 +18,7 @@ from stepweave_models.config import FORGET_GATES, GENERATORS, PHOTO_FEATURES, SI
 
 ARGUMENT = "model_args."
 MOST_FOLDS = 100
+MEANING_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class EncoderFacts(NamedTuple):
@@ -66,7 +67,7 @@ class Settings:
     preset: str | None = _key(None, one_of(("nishimura", "chandu", "small_corpus")), trains=False)
     """A bundle of settings: `nishimura` or `chandu` for that paper's, or `small_corpus` for a few hundred
     procedures"""
-    model: str = _key("xe", one_of(GENERATORS))
+    model: str = _key("word_prior", one_of(GENERATORS))
     """The text generator: {words}"""
     variant: str | None = _key("original", one_of(VARIANTS))
     """The model variant: {words}. `half` and `full` predict a merging tree"""
@@ -80,8 +81,8 @@ class Settings:
     """Photos hidden per procedure in training: a number, or a schedule such as `0-1-2-2`. `inet` has its
     own default"""
     use_materials: bool | None = _key(None, FLAG)
-    """Whether the model reads the materials list. The default is true, except for `xe` and `inet` with
-    `variant=original` and `copy=false`"""
+    """Whether the model reads the materials list. The default is true, except for `word_prior`,
+    `retrieval`, `xe` and `inet` with `variant=original` and `copy=false`"""
     copy: bool | None = _key(False, FLAG)
     """Whether the model can copy words from the materials list"""
     encoder: str | None = _key(None, one_of(ENCODERS))
@@ -114,7 +115,8 @@ class Settings:
     """The Tree-LSTM's forget gate: `per_child`, or `shared` as in Nishimura et al.'s Eq. 9"""
 
     epochs: int = _key(20, whole(0, 10_000))
-    """Passes over the training split. With 0, `vlm` is scored zero-shot"""
+    """Passes over the training split. `word_prior` has 40, with `patience=4`. With 0, `vlm` is scored
+    zero-shot"""
     patience: int | None = _key(None, whole(1))
     """Stop after this many epochs without improvement in `select`"""
     lr: float = _key(None, values.POSITIVE)
@@ -144,14 +146,23 @@ class Settings:
     gpus: float | None = _key(None, values.GPU_SHARE, trains=False)
     """GPUs per worker: 1, 0 or a fraction. The default is 1 if there is a GPU"""
 
+    decoding: str | None = _key("beam", one_of(("beam", "sample", "consensus", "rerank")), trains=False)
+    """How a step's text is chosen: {words}. `word_prior` reranks, unless `beam` or `length_penalty` is
+    given"""
+    samples: int | None = _key(24, whole(2, 1000), trains=False)
+    """How many texts `consensus` and `rerank` draw for each step"""
+    top_p: float | None = _key(0.8, number("a share above 0, up to 1", gt=0, le=1), trains=False)
+    """Words are sampled from the likeliest ones that together have this probability"""
     beam: int | None = _key(3, whole(1, 100), trains=False)
     """Beam width"""
     length_penalty: float | None = _key(0.0, between(0, 5), trains=False)
     """α in the beam score log p / length^α. The papers use 0, and 1 gives the mean per word"""
-    no_repeat: int | None = _key(0, whole(0, 100), trains=False)
-    """Forbid repeating any n-gram of this length within a step. 0 allows repeats"""
-    min_words: int | None = _key(0, whole(0, 1000), trains=False)
-    """The minimum length of a step in words, or in subword tokens for `pretrained` and `vlm`"""
+    no_repeat: int | str | None = _key(values.AUTO, either(values.AUTO, whole(0, 100)), trains=False)
+    """Forbid repeating any n-gram of this length within a step. 0 allows repeats, and `auto` forbids them
+    if the model loops on validation"""
+    min_words: int | str | None = _key(values.AUTO, either(values.AUTO, whole(0, 1000)), trains=False)
+    """The minimum length of a step in words, or in subword tokens for `pretrained` and `vlm`. `auto`
+    fits the length to the references' on validation"""
     photo_guidance: float | None = _key(0.0, between(0, 100), trains=False)
     """How strongly decoding favours words that the step's photo makes more likely. Try 1"""
     quote: bool | None = _key(False, FLAG, trains=False)
@@ -191,9 +202,7 @@ class Options:
         (), several(one_of(_SCORES), "a list of scores, such as [meaning,grounding]", in_table_order)
     )
     """Extra scores to compute: `grounding`, or `meaning` on a synthetic corpus"""
-    meaning_model: str | None = _key(
-        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", values.TEXT_OR_NULL
-    )
+    meaning_model: str | None = _key(MEANING_MODEL, values.TEXT_OR_NULL)
     """The sentence encoder for `meaning`: a Hugging Face name or a folder. `null` leaves that score out"""
     grounding_model: str = _key("google/siglip2-base-patch16-224", TEXT)
     """The image-text model for `grounding`: a Hugging Face name or a folder"""
@@ -232,7 +241,17 @@ SETTINGS = {each.name: each for each in fields(Settings)}
 OPTIONS = {each.name: each for each in fields(Options)}
 KEYS = SETTINGS | OPTIONS
 PLACEMENT_KEYS = ("workspace", "max_parallel", "ray_train")  # where a job runs changes none of its results
-SEARCH_KEYS = ("beam", "length_penalty", "no_repeat", "min_words", "quote", "photo_guidance")
+SEARCH_KEYS = (
+    "beam",
+    "length_penalty",
+    "no_repeat",
+    "min_words",
+    "quote",
+    "photo_guidance",
+    "decoding",
+    "samples",
+    "top_p",
+)
 
 
 def _allowed(key: str) -> Allowed | None:

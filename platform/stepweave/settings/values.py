@@ -12,6 +12,7 @@ from stepweave.errors import InputError
 Value = str | int | float | bool | None
 
 ANNEAL = "anneal"
+AUTO = "auto"
 EACH = "each"
 DOMAIN = "domain"
 

@@ -25,6 +25,7 @@ from stepweave_models.config import ModelConfig
 from stepweave_models.generators.base import EncoderShape
 from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
 from stepweave_models.model import Model, build_model
+from stepweave_models.photo_words import PREFIX, without_held_out
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,14 @@ class ModelBundle:
         }
         if self.model.grown_encoder:  # a later release might grow it otherwise
             facts["encoder"] = self.model.grown_encoder
-        write_tensors(file, {"model": self.model.state_dict(), "fitted": self.fitted}, facts)
+        write_tensors(
+            file, {"model": self.model.state_dict(), "fitted": without_held_out(self.fitted)}, facts
+        )
+
+    @property
+    def photo_words(self) -> Tensors:
+        """The regression from photos to words, if the model has it."""
+        return {name: each for name, each in without_held_out(self.fitted).items() if name.startswith(PREFIX)}
 
     @property
     def device(self) -> torch.device:

@@ -22,9 +22,10 @@ from stepweave.training import checkpoint, distributed
 from stepweave.training.bundle import ModelBundle, save_finished
 from stepweave.training.checkpoint import State
 from stepweave.training.data import EpochSeeds, WorkerRows, batch_sizes, labeled_sources
-from stepweave.training.predict import BATCH_SIZE, predict, write_missing_predictions
+from stepweave.training.predict import fitted_writer, predict, write_missing_predictions
 from stepweave.training.trial import History, Trial
 from stepweave.training.update import apply_gradient, backward, counts_of_all, optimizer_for, replicate
+from stepweave.training.writer import BATCH_SIZE
 from stepweave_models.infill import hide_photos
 from stepweave_models.layers import forbid_tf32
 
@@ -212,7 +213,7 @@ def _validation_loss(
 
 def _selected_score(trial: Trial, bundle: ModelBundle, share: WorkerRows) -> float:
     metric = trial.settings.select
-    predictions = predict(bundle, share, trial.settings)
+    predictions = predict(fitted_writer(trial, bundle), share)
     options = trial.score_options("val", (metric,))
     materials = trial.prepared.known_materials()
     scores = distributed.on_rank_zero(

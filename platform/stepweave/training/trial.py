@@ -17,7 +17,7 @@ from stepweave.evaluation.scoring import ScoreOptions
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.shards import Prepared
 from stepweave.plugins import use_plugins
-from stepweave.settings.defaults import minimises
+from stepweave.settings.defaults import fits_search, minimises
 from stepweave.settings.schedules import last_stage
 from stepweave.settings.schema import Settings
 from stepweave.settings.values import Value
@@ -33,7 +33,7 @@ from stepweave.storage.integrity import (
 from stepweave.workspace import Workspace
 from stepweave_models.config import needs
 
-_FORMAT = 1  # of trained.json
+_FORMAT = 1  # of trained.json and search.json
 _TRIAL_FORMAT = 3  # 1 and 2 were files of MLflow's runs, which the migration reads
 _SETTINGS = TypeAdapter(Settings)
 Params = dict[str, Value]
@@ -57,6 +57,16 @@ class View:
 
 
 VAL, TEST, SWAPPED = View("val"), View("test"), View("test", swapped=True)
+
+
+@dataclass(frozen=True)
+class SearchFit:
+    """What validation gave for the settings that are `auto`."""
+
+    min_words: int = 0  # for beam search
+    no_repeat: int = 0
+    word_cost: float = 0.0  # in the choice among a step's candidates
+    decoding: str | None = None  # for which that cost holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +160,23 @@ class Trial:
 
     @property
     def is_predicted(self) -> bool:
-        return self.is_trained and all(map(self.has_predictions, self.views))
+        has_fit = not fits_search(self.settings) or is_whole(self._search_file)
+        return self.is_trained and has_fit and all(map(self.has_predictions, self.views))
+
+    @property
+    def _search_file(self) -> Location:
+        return self.folder / "predictions" / self.decoding_key / "search.json"
+
+    def read_search_fit(self) -> SearchFit | None:
+        """None if one is due."""
+        if not fits_search(self.settings):
+            return SearchFit()
+        if not is_whole(file := self._search_file):
+            return None
+        return SearchFit(**readable(read_checked_json(file), _FORMAT, file)["fit"])
+
+    def save_search_fit(self, fit: SearchFit) -> None:
+        write_checked_json(self._search_file, {"version": _FORMAT, "fit": asdict(fit)})
 
     def read_record(self) -> dict[str, Any]:
         return readable(read_checked_json(self.record_file), _FORMAT, self.record_file)

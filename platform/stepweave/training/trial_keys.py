@@ -9,7 +9,7 @@ from stepweave.corpus.records import RULES
 from stepweave.digests import digest
 from stepweave.evaluation.scoring import fingerprint, selection_fingerprint
 from stepweave.keys import counted_arguments, counted_search, counted_settings, stage_code
-from stepweave.settings.defaults import has_tree, reads_titles, writes_text
+from stepweave.settings.defaults import RERANK, has_tree, reads_titles, samples, writes_text
 from stepweave.settings.job import Job
 from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import PLACEMENT_KEYS, Options
@@ -67,6 +67,8 @@ def training_key(trial: Trial) -> str:
     ]
     if reads_titles(settings):
         parts += [snapshot.titles("train", "val")]
+    if "photo_words" in trial.needs:  # its predictions in training leave out a procedure's group
+        parts += [snapshot.content("train", ["references"])]
     if trial.labels:
         parts += [trial.labels, _trees(trial, "train")]
     if has_tree(settings) and not writes_text(settings):
@@ -89,9 +91,10 @@ def decoding_key(trial: Trial) -> str:
         inputs.append(trial.prepared.snapshot.titles("val", "test"))
     # The generator's version too: `evaluate` may run it on weights that an earlier version trained.
     limit = [STEP_WORDS] if trial.prepared.has_long_steps else []
-    return digest(
-        counted_search(settings), inputs, stage_code("decoding", "decoding", generator=settings.model), *limit
-    )
+    stages = ["decoding", "fitted"] if settings.decoding == RERANK else ["decoding"]
+    seed = [{"seed": settings.seed}] if samples(settings) else []  # a zero-shot model's key lacks it
+    code = stage_code("decoding", *stages, generator=settings.model)
+    return digest(counted_search(settings), inputs, code, *limit, *seed)
 
 
 def scoring_key(trial: Trial, split: str, metrics: tuple[str, ...] | None = None) -> str:
