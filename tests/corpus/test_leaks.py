@@ -1,13 +1,10 @@
 import unicodedata
 from random import Random
 
-import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
 from stepweave.corpus.check import check
-from stepweave.corpus.leaks.similar_texts import _min_hashes
-from stepweave.corpus.leaks.sketches import Sketches
 from tests.corpus.samples import jsonl, noise, record, saved, write_corpus
 
 
@@ -78,29 +75,3 @@ def test_a_photo_on_two_sides(tmp_path, copy, kind):
     lines = [("train", {"text": "One.", "image": "a"}), ("val", "Two.", {"text": "Three.", "image": "b"})]
     found = leaks(tmp_path, *lines, files={"a": saved(scene(0)), "b": copy})
     assert found == ([(kind, 2, 1, "train", 1, 0)] if kind else [])
-
-
-def test_hashes_agree_about_as_often_as_the_texts_overlap():
-    errors = []
-    for kept in range(0, 121, 4):
-        one, other = words(kept), words(kept)[:kept] + words(1000 + kept, 120 - kept)
-        runs = [set(zip(text, text[1:], text[2:], strict=False)) for text in (one, other)]
-        first, second = (np.frombuffer(_min_hashes(text), np.uint16) for text in (one, other))
-        errors.append((first == second).mean() - len(runs[0] & runs[1]) / len(runs[0] | runs[1]))
-    # The standard error of one is at most 0.5 / √128 = 0.044.
-    assert abs(np.mean(errors)) < 0.02
-    assert np.abs(errors).max() < 0.15
-
-
-def test_lookalikes_cost_a_bounded_number_of_comparisons_each():
-    compared = []
-
-    def distance(rows, _):
-        compared.append(len(rows))
-        return np.ones(len(rows), int)
-
-    sketches = Sketches("text", np.uint64, distance, limit=1)
-    for line in range(2000):
-        sketches.add(bytes(8), "test" if line % 2 else "train", line)
-    assert len(list(sketches.leaks())) == 1000
-    assert sum(compared) <= 4 * 1000

@@ -1,14 +1,15 @@
-"""Everything that is wrong with a corpus, and what it holds. Every photo is decoded in full."""
+"""Everything that is wrong with a corpus, and what it holds. Every photo is decoded."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-from stepweave.corpus.leaks import Leaks, leak_warnings
-from stepweave.corpus.leaks.similar_texts import SimilarTexts
+from stepweave.corpus.leaks.finder import OverlapFinder
+from stepweave.corpus.leaks.kinds import leak_warnings
 from stepweave.corpus.photo_checks import PhotoChecks
 from stepweave.corpus.problems import Problem, empty_split_problems
 from stepweave.corpus.reader import scan
+from stepweave.corpus.splitting import WAYS_OUT, leave_out_leaks, own_splits
 from stepweave.corpus.statistics import Statistics
 from stepweave.storage import Location, parse_location
 
@@ -18,37 +19,55 @@ def check(corpus: str | os.PathLike[str]) -> dict[str, Any]:
 
     The counts cover every line that can be read, faulty or not. Only a path that is no corpus raises.
     """
-    return check_into(Statistics(), parse_location(corpus))
+    return Survey(parse_location(corpus)).result()
 
 
-def check_into(statistics: Statistics, folder: Location) -> dict[str, Any]:
-    """The same, for a caller who also wants the distributions behind the figures."""
-    copies, texts = Leaks(), SimilarTexts()
-    files = PhotoChecks(folder, copies)
-    problems: list[Problem] = []
-    for procedure, found in scan(folder):
-        problems += found
-        if procedure is not None:
-            statistics.add(procedure)
-            copies.add_procedure(procedure)
-            texts.add(procedure)
-            files.add(procedure)
-    width, faults = files.finish()
-    problems += faults
-    with_a_copy = {leak.line for leak in copies.found() if leak.kind == "photo"}
-    leaks = copies.found([*texts.leaks(), *files.similar.leaks(settled=with_a_copy)])
+class Survey:
+    """One reading of a corpus and its photos."""
 
-    summary = statistics.summary()
-    if summary["procedures"]:
-        problems += empty_split_problems(summary["splits"])
-    return {
-        "corpus": str(folder),
-        **summary,
-        "feature_width": width,
-        "leaks": [leak._asdict() for leak in leaks],
-        "problems": _by_line(problems),
-        "warnings": _by_line([*statistics.warnings(), *leak_warnings(leaks)]),
-    }
+    def __init__(self, folder: Location) -> None:
+        self._folder, self.statistics = folder, Statistics()
+        self._problems: list[Problem] = []
+        files, are_hashed = PhotoChecks(folder, finder := OverlapFinder()), True
+        for procedure, found in scan(folder):
+            self._problems += found
+            if procedure is not None:
+                are_hashed &= not procedure.has_split
+                self.statistics.add(procedure)
+                files.add(procedure)
+        self._width, faults = files.finish()
+        self._problems += faults
+        self.overlap = finder.found()
+        self.splits = self.overlap.splits
+        splits, self._notes = own_splits(self.overlap, are_hashed)
+        self.divide(splits)
+
+    def divide(self, splits: list[str]) -> None:
+        """Gives the procedures these splits. Their text is counted again, but no photo is read."""
+        if splits != self.splits:
+            self.splits, self.statistics = splits, Statistics()
+            procedures = (procedure for procedure, _ in scan(self._folder) if procedure)
+            for procedure, split in zip(procedures, splits, strict=False):
+                self.statistics.add(replace(procedure, split=split))
+
+    def result(self) -> dict[str, Any]:
+        summary, leaks = self.statistics.summary(), self.overlap.leaks(self.splits)
+        fair = leave_out_leaks(self.overlap, self.splits, WAYS_OUT)
+        empty = empty_split_problems(summary["splits"]) if summary["procedures"] else []
+        notes = [Problem(None, note) for note in self._notes + fair.notes]
+        warnings = [*self.statistics.warnings(), *leak_warnings(leaks), *self.overlap.warnings(), *notes]
+        left_out = [
+            each.line for each, split in zip(self.overlap.members, fair.splits, strict=True) if not split
+        ]
+        return {
+            "corpus": str(self._folder),
+            **summary,
+            "feature_width": self._width,
+            "leaks": [leak._asdict() for leak in leaks],
+            **({"left_out": left_out} if leaks else {}),
+            "problems": _by_line([*self._problems, *empty, *fair.problems]),
+            "warnings": _by_line(warnings),
+        }
 
 
 def _by_line(problems: list[Problem]) -> list[dict[str, Any]]:

@@ -49,6 +49,8 @@ class Procedure:
     references: tuple[str, ...] = ()  # further whole texts to score against
     synthetic: bool = False
     extra: Mapping[str, Any] = field(default_factory=dict)  # fields that Stepweave does not know
+    has_split: bool = field(default=True, compare=False)  # whether its line gives one
+    joined: str | None = None  # in a fold, names the groups that stay together for what they share
 
 
 def hashed_split(name: str) -> str:

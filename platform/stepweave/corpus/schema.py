@@ -233,6 +233,7 @@ def _procedure(read: _ProcedureJson, record: Mapping[str, Any], line: int) -> Pr
         references=tuple(read.references),
         synthetic=read.synthetic or (tree is not None and tree.by == "synthetic"),
         extra=_unknown(record, _PROCEDURE_KEYS),
+        has_split=read.split is not None,
     )
 
 

@@ -117,9 +117,8 @@ class Statistics:
                 f"({len(self._mistagged):,}, the first on this line), so whole clauses become one token. "
                 "Correct the tag, or remove it.",
             )
-        for split, part in self._splits.items():
-            if part.sums["steps"] and not part.sums["photos"]:
-                yield Problem(None, f'no step in {split} has a photo. Give steps an "image" or "features".')
+        if self._whole.sums["steps"] and not self._whole.sums["photos"]:
+            yield Problem(None, 'no step has a photo. Give steps an "image" or "features".')
 
     def _unseen_share(self) -> float | None:
         tokens, train = self._test_tokens, self._splits["train"].bit

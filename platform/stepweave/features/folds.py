@@ -1,68 +1,101 @@
 """Cross-validation: one snapshot for each fold, with splits of its own.
 
-A group is never on two sides of a fold. A procedure without a group is a group by itself.
+A group is never on two sides of a fold. A procedure without a group is a group by itself, and groups that
+share text or a photo count as one.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
-from stepweave.corpus.leaks import Leaks
-from stepweave.corpus.leaks.kinds import surest
-from stepweave.corpus.problems import quote
-from stepweave.corpus.records import PROCEDURES_FILE, SPLITS, Procedure
+from stepweave.corpus.leaks.overlap import Group, Overlap
+from stepweave.corpus.problems import Problem, quote, refuse
+from stepweave.corpus.records import PROCEDURES_FILE, Procedure
+from stepweave.corpus.splitting import describe_leaks, leave_out_leaks
 from stepweave.digests import digest
 from stepweave.errors import InputError
-from stepweave.features.snapshot import Snapshot, Split, add_part, in_parts, leak_notes
+from stepweave.features.fair_splits import find_overlap, resplit
+from stepweave.features.snapshot import Snapshot
 from stepweave.settings.schema import MOST_FOLDS
 from stepweave.settings.values import DOMAIN
 from stepweave.workspace import Workspace
 
 Fold = int | str
-Group = tuple[str, str]
 
 _VALIDATION = 1 / 8  # of the procedures that a fold does not test
+_WAYS_OUT = "Remove the copies, or give allow_leaks=true to make the folds by group alone."
 
 
-def split_into_folds(whole: Snapshot, folds: int | str, workspace: Workspace) -> list[Snapshot]:
+def split_into_folds(
+    whole: Snapshot, folds: int | str, workspace: Workspace, allow_leaks: bool = False
+) -> list[Snapshot]:
     """Every procedure is in one fold's test split. The corpus's own splits have no say."""
-    procedures = (entry.procedure for entry in whole.in_corpus_order(workspace))
+    overlap = find_overlap(whole, workspace)
+    own = [member.group for member in overlap.members]
+    groups = own if allow_leaks else overlap.joined()
+    divisions = _divide(whole, folds, groups, overlap, workspace)
+    grown = {group for group, alone in zip(groups, own, strict=True) if group != alone}
+    notes = []
+    if grown:
+        before = len({alone for group, alone in zip(groups, own, strict=True) if group in grown})
+        notes.append(f"{before:,} groups share text or a photo, and count as {len(grown):,} in the folds.")
+    if not allow_leaks:
+        notes += _leave_out_leaks(divisions, overlap, whole)
+    whole = replace(whole, folds=folds, leaks=notes, shared=describe_leaks(overlap, *divisions.values()))
+    joined = [" ".join(group) if group in grown else None for group in groups]
+    return [replace(resplit(whole, each, workspace, joined), fold=fold) for fold, each in divisions.items()]
+
+
+def _divide(
+    whole: Snapshot, folds: int | str, groups: Sequence[Group], overlap: Overlap, workspace: Workspace
+) -> dict[Fold, list[str | None]]:
+    """Each procedure's split in each fold."""
+    sizes, domains = Counter(groups), []
     if folds == DOMAIN:
-        in_domains = Counter((_group(each), _domain(each, whole)) for each in procedures)
-        tested = _by_domain(in_domains, whole)
-        sizes = Counter(group for group, _ in in_domains.elements())
+        domains = [_domain(entry.procedure, whole) for entry in whole.in_corpus_order(workspace)]
+        tested = _by_domain(zip(groups, domains, strict=True), whole)
     else:
-        sizes = Counter(map(_group, procedures))
         tested = balanced_folds(sizes, int(folds), whole)
-
-    def choosing(fold: Fold) -> Callable[[Procedure], str | None]:
-        rest = {group: size for group, size in sizes.items() if group not in tested[fold]}
-        if len(rest) < 2:
+    seeing = {group for group, member in zip(groups, overlap.members, strict=True) if member.has_photo}
+    divisions = {}
+    for fold, own in tested.items():
+        rest = {group: size for group, size in sizes.items() if group not in own}
+        if len(rest) < 2 or (seeing and len(seeing - own) < 2):
             raise InputError(
-                f"folds={folds} leaves fold {fold} of {whole.corpus} with fewer than two groups for training "
-                "and validation. Give the corpus more groups, or choose other folds."
+                f"folds={folds} leaves fold {fold} of {whole.corpus} with fewer than two groups "
+                f"{'' if len(rest) < 2 else 'with photos '}for training and validation. Give the corpus "
+                "more of them, or choose other folds."
             )
-        validation = validation_groups(rest, fold)
+        validation = validation_groups(rest, fold, seeing - own)
+        splits: list[str | None] = [
+            "test" if group in own else "val" if group in validation else "train" for group in groups
+        ]
+        for row, domain in enumerate(domains):
+            if splits[row] == "test" and domain != fold:
+                splits[row] = None  # A group may reach into other domains. That part sits this fold out.
+        divisions[fold] = splits
+    return divisions
 
-        def split_of(procedure: Procedure) -> str | None:
-            if (group := _group(procedure)) in rest:
-                return "val" if group in validation else "train"
-            # A group may reach into other domains. That part of it sits this fold out.
-            return "test" if folds != DOMAIN or procedure.domain == fold else None
 
-        return split_of
-
-    made = [_resplit(whole, fold, choosing(fold), workspace) for fold in tested]
-    leaks = leak_notes(surest(leak for _, each in made for leak in each.found()))
-    return [replace(snapshot, folds=folds, leaks=leaks) for snapshot, _ in made]
+def _leave_out_leaks(divisions: dict[Fold, list[str | None]], overlap: Overlap, whole: Snapshot) -> list[str]:
+    """Those between groups that were too many to join. Returns a note for each fold that has any."""
+    notes = []
+    for fold, splits in divisions.items():
+        if overlap.leaks(splits):
+            fair = leave_out_leaks(overlap, splits, _WAYS_OUT)
+            if not fair.notes:
+                refuse(whole.corpus, [Problem(None, f"in fold {fold}, {fair.problems[0].message}")])
+            divisions[fold] = fair.splits
+            notes.append(f"In fold {fold}, {fair.notes[0]}")
+    return notes
 
 
 def balanced_folds(sizes: Mapping[Group, int], folds: int, whole: Snapshot) -> dict[Fold, set[Group]]:
     """From the largest down, each group goes to the fold that is smallest so far."""
     if len(sizes) < folds:
         raise InputError(
-            f"folds is {folds}, but {whole.corpus} has {len(sizes)} groups, and a group stays whole. Lower "
-            "folds."
+            f"folds is {folds}, but {whole.corpus} has {len(sizes)} groups, and a group stays whole, as do those "
+            "that share text or a photo. Lower folds."
         )
     tested: dict[Fold, set[Group]] = {fold: set() for fold in range(folds)}
     filled = [0] * folds
@@ -72,19 +105,24 @@ def balanced_folds(sizes: Mapping[Group, int], folds: int, whole: Snapshot) -> d
     return tested
 
 
-def validation_groups(sizes: Mapping[Group, int], fold: Fold) -> set[Group]:
-    """In an order that differs by fold, every group that still fits. If none does, the smallest."""
+def validation_groups(sizes: Mapping[Group, int], fold: Fold, seeing: Set[Group]) -> set[Group]:
+    """In an order that differs by fold, every group that still fits. If none does, the smallest.
+
+    Of the groups that have photos, `seeing`, validation and training each get at least one.
+    """
     order = sorted(sizes, key=lambda group: digest(fold, group))
     chosen, room = set(), sum(sizes.values()) * _VALIDATION
     for group in order:
         if sizes[group] <= room:
             chosen.add(group)
             room -= sizes[group]
-    return chosen or {min(order, key=sizes.__getitem__)}
-
-
-def _group(procedure: Procedure) -> Group:
-    return ("group", procedure.group) if procedure.group else ("id", procedure.id)
+    by_size = sorted(order, key=sizes.__getitem__)
+    with_photos = [group for group in by_size if group in seeing]
+    if with_photos and chosen.isdisjoint(with_photos):
+        chosen.add(with_photos[0])
+    elif with_photos and chosen.issuperset(with_photos):
+        chosen.remove(with_photos[-1])
+    return chosen or {by_size[0]}
 
 
 def _domain(procedure: Procedure, whole: Snapshot) -> str:
@@ -96,7 +134,7 @@ def _domain(procedure: Procedure, whole: Snapshot) -> str:
     return procedure.domain
 
 
-def _by_domain(pairs: Mapping[tuple[Group, str], int], whole: Snapshot) -> dict[Fold, set[Group]]:
+def _by_domain(pairs: Iterable[tuple[Group, str]], whole: Snapshot) -> dict[Fold, set[Group]]:
     tested: dict[Fold, set[Group]] = {}
     for group, domain in sorted(pairs, key=lambda pair: pair[1]):
         tested.setdefault(domain, set()).add(group)
@@ -106,17 +144,3 @@ def _by_domain(pairs: Mapping[tuple[Group, str], int], whole: Snapshot) -> dict[
             "Give folds a number."
         )
     return tested
-
-
-def _resplit(
-    whole: Snapshot, fold: Fold, split_of: Callable[[Procedure], str | None], workspace: Workspace
-) -> tuple[Snapshot, Leaks]:
-    snapshot, leaks = replace(whole, splits={name: Split() for name in SPLITS}, fold=fold), Leaks()
-    moved = (
-        replace(entry, procedure=replace(entry.procedure, split=split))
-        for entry in whole.in_corpus_order(workspace)
-        if (split := split_of(entry.procedure))
-    )
-    for part in in_parts(moved):
-        add_part(snapshot, part, workspace, leaks)
-    return snapshot, leaks

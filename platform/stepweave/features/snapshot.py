@@ -13,13 +13,12 @@ from pydantic import TypeAdapter
 
 from stepweave.corpus.derivation import derive_tree
 from stepweave.corpus.inspection import FileProblems, Inspection, file_of, inspect_file
-from stepweave.corpus.leaks import Leak, Leaks, leak_warnings
 from stepweave.corpus.limits import STEP_WORDS
 from stepweave.corpus.paths import path_inside_corpus
 from stepweave.corpus.photos import BadFile, probe_photo, read_file
 from stepweave.corpus.problems import empty_split_problems, quote, refuse
 from stepweave.corpus.reader import read_procedures
-from stepweave.corpus.records import PROCEDURES_FILE, RULES, SPLITS, UNSTATED, Procedure, Step, Tree
+from stepweave.corpus.records import RULES, SPLITS, UNSTATED, Procedure, Step, Tree
 from stepweave.corpus.schema import from_record, to_record
 from stepweave.digests import digest, digest_bytes
 from stepweave.errors import InputError
@@ -37,6 +36,7 @@ from stepweave.workspace import Workspace
 
 PART_SIZE = 256  # procedures in a part, and so in the shard that is made from it
 FACETS = ("steps", "materials", "trees", "references")  # what a trial may or may not read
+_SHARED_EARLIER = "The splits leak, which can raise scores: they share groups, text or photos."
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,9 @@ class Snapshot:
     synthetic: bool = False
     images: int = 0  # different ones
     feature_width: int | None = None  # of the ready vectors, if there are any
-    leaks: list[str] = field(default_factory=list)  # what val or test shares with train, in words
+    leaks: list[str] = field(default_factory=list)  # what was done about them, in words
+    shared: str | None = None  # what these splits still share, as a sentence for captions
+    has_hashed_splits: bool = False  # No procedure gives its split, so that Stepweave may move any.
     uploaded_to: LocationInJson | None = None  # holds the photos by content, if the corpus is out of reach
     folds: int | str | None = None  # the setting, if the splits are not the corpus's own
     fold: int | str | None = None  # whose they are then
@@ -96,7 +98,13 @@ class Snapshot:
 
     def summary(self) -> dict[str, Any]:
         sizes = {name: split.size for name, split in self.splits.items()}
-        return {"name": self.corpus.name, "digest": self.digest, "synthetic": self.synthetic, "splits": sizes}
+        about = {
+            "name": self.corpus.name,
+            "digest": self.digest,
+            "synthetic": self.synthetic,
+            "splits": sizes,
+        }
+        return about | ({"shared": self.shared} if self.shared else {})
 
     def read_photo(self, path: str, name: str) -> bytes:
         """A photo or feature file, provided that it still is what the snapshot saw."""
@@ -118,6 +126,8 @@ class Snapshot:
 
     @staticmethod
     def from_json(stored: Mapping[str, Any], workspace: Workspace) -> "Snapshot":
+        if stored.get("leaks") and "shared" not in stored:  # Earlier releases trained on them, with a note.
+            stored = {**stored, "leaks": [], "shared": _SHARED_EARLIER}
         return _SNAPSHOT.validate_python(stored).within(workspace)
 
     def within(self, workspace: Workspace) -> "Snapshot":
@@ -157,33 +167,36 @@ def read_part(workspace: Workspace, part: str) -> list[SnapshotEntry]:
 
 @lru_cache(maxsize=8)  # every score of every trial reads the same few parts
 def _parsed(data: bytes) -> tuple[SnapshotEntry, ...]:
-    lines = map(json.loads, data.splitlines())
-    return tuple(SnapshotEntry(from_record(line["record"], line["line"]), line["photos"]) for line in lines)
+    def entry(line: dict[str, Any]) -> SnapshotEntry:
+        procedure = replace(from_record(line["record"], line["line"]), joined=line.get("joined"))
+        return SnapshotEntry(procedure, line["photos"])
+
+    return tuple(entry(json.loads(line)) for line in data.splitlines())
 
 
 def take_snapshot(
     corpus: Location, workspace: Workspace, needs_text: bool = True, needs_splits: bool = True
 ) -> Snapshot:
     """Check the corpus, and copy its text into the workspace a part at a time."""
-    snapshot, files, leaks = Snapshot(corpus), _PhotoFiles(corpus, workspace), Leaks()
+    snapshot, files = Snapshot(corpus, has_hashed_splits=True), _PhotoFiles(corpus, workspace)
 
     def entries() -> Iterator[SnapshotEntry]:
         for procedure in read_procedures(corpus, needs_text=needs_text):
             snapshot.synthetic |= procedure.synthetic
+            snapshot.has_hashed_splits &= not procedure.has_split
             if procedure.language not in snapshot.languages:
                 snapshot.languages.append(procedure.language)
             yield SnapshotEntry(procedure, photos=[])
 
     for part in in_parts(entries()):
         files.name(part)
-        add_part(snapshot, part, workspace, leaks)
+        add_part(snapshot, part, workspace)
     problems = sorted(files.problems.found(), key=lambda problem: problem.line or 0)
     if needs_splits:
         problems += empty_split_problems(snapshot.summary()["splits"])
     if problems:
         refuse(corpus, problems)
     snapshot.images, snapshot.feature_width = len(files.images), files.problems.feature_width
-    snapshot.leaks = leak_notes(leaks.found())
     return snapshot
 
 
@@ -237,18 +250,12 @@ def in_parts(entries: Iterable[SnapshotEntry]) -> Iterator[list[SnapshotEntry]]:
     yield from filter(None, waiting.values())
 
 
-def leak_notes(found: Iterable[Leak]) -> list[str]:
-    return [f"{PROCEDURES_FILE}:{each.line}: {each.message}" for each in leak_warnings(found)]
-
-
-def add_part(snapshot: Snapshot, entries: list[SnapshotEntry], workspace: Workspace, leaks: Leaks) -> None:
+def add_part(snapshot: Snapshot, entries: list[SnapshotEntry], workspace: Workspace) -> None:
     procedures = [entry.procedure for entry in entries]
     split, lines = snapshot.splits[procedures[0].split], []
     for procedure, photos in ((entry.procedure, entry.photos) for entry in entries):
-        lines.append(json.dumps({"line": procedure.line, "record": to_record(procedure), "photos": photos}))
-        leaks.add_procedure(procedure)
-        for photo in filter(None, photos):
-            leaks.add_photo(bytes.fromhex(photo), procedure.split, procedure.line)
+        line = {"line": procedure.line, "record": to_record(procedure), "photos": photos}
+        lines.append(json.dumps(line | ({"joined": procedure.joined} if procedure.joined else {})))
     data = "\n".join(lines).encode()
     split.parts.append(digest_bytes(data))
     if not is_whole(file := workspace.snapshot_part(split.parts[-1]), content=split.parts[-1]):
@@ -261,7 +268,7 @@ def add_part(snapshot: Snapshot, entries: list[SnapshotEntry], workspace: Worksp
         ],
         "materials": [procedure.materials for procedure in procedures],
         "trees": [tree and (tree.materials, tree.steps, tree.by) for tree in (p.tree for p in procedures)],
-        "references": [(procedure.group, procedure.references) for procedure in procedures],
+        "references": [(each.group, each.references, *filter(None, [each.joined])) for each in procedures],
     }
     split.facets = {name: digest(split.facets.get(name), content) for name, content in facets.items()}
     split.titles = digest(split.titles, [procedure.title for procedure in procedures])

@@ -12,6 +12,7 @@ from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scoring import ScoreOptions, unavailable
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.encoders import find_encoder
+from stepweave.features.fair_splits import with_fair_splits
 from stepweave.features.folds import split_into_folds
 from stepweave.features.language_models import fetch_language_model, fetch_vision_language_model
 from stepweave.features.shards import Prepared
@@ -46,6 +47,8 @@ class Planner:
         workspace.create()
         self._plugins = keep_plugins(options.plugins, workspace)
         self.snapshot = read_corpus(corpus, workspace, progress, needs_splits=not options.folds)
+        if not options.folds:
+            self.snapshot = with_fair_splits(self.snapshot, workspace, options.allow_leaks)
         self._default_encoder = "pixels" if corpus.startswith(SYNTHETIC) else "siglip"
         self._found: dict[tuple[Any, ...], Any] = {}
 
@@ -55,7 +58,7 @@ class Planner:
         if not options.folds:
             return [whole]
         planners = []
-        for snapshot in split_into_folds(whole.snapshot, options.folds, workspace):
+        for snapshot in split_into_folds(whole.snapshot, options.folds, workspace, options.allow_leaks):
             planners.append(copy(whole))  # they share what they have found, such as the encoder
             planners[-1].snapshot = snapshot
         return planners
@@ -157,10 +160,11 @@ def require_pictures(trial: Trial) -> None:
 
 def require_whole_units(trials: Sequence[Trial]) -> None:
     """With folds=domain a group may be tested in parts, and then it has no one text to score."""
-    sizes = {sum(each.size for each in trial.prepared.snapshot.splits.values()) for trial in trials}
-    tested = sum({trial.fold: trial.prepared.snapshot.splits["test"].size for trial in trials}.values())
-    is_by_group = any(trial.settings.score_by == "group" for trial in trials)
-    if is_by_group and trials[0].fold is not None and sizes != {tested}:
+    if not any(trial.settings.score_by == "group" for trial in trials):
+        return
+    by_fold = {trial.fold: trial for trial in trials}.values()
+    tested = [{each.group for each in trial.truths("test") if each.group} for trial in by_fold]
+    if sum(map(len, tested)) > len(set().union(*tested)):
         raise InputError("score_by is group, but a group spans two domains. Give folds a number.")
 
 

@@ -19,20 +19,16 @@ class Leak(NamedTuple):
 class _Kind(NamedTuple):
     about: str
     wording: str
-    way_out: str
 
 
-_ONE_SPLIT = 'To test on unseen groups, give each one a single "split".'
-_COPIES = 'Remove the copies, or give them one "group".'
-_ONE_GROUP = 'Give those that share them one "group".'
 # Of the kinds that are about the same thing, the surest comes first.
 KINDS = {
-    "group": _Kind("group", "share a group with {}", _ONE_SPLIT),
-    "text": _Kind("text", "have the whole text of one in {}", _COPIES),
-    "similar_text": _Kind("text", "have nearly the text of one in {}", _COPIES),
-    "step": _Kind("text", "have a long step that {} has word for word", _ONE_GROUP),
-    "photo": _Kind("photo", "have a photo file that {} has too", _ONE_GROUP),
-    "similar_photo": _Kind("photo", "have a resized or re-encoded copy of a photo in {}", _ONE_GROUP),
+    "group": _Kind("a group", "share a group with {}"),
+    "text": _Kind("text", "have the whole text of one in {}"),
+    "step": _Kind("text", "have a long step that {} has word for word"),
+    "similar_text": _Kind("text", "have much of the text of one in {}"),
+    "photo": _Kind("a photo", "have a photo file that {} has too"),
+    "similar_photo": _Kind("a photo", "have a resized or re-encoded copy of a photo in {}"),
 }
 
 
@@ -45,16 +41,22 @@ def surest(leaks: Iterable[Leak]) -> list[Leak]:
     return list(kept.values())
 
 
+def what_is_shared(leaks: Iterable[Leak]) -> str:
+    """Such as "a group, text or a photo"."""
+    found = {leak.kind for leak in leaks}
+    *others, last = dict.fromkeys(kind.about for name, kind in KINDS.items() if name in found)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def leak_warnings(leaks: Iterable[Leak]) -> Iterator[Problem]:
     """One for each kind of leak and source split, at the first line that has it."""
     alike = defaultdict(list)
     for leak in leaks:
         alike[leak.kind, leak.source_split].append(leak)
     for (name, split), found in alike.items():
-        kind, first = KINDS[name], found[0]
         yield Problem(
-            first.line,
-            f"{'val or test' if split == 'train' else 'test'} procedures {kind.wording.format(split)}, "
-            f"which can raise scores. This one does so with line {first.source_line}"
-            f"{f', and is the first of {len(found):,}' if found[1:] else ''}. {kind.way_out}",
+            found[0].line,
+            f"{'val or test' if split == 'train' else 'test'} procedures "
+            f"{KINDS[name].wording.format(split)}, as this one does with line {found[0].source_line}."
+            f"{f' It is the first of {len(found):,}.' if found[1:] else ''}",
         )

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stepweave.corpus.check import check_into
+from stepweave.corpus.check import Survey
 from stepweave.corpus.figures import COUNTS, TABLES, table_cells
-from stepweave.corpus.statistics import Statistics
 from stepweave.errors import InputError
 from stepweave.reports.corpus_page.examples import PageExamples
 from stepweave.reports.corpus_page.plots import plot_distributions
@@ -31,10 +30,10 @@ _CAPTIONS = {
 def check_with_page(corpus: str, file: str) -> dict[str, Any]:
     """What `check` returns. The page is written even if there are problems, since it lists them."""
     folder, page = parse_location(corpus), parse_location(file)
-    statistics = Statistics()
-    result = check_into(statistics, folder)
+    survey = Survey(folder)
+    result = survey.result()
     try:
-        page.write_bytes(_render(folder, result, statistics).encode())
+        page.write_bytes(_render(folder, result, survey).encode())
     except StorageError:
         raise
     except OSError as error:
@@ -42,8 +41,8 @@ def check_with_page(corpus: str, file: str) -> dict[str, Any]:
     return result
 
 
-def _render(folder: Location, result: Mapping[str, Any], statistics: Statistics) -> str:
-    examples = PageExamples(folder, result["leaks"])
+def _render(folder: Location, result: Mapping[str, Any], survey: Survey) -> str:
+    examples = PageExamples(folder, result["leaks"], survey.splits)
     template = html_templates().get_template("corpus.html.j2")
     return template.render(
         name=folder.name,
@@ -52,7 +51,7 @@ def _render(folder: Location, result: Mapping[str, Any], statistics: Statistics)
         tables=_figure_tables(result),
         count=count,
         messages_shown=_MESSAGES_SHOWN,
-        plot=plot_distributions(statistics, result["synthetic"]) if result["procedures"] else None,
+        plot=plot_distributions(survey.statistics, result["synthetic"]) if result["procedures"] else None,
         leaks=examples.leaks(),
         samples=examples.samples(),
         topics=find_topics(examples.drawn),

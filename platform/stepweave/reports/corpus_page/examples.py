@@ -3,14 +3,14 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from typing import Any
 
 from markupsafe import Markup
 
 from stepweave.corpus.derivation import derive_tree
-from stepweave.corpus.leaks import KINDS, Leak
+from stepweave.corpus.leaks.kinds import KINDS, Leak
 from stepweave.corpus.photos import BadFile, decode_photo, read_file
 from stepweave.corpus.reader import scan
 from stepweave.corpus.records import Procedure, Step
@@ -44,8 +44,8 @@ class Side:
 
 
 class PageExamples:
-    def __init__(self, corpus: Location, leaks: Sequence[Mapping[str, Any]]) -> None:
-        self._corpus = corpus
+    def __init__(self, corpus: Location, leaks: Sequence[Mapping[str, Any]], splits: Sequence[str]) -> None:
+        self._corpus, self._splits = corpus, splits
         self._leaks: defaultdict[str, list[Leak]] = defaultdict(list)
         for leak in leaks:
             self._leaks[leak["kind"]].append(Leak(**leak))
@@ -61,10 +61,12 @@ class PageExamples:
         """On the way, it keeps those of the leaks that are shown."""
         shown = chain.from_iterable(self._shown.values())
         wanted = {line for leak in shown for line in (leak.line, leak.source_line)}
-        for procedure, problems in scan(self._corpus):
-            if procedure and procedure.line in wanted:
+        readable = ((procedure, problems) for procedure, problems in scan(self._corpus) if procedure)
+        for (read, problems), split in zip(readable, self._splits, strict=False):
+            procedure = replace(read, split=split)
+            if procedure.line in wanted:
                 self._by_line[procedure.line] = procedure
-            if procedure and not problems:
+            if not problems:
                 yield procedure
 
     def samples(self) -> list[Shown]:
