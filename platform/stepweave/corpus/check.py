@@ -65,7 +65,8 @@ class Survey:
             "feature_width": self._width,
             "leaks": [leak._asdict() for leak in leaks],
             **({"left_out": left_out} if leaks else {}),
-            "problems": _by_line([*self._problems, *empty, *fair.problems]),
+            # Whether the splits are fair can be judged only once all lines are sound.
+            "problems": _by_line([*self._problems, *empty] or fair.problems),
             "warnings": _by_line(warnings),
         }
 

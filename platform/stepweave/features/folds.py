@@ -94,8 +94,8 @@ def balanced_folds(sizes: Mapping[Group, int], folds: int, whole: Snapshot) -> d
     """From the largest down, each group goes to the fold that is smallest so far."""
     if len(sizes) < folds:
         raise InputError(
-            f"folds is {folds}, but {whole.corpus} has {len(sizes)} groups, and a group stays whole, as do those "
-            "that share text or a photo. Lower folds."
+            f"folds is {folds}, but {whole.corpus} has {len(sizes)} groups, and a group stays whole, as do "
+            "those that share text or a photo. Lower folds."
         )
     tested: dict[Fold, set[Group]] = {fold: set() for fold in range(folds)}
     filled = [0] * folds
