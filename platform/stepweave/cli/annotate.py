@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--suggest",
         metavar="rules|RUN",
         help="start each tree from a suggestion: `rules` derives it from the text; RUN uses the trees "
-        "that this run's model predicts, the least confident first",
+        "that this run's model predicts for the training split, the least confident first",
     )
     add_listening(parser, 8600)
     add_workspace(parser)

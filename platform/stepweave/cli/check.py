@@ -51,7 +51,9 @@ def print_summary(corpus: str, result: Mapping[str, Any]) -> None:
     problems, warnings = len(result["problems"]), len(result["warnings"])
     if problems:
         plural = "s" if problems > 1 else ""
-        print(f"{problems:,} problem{plural}. Nothing can train on the corpus as it is.")
+        has_faults = any(each["line"] for each in result["problems"]) or not result["procedures"]
+        what = "the corpus as it is" if has_faults else "the corpus's own splits"
+        print(f"{problems:,} problem{plural}. Nothing can train on {what}.")
     elif warnings:
         print(f"No problems, but {warnings:,} warning{'s' if warnings > 1 else ''}.")
     else:

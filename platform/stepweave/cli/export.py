@@ -29,6 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--materials", action="store_true", help="with --format chat, list the materials in each user message"
     )
+    parser.add_argument(
+        "--allow-leaks",
+        action="store_true",
+        help="with --format chat, keep the splits as they are even where they share groups, text or photos",
+    )
     add_workspace(parser)
 
 
@@ -41,9 +46,13 @@ def execute(arguments: argparse.Namespace) -> int:
 
         folds = read_value("folds", arguments.folds, "--folds")
         with progress_display() as progress:
-            folder = export_chat(arguments.run, arguments.folder, folds, arguments.materials, progress)
-    elif arguments.folds or arguments.materials:
-        raise InputError("--folds and --materials are for a corpus. Add --format chat, or leave them out.")
+            folder = export_chat(
+                arguments.run, arguments.folder, folds, arguments.materials, progress, arguments.allow_leaks
+            )
+    elif arguments.folds or arguments.materials or arguments.allow_leaks:
+        raise InputError(
+            "--folds, --materials and --allow-leaks are for a corpus. Add --format chat, or leave them out."
+        )
     else:
         from stepweave.jobs.loading import load
 

@@ -22,6 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="the text encoding of files that are not Unicode, such as gb18030 (default: detected)",
     )
+    add(
+        "--group-by",
+        metavar="WHAT",
+        default="auto",
+        help="what makes a group where the source names none: auto (default: a product's folder), folder, "
+        "file, title, domain, none, or a number N for the first N folders of the path. A group stays in one "
+        "split",
+    )
     add_json(parser)
 
     add = parser.add_argument_group("photos").add_argument
@@ -71,6 +79,8 @@ def execute(arguments: argparse.Namespace) -> int:
         print_json(result)
         return 0
     print(f"Read as {result['format']}.")
+    if not result["groups"]:
+        print("No groups were found, so each procedure is split by itself. --group-by makes some.")
     if result["skipped"]:
         print(*map(plain, describe(result["skipped"])), f"{SKIPPED_FILE} lists each one.", sep="\n")
     print()

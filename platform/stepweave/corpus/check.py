@@ -27,16 +27,16 @@ class Survey:
 
     def __init__(self, folder: Location) -> None:
         self._folder, self.statistics = folder, Statistics()
-        self._problems: list[Problem] = []
+        self.faults: list[Problem] = []  # of its lines and files
         files, are_hashed = PhotoChecks(folder, finder := OverlapFinder()), True
         for procedure, found in scan(folder):
-            self._problems += found
+            self.faults += found
             if procedure is not None:
                 are_hashed &= not procedure.has_split
                 self.statistics.add(procedure)
                 files.add(procedure)
         self._width, faults = files.finish()
-        self._problems += faults
+        self.faults += faults
         self.overlap = finder.found()
         self.splits = self.overlap.splits
         splits, self._notes = own_splits(self.overlap, are_hashed)
@@ -66,7 +66,7 @@ class Survey:
             "leaks": [leak._asdict() for leak in leaks],
             **({"left_out": left_out} if leaks else {}),
             # Whether the splits are fair can be judged only once all lines are sound.
-            "problems": _by_line([*self._problems, *empty] or fair.problems),
+            "problems": _by_line([*self.faults, *empty] or fair.problems),
             "warnings": _by_line(warnings),
         }
 

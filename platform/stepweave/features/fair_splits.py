@@ -13,34 +13,63 @@ from stepweave.corpus.photo_checks import in_threads
 from stepweave.corpus.photos import BadFile
 from stepweave.corpus.problems import refuse
 from stepweave.corpus.records import SPLITS, Procedure
-from stepweave.corpus.splitting import WAYS_OUT, blind_splits, describe_leaks, leave_out_leaks, own_splits
+from stepweave.corpus.splitting import (
+    WAYS_OUT,
+    FairSplits,
+    blind_splits,
+    describe_leaks,
+    leave_out_leaks,
+    own_splits,
+)
 from stepweave.digests import digest
-from stepweave.features.snapshot import Snapshot, Split, add_part, in_parts, read_part
+from stepweave.features.snapshot import Snapshot, SnapshotEntry, Split, add_part, in_parts, read_part
 from stepweave.keys import STAGE_VERSIONS
 from stepweave.storage.integrity import is_whole, read_checked_json, write_checked_json
 from stepweave.workspace import Workspace
 
 Found = tuple[Procedure, list[PhotoFile | None]]
 
+_SUGGESTED = "Trees that were drawn from a model's suggestion are used for training only, and never scored."
 
-def with_fair_splits(whole: Snapshot, workspace: Workspace, allow_leaks: bool) -> Snapshot:
+
+def with_fair_splits(
+    whole: Snapshot, workspace: Workspace, allow_leaks: bool, ways_out: str | None = WAYS_OUT
+) -> Snapshot:
+    """Splits that leak too much are refused with the `ways_out`. With None, the test split alone stays."""
     overlap = find_overlap(whole, workspace)
-    if allow_leaks:
-        if problems := list(blind_splits(overlap, overlap.splits)):
-            refuse(whole.corpus, problems)
-        return replace(whole, leaks=[], shared=describe_leaks(overlap, overlap.splits))
-    splits, notes = own_splits(overlap, whole.has_hashed_splits)
-    fair = leave_out_leaks(overlap, splits, WAYS_OUT)
-    if fair.problems:
+    splits, notes = own_splits(overlap, whole.has_hashed_splits and not allow_leaks)
+    if problems := list(blind_splits(overlap, splits)):
+        refuse(whole.corpus, problems)
+    fair = FairSplits(list(splits)) if allow_leaks else leave_out_leaks(overlap, splits, ways_out or "")
+    if fair.problems and ways_out:
         refuse(whole.corpus, fair.problems)
-    snapshot = whole if fair.splits == overlap.splits else resplit(whole, fair.splits, workspace)
-    return replace(snapshot, leaks=notes + fair.notes, shared=None)
+    if fair.problems:
+        fair.splits = [split if split == "test" else None for split in splits]
+        fair.notes = [f"The splits of {whole.corpus.name} leak, so only its test split is used."]
+    whole = replace(whole, leaks=notes + fair.notes, shared=describe_leaks(overlap, fair.splits))
+    is_sound = fair.splits == overlap.splits and not any(
+        _is_suggested(entry.procedure) for entry in whole.entries(workspace, "val", "test")
+    )
+    return whole if is_sound else resplit(whole, fair.splits, workspace)
+
+
+def shared_with_model(trained_on: Snapshot, other: Snapshot, workspace: Workspace) -> str | None:
+    """What the other's test split shares with all that a model was trained or chosen on."""
+    finder = OverlapFinder()
+    for split in ("train", "val"):
+        for procedure, photos in _with_photo_files(trained_on, workspace, split):
+            # Two corpora may have an id in common by chance.
+            finder.add(replace(procedure, id=f"\0{procedure.id}", split="train"), photos)
+    for procedure, photos in _with_photo_files(other, workspace, "test"):
+        finder.add(procedure, photos)
+    overlap = finder.found()
+    return describe_leaks(overlap, overlap.splits)
 
 
 def find_overlap(snapshot: Snapshot, workspace: Workspace) -> Overlap:
     """Its rows are in the order of the corpus."""
     finder = OverlapFinder()
-    splits = (with_photo_files(snapshot, workspace, split) for split in SPLITS)
+    splits = (_with_photo_files(snapshot, workspace, split) for split in SPLITS)
     for procedure, photos in heapq.merge(*splits, key=lambda found: found[0].line):
         finder.add(procedure, photos)
     return finder.found()
@@ -49,20 +78,29 @@ def find_overlap(snapshot: Snapshot, workspace: Workspace) -> Overlap:
 def resplit(
     whole: Snapshot, splits: Splits, workspace: Workspace, joined: Sequence[str | None] = ()
 ) -> Snapshot:
-    """`splits` and `joined` are in the order of the corpus."""
+    """`splits` and `joined` are in the order of the corpus. Only train keeps trees that a run suggested."""
     snapshot = replace(whole, splits={name: Split() for name in SPLITS}, has_hashed_splits=False)
-    entries = zip(whole.in_corpus_order(workspace), splits, joined or [None] * len(splits), strict=True)
-    moved = (
-        replace(entry, procedure=replace(entry.procedure, split=split, joined=name))
-        for entry, split, name in entries
-        if split
-    )
-    for part in in_parts(moved):
+
+    def moved() -> Iterator[SnapshotEntry]:
+        entries = whole.in_corpus_order(workspace)
+        for entry, split, name in zip(entries, splits, joined or [None] * len(splits), strict=True):
+            if split:
+                procedure = replace(entry.procedure, split=split, joined=name)
+                if split != "train" and _is_suggested(procedure):
+                    procedure, snapshot.leaks = replace(procedure, tree=None), [*whole.leaks, _SUGGESTED]
+                yield replace(entry, procedure=procedure)
+
+    for part in in_parts(moved()):
         add_part(snapshot, part, workspace)
     return snapshot
 
 
-def with_photo_files(snapshot: Snapshot, workspace: Workspace, split: str) -> Iterator[Found]:
+def _is_suggested(procedure: Procedure) -> bool:
+    """People tend to accept what they are shown, so such a tree would flatter the model and its like."""
+    return procedure.tree is not None and str(procedure.tree.extra.get("started_from")).startswith("run ")
+
+
+def _with_photo_files(snapshot: Snapshot, workspace: Workspace, split: str) -> Iterator[Found]:
     read = snapshot.read_photo
     for part in snapshot.splits[split].parts:
         entries = read_part(workspace, part)

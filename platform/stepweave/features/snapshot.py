@@ -90,6 +90,10 @@ class Snapshot:
     def digest(self) -> str:
         return digest({name: split.facets for name, split in self.splits.items()})
 
+    @property
+    def size(self) -> int:
+        return sum(split.size for split in self.splits.values())
+
     def content(self, split: str, facets: Iterable[str] = FACETS) -> str:
         return digest([self.splits[split].facets[facet] for facet in facets])
 

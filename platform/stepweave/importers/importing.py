@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ from typing import Any
 
 from stepweave.corpus import limits
 from stepweave.corpus.annotations import annotations_of, not_withdrawn
-from stepweave.corpus.check import check
+from stepweave.corpus.check import Survey
 from stepweave.corpus.languages import language_code
 from stepweave.corpus.records import PROCEDURES_FILE, Procedure
 from stepweave.corpus.schema import to_record
@@ -21,11 +21,12 @@ from stepweave.importers.destination import Staging, publish, refuse_if_taken, s
 from stepweave.importers.detection import CHOICES, FORMATS, detect_format, read_source
 from stepweave.importers.downloads import Downloader
 from stepweave.importers.filtering import ProcedureFilter
+from stepweave.importers.grouping import Grouper, Placement, refuse_unknown_grouping
 from stepweave.importers.import_log import DOUBTFUL_FILE, LOGS, SKIPPED_FILE, ImportLog, describe
 from stepweave.importers.photo_store import PhotoStore
 from stepweave.importers.source import RawProcedure, Source, Unreadable
 from stepweave.importers.source_folder import SourceFolder
-from stepweave.importers.splitting import Placement, Splitter, parse_shares
+from stepweave.importers.splitting import assign_splits, parse_shares
 from stepweave.importers.tree_file import TreeFile
 from stepweave.progress import Progress
 from stepweave.storage import DiskLocation, Location, parse_location
@@ -44,6 +45,7 @@ def import_corpus(
     download: bool = False,
     trees: PathLike | None = None,
     tree_splits: str | None = None,
+    group_by: str | int = "auto",
     language: str | None = None,
     encoding: str | None = None,
     normalize_materials: bool = False,
@@ -54,10 +56,11 @@ def import_corpus(
 ) -> dict[str, Any]:
     """Makes a corpus in `dest`. Returns what `check` finds in it, the `format`, and what was `skipped`.
 
-    What is kept but may be misread is `doubtful`. Its `problems` can only be empty splits.
+    What is kept but may be misread is `doubtful`. Its `problems` can only be about its splits.
     The keywords are the flags of `stepweave import`.
     """
     _refuse_unknown(format, language, encoding)
+    refuse_unknown_grouping(str(group_by))
     shares = None if tree_splits is None else parse_shares(tree_splits)
     origin, target, progress = _on_disk(source, "SOURCE"), parse_location(dest), _progress or Progress()
     tree_file = None if trees is None else _on_disk(trees, "--trees", is_folder=False)
@@ -83,18 +86,23 @@ def import_corpus(
             selection = ProcedureFilter(
                 store, labels, language, normalize_materials, all_photos, min_steps, min_materials, log
             )
-            splitter = _spool(selection.accepted(read_source(files, format)), staging, log, progress)
-        if not splitter.entries:
+            grouper = Grouper(str(group_by), files, format)
+            _spool(selection.accepted(read_source(files, format)), grouper, staging, log, progress)
+        if not (entries := grouper.entries):
             reasons = describe(log.kinds(SKIPPED_FILE))
             raise InputError("\n".join([f"{source} was read as {format}, and gave no procedure.", *reasons]))
-        splitter.assign(shares, log)
-        _write(splitter, staging)
+        grouper.name_groups(log)
+        _write(entries, [entry.split or "train" for entry in entries], staging)
 
         progress.begin("Checking the corpus")
-        result = check(staging.corpus)
-        if faults := [problem for problem in result["problems"] if problem["line"] is not None]:
-            name = splitter.entries[faults[0]["line"] - 1].id
-            raise InputError(f"{source}: procedure {name!r}: {faults[0]['message']} Nothing was imported.")
+        survey = Survey(DiskLocation(staging.corpus))
+        for fault in survey.faults:
+            name = entries[(fault.line or 1) - 1].id
+            raise InputError(f"{source}: procedure {name!r}: {fault.message} Nothing was imported.")
+        splits = assign_splits(entries, survey.overlap, shares, log)  # It takes what the procedures share.
+        _write(entries, splits, staging)
+        survey.divide(splits)
+        result = survey.result()
         refuse_if_taken(target, overwrite)
         publish(staging.corpus, target)
     result["warnings"] += [{"line": None, "message": note} for note in log.notes()]
@@ -153,10 +161,13 @@ def _opened(origin: Path, dest: Location, encoding: str | None, log: ImportLog, 
 
 
 def _spool(
-    accepted: Iterable[tuple[RawProcedure, Procedure]], staging: Staging, log: ImportLog, progress: Progress
-) -> Splitter:
+    accepted: Iterable[tuple[RawProcedure, Procedure]],
+    grouper: Grouper,
+    staging: Staging,
+    log: ImportLog,
+    progress: Progress,
+) -> None:
     """A procedure's group and split may hang on the last one read, so its line waits on disk."""
-    splitter = Splitter()
     with (staging.scratch / PROCEDURES_FILE).open("wb") as spool:
         for raw, procedure in accepted:
             try:
@@ -168,24 +179,18 @@ def _spool(
                 log.skip("procedure", f"it has more than {limits.LINE_CHARACTERS:,} characters", raw.place)
                 continue
             spool.write(f"{line}\n".encode())
-            given = procedure.split if str(raw.record.get("split") or "").strip() else None
-            splitter.add(
-                Placement(procedure.id, procedure.group, given, procedure.tree is not None), raw.parts
-            )
+            grouper.add(raw, procedure)
             for step in procedure.steps:
                 if path := step.image or step.features:
                     staging.take(path)
-            progress.update(0, f"{len(splitter.entries):,} procedures")
-    return splitter
+            progress.update(0, f"{len(grouper.entries):,} procedures")
 
 
-def _write(splitter: Splitter, staging: Staging) -> None:
+def _write(entries: Sequence[Placement], splits: Sequence[str], staging: Staging) -> None:
     with (
         (staging.scratch / PROCEDURES_FILE).open("rb") as spool,
         (staging.corpus / PROCEDURES_FILE).open("w", encoding="utf-8", newline="\n") as lines,
     ):
-        for entry, line in zip(splitter.entries, spool, strict=True):
-            record = (
-                json.loads(line) | {"split": entry.split} | ({"group": entry.group} if entry.group else {})
-            )
+        for entry, split, line in zip(entries, splits, spool, strict=True):
+            record = json.loads(line) | {"split": split} | ({"group": entry.group} if entry.group else {})
             print(json.dumps(record, ensure_ascii=False), file=lines)

@@ -1,91 +1,43 @@
-"""Gives each procedure its group and its split, once all are known."""
+"""Gives each procedure its split, once all are known."""
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-from stepweave.corpus.records import SPLITS, hashed_split
+from stepweave.corpus.leaks.overlap import Group, Overlap
+from stepweave.corpus.records import SPLITS
+from stepweave.corpus.splitting import make_splits
 from stepweave.digests import digest
 from stepweave.errors import InputError
+from stepweave.importers.grouping import Placement
 from stepweave.importers.import_log import ImportLog
 
 
-@dataclass(slots=True)
-class Placement:
-    """What is remembered of a procedure until its split is known."""
-
-    id: str
-    group: str | None
-    split: str | None  # None until assigned, unless the source gives it
-    has_tree: bool
-
-
-class Splitter:
-    def __init__(self) -> None:
-        self.entries: list[Placement] = []
-        self._first_with: dict[str, int] = {}  # by part
-        self._parents: list[int] = []  # a union-find forest over the entries
-
-    def add(self, entry: Placement, parts: Sequence[str]) -> None:
-        self._parents.append(index := len(self.entries))
-        self.entries.append(entry)
-        for part in parts:
-            first, second = sorted(map(self._root, (index, self._first_with.setdefault(part, index))))
-            self._parents[second] = first
-
-    def assign(self, tree_shares: Sequence[float] | None, log: ImportLog) -> None:
-        self._name_groups()
-        units = defaultdict(list)  # what must stay on one side
-        for entry in self.entries:
-            units[entry.group or entry.id].append(entry)
-        free = {}
-        for name, entries in units.items():
-            given = next((entry.split for entry in entries if entry.split), None)
-            for entry in entries:
-                entry.split = entry.split or given or hashed_split(name)
-            if given is None:
-                free[name] = entries
-        if tree_shares:
-            labeled = {name: unit for name, unit in units.items() if any(each.has_tree for each in unit)}
-            if not labeled:
-                raise InputError(
-                    "--tree-splits is given, but no procedure has a tree. Add some with --trees."
-                )
-            _assign_by_shares([labeled[name] for name in sorted(labeled, key=digest)], tree_shares)
-            free = {name: entries for name, entries in free.items() if name not in labeled}
-        self._fill_empty_splits(free, log)
-
-    def _root(self, index: int) -> int:
-        while (parent := self._parents[index]) != index:
-            self._parents[index] = self._parents[parent]
-            index = parent
-        return index
-
-    def _name_groups(self) -> None:
-        """By the least id, so that the order of the files moves nothing."""
-        linked = defaultdict(list)
-        for index, entry in enumerate(self.entries):
-            linked[self._root(index)].append(entry)
-        for entries in (entries for entries in linked.values() if entries[1:]):
-            name = min(entry.id for entry in entries)
-            for entry in entries:
-                entry.group = name
-
-    def _fill_empty_splits(self, free: dict[str, list[Placement]], log: ImportLog) -> None:
-        counts = Counter(entry.split for entry in self.entries)
-        for split in (split for split in SPLITS if not counts[split]):
-            spare = [name for name, entries in free.items() if counts[entries[0].split] > len(entries)]
-            if spare:
-                entries = free.pop(min(spare, key=lambda name: (len(free[name]), digest(name))))
-                counts[entries[0].split] -= len(entries)
-                counts[split] = len(entries)
-                _move(entries, split)
-                log.note(
-                    f"the hash left {split} empty, so it was given {len(entries):,} of the "
-                    f"{len(self.entries):,} procedures. So few can show that a job runs, and no more."
-                )
+def assign_splits(
+    entries: Sequence[Placement], overlap: Overlap, tree_shares: Sequence[float] | None, log: ImportLog
+) -> list[str]:
+    given, joined = [entry.split for entry in entries], overlap.joined()
+    if tree_shares:
+        trees = Counter(unit for unit, entry in zip(joined, entries, strict=True) if entry.has_tree)
+        if not trees:
+            raise InputError("--tree-splits is given, but no procedure has a tree. Add some with --trees.")
+        chosen = _by_shares(trees, tree_shares)
+        given = [chosen.get(unit, split) for unit, split in zip(joined, given, strict=True)]
+    splits, filled = make_splits(overlap, given)
+    rows = zip(joined, overlap.members, given, strict=True)
+    if followers := {each.group for unit, each, split in rows if unit != each.group and not split}:
+        log.note(
+            f"procedures or groups that share text or a photo with another ({len(followers):,}) were put "
+            "in its split."
+        )
+    for split in filled:
+        log.note(
+            f"the hash left {split} empty or without photos, so it was filled, and has "
+            f"{splits.count(split):,} of the {len(splits):,} procedures. With so few groups, cross-validate "
+            "with folds."
+        )
+    return splits
 
 
 def parse_shares(text: str) -> list[float]:
@@ -98,17 +50,12 @@ def parse_shares(text: str) -> list[float]:
     return [share / math.fsum(shares) for share in shares]
 
 
-def _assign_by_shares(units: list[list[Placement]], shares: Sequence[float]) -> None:
+def _by_shares(trees: Mapping[Group, int], shares: Sequence[float]) -> dict[Group, str]:
     """Sainte-Laguë's rule: each unit goes to the split that is furthest below its share of the trees."""
-    counts = dict.fromkeys(SPLITS, 0)
+    counts, chosen = dict.fromkeys(SPLITS, 0), {}
     wanted = {split: share for split, share in zip(SPLITS, shares, strict=True) if share}
-    sized = [(sum(entry.has_tree for entry in entries), entries) for entries in units]
-    for trees, entries in sorted(sized, key=lambda pair: -pair[0]):
-        split = min(wanted, key=lambda each: (counts[each] > 0, (counts[each] + trees / 2) / wanted[each]))
-        counts[split] += trees
-        _move(entries, split)
-
-
-def _move(entries: list[Placement], split: str) -> None:
-    for entry in entries:
-        entry.split = split
+    for unit, size in sorted(trees.items(), key=lambda pair: (-pair[1], digest(pair[0][1]))):
+        split = min(wanted, key=lambda each: (counts[each] > 0, (counts[each] + size / 2) / wanted[each]))
+        counts[split] += size
+        chosen[unit] = split
+    return chosen

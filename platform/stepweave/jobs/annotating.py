@@ -30,6 +30,7 @@ def annotate(
         )
     else:
         queue = _least_sure_first(folder, procedures, suggest, workspace)
+        say("The run suggests trees for train only, so that no model is scored against its own suggestions.")
     say(f"Annotate at {server.url}  (Ctrl-C stops it)\nEach tree is saved at once in {saves}")
     server.run(annotate_app(queue))
 
@@ -40,16 +41,15 @@ def _least_sure_first(
     from stepweave.jobs.suggesting import suggest_trees  # loads torch
 
     run = _lasting(run, workspace)
-    waiting = [each for each in procedures if not has_persons_tree(each)]
+    waiting = [each for each in procedures if each.split == "train" and not has_persons_tree(each)]
     trees = suggest_trees(run, workspace, corpus, waiting)
     suggestions = {
         each.id: Suggestion(tree, f"run {run}", confidence)
         for each, (tree, confidence) in zip(waiting, trees, strict=True)
     }
     waiting.sort(key=lambda each: suggestions[each.id].confidence or 0)
-    return AnnotationQueue(
-        corpus, [*waiting, *filter(has_persons_tree, procedures)], lambda each: suggestions[each.id]
-    )
+    others = (each for each in procedures if each.id not in suggestions)
+    return AnnotationQueue(corpus, [*waiting, *others], lambda each: suggestions.get(each.id))
 
 
 def _lasting(run: str, workspace: str | None) -> str:

@@ -13,9 +13,11 @@ from stepweave.corpus.photos import BadFile, decode_photo
 from stepweave.corpus.problems import quote
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError
+from stepweave.features.fair_splits import with_fair_splits
 from stepweave.features.folds import split_into_folds
 from stepweave.features.snapshot import Snapshot, SnapshotEntry
 from stepweave.features.sources import read_corpus
+from stepweave.jobs.result import announce
 from stepweave.progress import Progress
 from stepweave.storage import DiskLocation
 from stepweave.storage.disk import new_folder
@@ -26,29 +28,39 @@ _PLACEHOLDER = re.compile("<(image|video|audio)>")  # a processor would look for
 _IMAGES, _LLAMA_FACTORY = "images", "llama-factory"
 _TAGS = {"role_tag": "role", "content_tag": "content", "user_tag": "user", "assistant_tag": "assistant"}
 _JPEG_QUALITY = 95
+_WAYS_OUT = "Give --folds 5, which makes its own splits, or --allow-leaks to export these as they are."
 
 
 def export_chat(
-    corpus: str, destination: str, folds: int | str | None, materials: bool, progress: Progress
+    corpus: str,
+    destination: str,
+    folds: int | str | None,
+    materials: bool,
+    progress: Progress,
+    allow_leaks: bool = False,
 ) -> Path:
-    """With `folds`, each has a folder of its own, and they share the photos."""
+    """The splits are those that a job would use. Each fold has a folder, and they share the photos."""
     with new_folder(destination) as folder, tempfile.TemporaryDirectory() as scratch:
         workspace = Workspace(DiskLocation(Path(scratch)))
         whole = read_corpus(corpus, workspace, progress, needs_splits=False)
         if not whole.images:
             raise InputError(f"No step of {whole.corpus} has an image, and a chat cannot hold ready vectors.")
+        if folds:
+            parts = split_into_folds(whole, folds, workspace, allow_leaks)
+        else:
+            parts = [with_fair_splits(whole, workspace, allow_leaks, ways_out=_WAYS_OUT)]
+        announce(notes := [*parts[0].leaks, *filter(None, [parts[0].shared])])
         progress.begin("Writing the photos")
         (folder / _IMAGES).mkdir()
         for entry in whole.in_corpus_order(workspace):
             _write_photos(whole, entry, folder)
-        parts = split_into_folds(whole, folds, workspace) if folds else [whole]
         listed = {}
         for number, snapshot in enumerate(parts):
             prefix = f"fold-{number}/" if folds else ""
             listed[prefix] = [split for split in SPLITS if snapshot.splits[split].size]
             for split in SPLITS:
                 _write_split(snapshot, split, workspace, folder, f"{prefix}{split}.jsonl", materials)
-        _describe(folder, listed, whole.synthetic)
+        _describe(folder, listed, whole.synthetic, notes)
     return DiskLocation.resolve(destination).path
 
 
@@ -112,7 +124,7 @@ def _as_line(text: str) -> str:
     return _PLACEHOLDER.sub(r"<\1 >", " ".join(text.split()))
 
 
-def _describe(folder: Path, splits: dict[str, list[str]], synthetic: bool) -> None:
+def _describe(folder: Path, splits: dict[str, list[str]], synthetic: bool, notes: list[str]) -> None:
     """The two files by which `datasets` and LLaMA-Factory find the splits. `splits` are by their folder."""
     configs = [
         {
@@ -122,6 +134,7 @@ def _describe(folder: Path, splits: dict[str, list[str]], synthetic: bool) -> No
         for prefix, names in splits.items()
     ]
     about = f"A {'synthetic ' if synthetic else ''}corpus of illustrated procedures, exported by Stepweave."
+    about = " ".join([about, *notes])
     (folder / "README.md").write_text(f"---\n{yaml.safe_dump({'configs': configs})}---\n{about}\n")
     datasets = {
         f"{prefix}{name}".replace("/", "-"): {

@@ -1,15 +1,15 @@
 """The `evaluate` job: a trained run predicts and is scored again, and never trains."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from stepweave.cluster.connection import Cluster
 from stepweave.errors import InputError
 from stepweave.features.encoders import find_encoder
+from stepweave.features.fair_splits import shared_with_model, with_fair_splits
 from stepweave.features.remaking import has_todays_key
 from stepweave.features.shards import Prepared
-from stepweave.features.snapshot import Snapshot, SnapshotEntry
+from stepweave.features.snapshot import Snapshot
 from stepweave.features.sources import read_corpus
 from stepweave.jobs.outside import evaluate_outside
 from stepweave.jobs.result import JobResult, announce
@@ -44,10 +44,8 @@ def evaluate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
         _check(stored, job)
         trial = _restated(_on_corpus(stored, job, progress), job)
         cluster.check_early(replace(trial.settings, **resources))
-        plan, notes = (
-            StudyPlan(job, lambda _: trial, resources),
-            notes_before([trial]) + list(_about_overlap(trial)),
-        )
+        plan = StudyPlan(job, lambda _: trial, resources)
+        notes = notes_before([trial]) + _about_floors(trial.prepared)
         if decoding_key(stored) != stored.decoding_key:
             notes.append(_OTHER_CODE)
         announce(notes)
@@ -99,15 +97,28 @@ def _on_corpus(trial: Trial, job: Job, progress: Progress) -> Trial:
     prepared, corpus = trial.prepared, job.options.corpus
     if not corpus:
         return trial
-    other = read_corpus(corpus, prepared.workspace, progress, needs_splits=False)
-    has_other_titles = reads_titles(trial.settings) and other.titles("test") != prepared.snapshot.titles(
-        "test"
-    )
-    if other.digest == prepared.snapshot.digest and not has_other_titles:
+    workspace, allow_leaks = prepared.workspace, job.options.allow_leaks
+
+    def is_its_own(snapshot: Snapshot) -> bool:
+        has_other_titles = snapshot.titles("test") != prepared.snapshot.titles("test")
+        return snapshot.digest == prepared.snapshot.digest and not (
+            has_other_titles and reads_titles(trial.settings)
+        )
+
+    if is_its_own(other := read_corpus(corpus, workspace, progress, needs_splits=False)):
         return trial
     if not other.splits["test"].size:
         raise InputError(f'corpus={corpus} has no test split. Give some of its procedures "split": "test".')
-    prepared = _reading_photos_of(other, trial, job).applied_to(other)
+    reading = _reading_photos_of(other, trial, job)
+    if is_its_own(other := with_fair_splits(other, workspace, allow_leaks, ways_out=None)):
+        return trial
+    seen = shared_with_model((prepared.trained_on or prepared).snapshot, other, workspace)
+    if seen and not allow_leaks:
+        raise InputError(
+            f"corpus={corpus} is not new to run {job.options.run}. {seen} Remove them from the test split, "
+            "or give allow_leaks=true to score them all the same."
+        )
+    prepared = reading.applied_to(replace(other, shared=seen or other.shared))
     kinds = {name: tree_kinds(prepared.snapshot, name, trial.settings.trees) for name in ("val", "test")}
     return replace(trial, prepared=prepared, tree_kinds=trial.tree_kinds | kinds)
 
@@ -141,23 +152,11 @@ def _reading_photos_of(other: Snapshot, trial: Trial, job: Job) -> Prepared:
     return replace(prepared, encoder=found)
 
 
-def _about_overlap(trial: Trial) -> Iterator[str]:
-    def marks(entry: SnapshotEntry) -> set[object]:
-        text = tuple(step.text for step in entry.procedure.steps)
-        return {("group", entry.procedure.group or text), text, *filter(None, entry.photos)}
-
-    prepared, workspace = trial.prepared, trial.prepared.workspace
+def _about_floors(prepared: Prepared) -> list[str]:
     if not (source := prepared.trained_on):
-        return
-    seen = {mark for entry in source.snapshot.entries(workspace, "train", "val") for mark in marks(entry)}
-    if shared := sum(bool(marks(entry) & seen) for entry in prepared.snapshot.entries(workspace, "test")):
-        yield (
-            f"{shared:,} of the {prepared.snapshot.splits['test'].size:,} test procedures share a group, a "
-            "photo or their text with one that the model was trained or chosen on, which can raise its "
-            "scores."
-        )
+        return []
     owner = source if prepared.is_borrowed("train") else prepared
-    yield f"The floors draw on the training split of {owner.snapshot.corpus.name}."
+    return [f"The floors draw on the training split of {owner.snapshot.corpus.name}."]
 
 
 def _check(trial: Trial, job: Job) -> None:

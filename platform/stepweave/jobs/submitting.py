@@ -12,6 +12,8 @@ from pydantic import TypeAdapter
 from stepweave.cluster.shipping import runtime_environment
 from stepweave.errors import InputError
 from stepweave.features.encoders import SOURCES
+from stepweave.features.fair_splits import with_fair_splits
+from stepweave.features.folds import split_into_folds
 from stepweave.features.snapshot import take_snapshot
 from stepweave.features.sources import SYNTHETIC, upload_corpus, upload_files
 from stepweave.migration import migrate
@@ -87,6 +89,10 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
         progress.begin("Checking the corpus")
         needs_splits = not (job.options.run or job.options.folds)
         snapshot = take_snapshot(folder, workspace, job.kind != "generate", needs_splits)
+        if job.options.folds:  # A refusal comes now, and not after the upload.
+            split_into_folds(snapshot, job.options.folds, workspace, job.options.allow_leaks)
+        elif needs_splits:
+            with_fair_splits(snapshot, workspace, job.options.allow_leaks)
         corpus = str(upload_corpus(snapshot, workspace, progress))
     files = {key: reachable(key, getattr(job.options, key)) for key in ("data", "run", *_MODELS)}
     for key in ("plugins", "predictions"):

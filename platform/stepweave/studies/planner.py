@@ -48,7 +48,15 @@ class Planner:
         self._plugins = keep_plugins(options.plugins, workspace)
         self.snapshot = read_corpus(corpus, workspace, progress, needs_splits=not options.folds)
         if not options.folds:
-            self.snapshot = with_fair_splits(self.snapshot, workspace, options.allow_leaks)
+            whole, self.snapshot = (
+                self.snapshot,
+                with_fair_splits(self.snapshot, workspace, options.allow_leaks),
+            )
+            if options.predictions and (lost := whole.size - self.snapshot.size):
+                self.snapshot.shared = (
+                    f"The splits leak: {lost:,} train or val procedures share a group, text or a photo with "
+                    "a held-out one. The floors leave them out, but the system may have trained on them."
+                )
         self._default_encoder = "pixels" if corpus.startswith(SYNTHETIC) else "siglip"
         self._found: dict[tuple[Any, ...], Any] = {}
 

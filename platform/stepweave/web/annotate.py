@@ -58,7 +58,7 @@ class Unsaved:
     listed: tuple[str, ...]
 
 
-Suggest = Callable[[Procedure], Suggestion]
+Suggest = Callable[[Procedure], Suggestion | None]
 
 
 def has_persons_tree(procedure: Procedure) -> bool:
@@ -177,8 +177,8 @@ class AnnotationQueue:
         return {"revision": revision + 1}
 
     def _start(self, procedure: Procedure) -> Suggestion:
-        if self._suggest and not has_persons_tree(procedure):
-            return self._suggest(procedure)
+        if self._suggest and not has_persons_tree(procedure) and (found := self._suggest(procedure)):
+            return found
         return Suggestion(procedure.tree, "corpus" if procedure.tree else "nothing")
 
     def _state(self, key: str, saves: Saves) -> str:
