@@ -131,21 +131,27 @@ def test_every_problem_is_listed_in_the_order_of_the_lines(tmp_path):
         (record(split="test", group="roots"), "share a group with train,"),
         (one_step("d", "val", "Stir.", image="images/copy-of-a.png"), "photo file that train has too,"),
         (record(split="test", steps=[{"text": s["text"].upper()} for s in kinpira()["steps"]]), "whole text"),
-        (record(language="en", steps=[{"text": "ごぼうを切る。"}]), "Correct the tag"),
     ],
 )
-def test_what_bends_scores_is_a_warning_and_no_problem(tmp_path, capsys, line, cause):
-    assert main(["check", corpus(tmp_path, *SOUND, line), "--json"]) == 0
-    [warning] = json.loads(capsys.readouterr().out)["warnings"]
-    assert warning["line"] == 4
-    assert cause in warning["message"]
-    assert main(["check", str(tmp_path)]) == 0
-    assert capsys.readouterr().out.endswith("No problems, but 1 warning.\n")
+def test_a_leak_that_leaves_nothing_to_train_on_is_a_problem(tmp_path, capsys, line, cause):
+    result = check(corpus(tmp_path, *SOUND, line))
+    [warning], [problem] = result["warnings"], result["problems"]
+    assert (warning["line"], cause in warning["message"], "folds=" in problem["message"]) == (4, True, True)
+    assert main(["check", str(tmp_path)]) == 2
+    assert capsys.readouterr().out.endswith("1 problem. Nothing can train on the corpus's own splits.\n")
 
 
-def test_a_split_without_photos_is_a_warning(tmp_path):
-    [warning] = check(corpus(tmp_path, *SOUND[:2], record(split="test")))["warnings"]
-    assert "no step in test has a photo" in warning["message"]
+def test_a_wrong_language_is_a_warning(tmp_path, capsys):
+    assert (
+        main(["check", corpus(tmp_path, *SOUND, record(language="en", steps=[{"text": "ごぼうを切る。"}]))])
+        == 0
+    )
+    assert capsys.readouterr().out.endswith("Correct the tag, or remove it.\nNo problems, but 1 warning.\n")
+
+
+def test_a_split_without_photos_is_a_problem(tmp_path):
+    [problem] = check(corpus(tmp_path, *SOUND[:2], record(split="test")))["problems"]
+    assert "no step in test has a photo" in problem["message"]
 
 
 def test_without_a_segmenter_token_figures_are_absent_and_the_rest_is_checked(tmp_path, monkeypatch, capsys):
@@ -193,8 +199,8 @@ def test_checking_loads_neither_ray_nor_torch(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["guides-ja", "recipes"])
-def test_real_corpora_have_no_problem(shared, name):
+def test_real_corpora_have_no_problem_but_their_splits(shared, name):
     folder = shared / "corpora" / name
     result = check(folder)
-    assert result["problems"] == []
+    assert [each["message"][:15] for each in result["problems"]] == ["the splits leak"]
     assert result["procedures"] == (folder / "procedures.jsonl").read_bytes().count(b"\n")

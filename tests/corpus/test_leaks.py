@@ -75,3 +75,11 @@ def test_a_photo_on_two_sides(tmp_path, copy, kind):
     lines = [("train", {"text": "One.", "image": "a"}), ("val", "Two.", {"text": "Three.", "image": "b"})]
     found = leaks(tmp_path, *lines, files={"a": saved(scene(0)), "b": copy})
     assert found == ([(kind, 2, 1, "train", 1, 0)] if kind else [])
+
+
+def test_what_is_in_most_procedures_is_boilerplate_and_hides_no_copy(tmp_path):
+    notice = {"text": THIRD, "image": "logo"}
+    lines = [("test" if n % 2 else "train", " ".join(words(n)), notice) for n in (0, *range(10, 20))]
+    found = leaks(tmp_path, *lines, ("test", EDITED, notice), files={"logo": saved(scene(0))})
+    assert found == [("similar_text", 12, None, "train", 1, None)]
+    assert any("boilerplate" in each["message"] for each in check(tmp_path)["warnings"])

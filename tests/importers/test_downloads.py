@@ -82,7 +82,7 @@ def test_a_second_try_fetches_only_what_is_lacking(tmp_path, server, monkeypatch
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(importing, "check", stop)
+        patch.setattr(importing, "Survey", stop)
         with pytest.raises(KeyboardInterrupt):
             import_corpus(source, dest, download=True)
     assert not dest.exists()

@@ -8,9 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stepweave.errors import InputError
-from stepweave.importers.import_log import ImportLog
 from stepweave.importers.material_names import plain_name
-from stepweave.importers.splitting import Placement, Splitter
 from tests.corpus.samples import jsonl
 from tests.importers.sources import imported
 
@@ -123,21 +121,21 @@ def test_values_of_any_type_in_any_place_give_a_sound_corpus_or_a_message(tmp_pa
     assert_sound_or_refused(tmp_path, {"a.json": json.dumps(document)}, format)
 
 
-@settings(seeded, max_examples=200)
-@given(st.lists(st.sets(st.sampled_from("abcdefghij"), max_size=2), min_size=1, max_size=10))
-def test_groups_are_what_merging_sets_one_by_one_gives(parts):
-    splitter, merged = Splitter(), []
+@settings(seeded, max_examples=50)
+@given(st.lists(st.sets(st.sampled_from("123456789"), max_size=2), min_size=1, max_size=10))
+def test_groups_are_what_merging_sets_one_by_one_gives(tmp_path, parts):
+    guides, merged = [], []
     for name, own in enumerate(parts):
-        splitter.add(Placement(str(name), None, None, False), sorted(own))
+        steps = [{"Text_raw": f"Do {name}.", "StepId": part} for part in [None, *sorted(own)]]
+        guides.append({"Guidid": name + 10, "Steps": steps})
         touching = [group for group in merged if group & own]
         merged = [*(group for group in merged if group not in touching), {name}.union(own, *touching)]
-    splitter.assign(None, ImportLog(io.StringIO(), io.StringIO()))
+    records = imported(tmp_path, {"a.json": jsonl(*guides)}, format="myfixit").records
     for group in merged:
-        names = sorted(name for name in group if isinstance(name, int))
-        entries = [splitter.entries[name] for name in names]
-        assert {entry.group or entry.id for entry in entries} == {str(names[0])}
-        assert len({entry.split for entry in entries}) == 1
-    assert len({entry.split for entry in splitter.entries}) == min(3, len(merged))
+        own = [records[name] for name in sorted(name for name in group if isinstance(name, int))]
+        assert {each.get("group", each["id"]) for each in own} == {own[0]["id"]}
+        assert len({each["split"] for each in own}) == 1
+    assert len({each["split"] for each in records}) == min(3, len(merged))
 
 
 @settings(seeded, max_examples=300)

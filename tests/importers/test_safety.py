@@ -98,7 +98,7 @@ def test_a_corpus_is_replaced_only_when_asked_and_only_by_a_whole_one(tmp_path, 
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(importing, "check", stop)
+        patch.setattr(importing, "Survey", stop)
         for target in (dest, source / "new"):
             with pytest.raises(KeyboardInterrupt):
                 import_corpus(source, target, overwrite=True, format="markdown")

@@ -27,15 +27,6 @@ def test_a_dry_run_lists_every_seed_of_every_setting_and_the_baseline(project):
     assert not (project.workspace / "trials").exists()
 
 
-def test_a_split_without_any_photo_is_noted(project):
-    def notes():
-        return [note for note in dry_run(project, "train")["notes"] if "has a photo" in note]
-
-    assert notes() == []
-    project.edit(lambda record: [step.pop("image") for step in record["steps"]], "test")
-    assert notes() == ["No step in test has a photo, so there the models write without seeing any."]
-
-
 def test_a_setting_given_as_a_flag_gets_a_hint(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["run", "train", "--epochs", "2"])
@@ -133,10 +124,3 @@ def test_a_faulty_corpus_is_refused_with_its_line(project, capsys, edit, split, 
 )
 def test_what_would_mislead_gets_a_note(project, command, words):
     assert words in " ".join(dry_run(project, *command.split())["notes"])
-
-
-def test_a_leak_from_train_travels_with_the_scores(project):
-    assert len(dry_run(project, "train")["notes"]) == 1
-    steps = project.records("train")[0]["steps"]
-    project.edit(lambda record: record.update(steps=steps, tree=None), "test")
-    assert len(dry_run(project, "train")["notes"]) == 3

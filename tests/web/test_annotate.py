@@ -1,6 +1,7 @@
 """The annotate server, through its requests."""
 
 import io
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -60,6 +61,8 @@ def test_two_people_are_offered_different_procedures(annotating):
 
 
 def test_a_models_least_sure_tree_comes_first_and_its_source_is_recorded(annotating, corpus, monkeypatch):
+    file = corpus / "procedures.jsonl"
+    file.write_bytes(re.sub(b'"split": "(val|test)"', b'"split": "train"', file.read_bytes()))
     trees = [Tree((0, 1, 2), (2, 2, None)), Tree((1, 2), (1, 2, None)), Tree((), (None,))]
     model = SimpleNamespace(suggest_trees=lambda *_: list(zip(trees, [0.5, 0.9, 0.1], strict=True)))
     monkeypatch.setitem(sys.modules, "stepweave.jobs.suggesting", model)
@@ -75,6 +78,15 @@ def test_a_models_least_sure_tree_comes_first_and_its_source_is_recorded(annotat
         assert (content.started_from, content.changed) == ("run abc123", changed)
     assert client.next_procedure()["confidence"] == 0.9
     assert [each.tree and each.tree.by for each in read_procedures(corpus)] == ["person", None, "person"]
+
+
+def test_a_model_suggests_nothing_for_validation_and_test(annotating, monkeypatch):
+    model = SimpleNamespace(suggest_trees=lambda *_: [(Tree((0, 1, 2), (2, 2, None)), 0.5)])
+    monkeypatch.setitem(sys.modules, "stepweave.jobs.suggesting", model)
+    client = annotating("abc123")
+    shown = [client.next_procedure(who) for who in ("one", "two", "three")]
+    sources = {each["split"]: each["source"] for each in shown}
+    assert sources == {"train": "run abc123", "val": "nothing", "test": "nothing"}
 
 
 def test_a_tree_whose_text_changed_comes_first_and_an_old_page_cannot_save(annotating, corpus):

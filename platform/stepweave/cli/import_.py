@@ -79,10 +79,10 @@ def execute(arguments: argparse.Namespace) -> int:
         print_json(result)
         return 0
     print(f"Read as {result['format']}.")
-    if not result["groups"]:
-        print("No groups were found, so each procedure is split by itself. --group-by makes some.")
     if result["skipped"]:
         print(*map(plain, describe(result["skipped"])), f"{SKIPPED_FILE} lists each one.", sep="\n")
+    if not result["groups"]:
+        print("No procedure has a group. If several are about one product or album, give --group-by.")
     print()
     print_summary(arguments.dest, result)
     return 0
