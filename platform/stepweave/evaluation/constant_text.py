@@ -112,14 +112,14 @@ class ParagraphScorer:
         self._ones = _as_integer(np.not_equal(self._tokens, np.array(None)))
         self._holders: dict[Tokens, list[tuple[int, int]]] = {}  # each one's steps, and how often it has it
         for steps, reference in zip(self._steps.tolist(), self.references, strict=True):
-            for ngram, times in Counter(_ngrams(reference)).items():
+            for ngram, times in Counter(ngrams_of(reference)).items():
                 self._holders.setdefault(ngram, []).append((steps, times))
         self._places, self._matches = cache(self._find_places), cache(self._count_matches)
 
     def bleu(self, paragraph: Tokens) -> tuple[float, float]:
         """BLEU-1 and BLEU-4, from 0 to 1."""
         matched, steps = [0.0] * ORDERS, int(self._steps.sum())
-        for ngram, times in Counter(_ngrams(paragraph)).items():
+        for ngram, times in Counter(ngrams_of(paragraph)).items():
             matched[len(ngram) - 1] += self._matches(ngram, times)
         precisions = [each / (steps * len(paragraph)) for each in matched]
         brevity = math.exp(min(0, 1 - int(self._lengths.sum()) / (steps * len(paragraph))))
@@ -163,20 +163,22 @@ def _spread_over_groups(
     ngrams: dict[str, set[Tokens]] = {}
     for steps, group in zip(procedures, groups, strict=False):
         if group:
-            ngrams.setdefault(group, set()).update(_ngrams(tuple(chain.from_iterable(steps))[:_MOST_TOKENS]))
+            ngrams.setdefault(group, set()).update(
+                ngrams_of(tuple(chain.from_iterable(steps))[:_MOST_TOKENS])
+            )
     holders = Counter(chain.from_iterable(ngrams.values()))
     return {ngram: count / len(ngrams) for ngram, count in holders.items()} if all(groups) else {}
 
 
 def _common_phrases(references: Sequence[Tokens]) -> tuple[list[Tokens], list[int]]:
     """With how often each occurs."""
-    counts = Counter(chain.from_iterable(map(_ngrams, references))).most_common()
+    counts = Counter(chain.from_iterable(map(ngrams_of, references))).most_common()
     by_order = ([each for each in counts if len(each[0]) == n][:_PHRASES] for n in range(1, ORDERS + 1))
     kept = dict(chain.from_iterable(by_order))
     return list(kept), list(kept.values())
 
 
-def _ngrams(tokens: Tokens) -> list[Tokens]:
+def ngrams_of(tokens: Tokens) -> list[Tokens]:
     return [tokens[at : at + n] for n in range(1, ORDERS + 1) for at in range(len(tokens) - n + 1)]
 
 

@@ -5,7 +5,9 @@ from collections.abc import Collection
 from stepweave.errors import InputError
 from stepweave.evaluation.scores import NO_MERIT, Scores
 
-MAIN_SCORES = ("bleu4", "rouge_l", "meaning", "grounding", "tree_steps")
+# Not ROUGE-L, which a row of common words wins.
+MAIN_SCORES = ("bleu4", "cider", "meaning", "grounding", "tree_steps")
+WITHOUT_PHOTOS = "without_photos"  # the floor that depends on what a row reads
 # Random text is as varied and as long as any, and repeats less than a person does.
 WITHOUT_FLOOR = ("distinct1", "distinct2", "repetition", *NO_MERIT)
 

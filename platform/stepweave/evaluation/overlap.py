@@ -15,7 +15,7 @@ from stepweave.evaluation.formulas import ORDERS, Array
 
 Tokens = Sequence[str]
 
-_CIDER_SIGMA = 6.0
+CIDER_SIGMA = 6.0
 ROUGE_BETA = 1.2
 
 
@@ -87,7 +87,7 @@ class NgramCounts:
             return None
         # pycocoevalcap measures a text's length in bigrams.
         gap_T = np.maximum(0, self._length_T - 1) - self._written_ngrams(2)[self._unit_T]
-        similarity_T *= np.exp(-(gap_T**2) / (2 * _CIDER_SIGMA**2)) * ~self._is_hypothesis_T
+        similarity_T *= np.exp(-(gap_T**2) / (2 * CIDER_SIGMA**2)) * ~self._is_hypothesis_T
         mean_U = np.bincount(self._unit_T, similarity_T) / (ORDERS * np.maximum(1, self._references_U))
         return np.column_stack([10 * mean_U, self._references_U > 0])
 

@@ -4,13 +4,14 @@ Q photos to answer, T training photos, F photo features.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stepweave.corpus.tokenizers import tokenizer_for
+from stepweave.corpus.records import Procedure
+from stepweave.corpus.tokenizers import Tokenizer, tokenizer_for
 from stepweave.digests import digest
 from stepweave.evaluation.constant_text import MOST_PROCEDURES, paragraphs
 from stepweave.evaluation.scoring import languages_of
@@ -27,6 +28,7 @@ from stepweave.storage.integrity import (
 
 BANK_SHARDS = 16  # Comparing each photo with all training photos would take quadratic time.
 _FORMAT = 1
+_WITHOUT_PHOTOS = 1  # the version of what that floor writes
 
 
 def write_floor_texts(prepared: Prepared, split: str, number: int) -> None:
@@ -73,22 +75,59 @@ def read_floor_texts(prepared: Prepared, split: str) -> dict[str, dict[str, list
 
 def constant_texts(prepared: Prepared, max_steps: int | None) -> dict[str, dict[str, str]]:
     """The paragraphs of `constant_text`: by language, the commonest first, and then by what they aim at."""
-    snapshot, workspace = prepared.snapshot, prepared.workspace
-    words_only = replace(prepared, encoder=None, min_count=1, language_model=None, tower=None)
-    content = snapshot.content("train", ["steps", "materials", "references"])
-    key = constant_text_key(content, words_only.method_for(snapshot.languages), max_steps)
-    file = workspace.constant_text(key)
+    file = prepared.workspace.constant_text(_training_text_key(prepared, max_steps))
     if not is_whole(file):
-        parts = snapshot.splits["train"].parts
-        bank = [entry.procedure for number in _bank(parts) for entry in read_part(workspace, parts[number])]
-        bank.sort(key=lambda procedure: digest(procedure.id))
-        languages, found = languages_of(bank), {}
-        for language, _ in Counter(languages).most_common():
-            tokenizer = tokenizer_for(prepared.tokenizer, language)
-            chosen = [each for each, its in zip(bank, languages, strict=True) if its == language]
-            found[language] = paragraphs(chosen[:MOST_PROCEDURES], language, tokenizer, max_steps)
+        found = {
+            language: paragraphs(procedures[:MOST_PROCEDURES], language, tokenizer, max_steps)
+            for language, tokenizer, procedures in _bank_by_language(prepared)
+        }
         write_checked_json(file, {"version": _FORMAT, "paragraphs": found})
     return dict(readable(read_checked_json(file), _FORMAT, file)["paragraphs"])
+
+
+def texts_without_photos(
+    prepared: Prepared, max_steps: int | None, reads: Sequence[str]
+) -> dict[str, dict[str, list[str]]]:
+    """For the test split: by procedure, and then by what they aim at."""
+    snapshot, workspace = prepared.snapshot, prepared.workspace
+    tested = snapshot.content("test", ["steps", "materials"]), snapshot.titles("train", "test")
+    file = workspace.constant_text(
+        digest(_training_text_key(prepared, max_steps), tested, reads, _WITHOUT_PHOTOS)
+    )
+    if not is_whole(file):
+        from stepweave.evaluation.blind.writer import BlindWriter  # scikit-learn would slow every command
+
+        writers = {
+            language: BlindWriter(procedures, tokenizer, reads, max_steps)
+            for language, tokenizer, procedures in _bank_by_language(prepared)
+        }
+        commonest = next(iter(writers.values()))
+        procedures = [entry.procedure for entry in snapshot.entries(workspace, "test")]
+        texts = {
+            procedure.id: writers.get(language, commonest).write(procedure)
+            for procedure, language in zip(procedures, languages_of(procedures), strict=True)
+        }
+        write_checked_json(file, {"version": _FORMAT, "texts": texts})
+    return dict(readable(read_checked_json(file), _FORMAT, file)["texts"])
+
+
+def _training_text_key(prepared: Prepared, max_steps: int | None) -> str:
+    words_only = replace(prepared, encoder=None, min_count=1, language_model=None, tower=None)
+    content = prepared.snapshot.content("train", ["steps", "materials", "references"])
+    return constant_text_key(content, words_only.method_for(prepared.snapshot.languages), max_steps)
+
+
+def _bank_by_language(prepared: Prepared) -> Iterator[tuple[str, Tokenizer, list[Procedure]]]:
+    """The commonest language first, and its training procedures in the order of their hashes."""
+    parts = prepared.snapshot.splits["train"].parts
+    bank = [
+        each.procedure for number in _bank(parts) for each in read_part(prepared.workspace, parts[number])
+    ]
+    bank.sort(key=lambda procedure: digest(procedure.id))
+    languages = languages_of(bank)
+    for language, _ in Counter(languages).most_common():
+        chosen = [each for each, its in zip(bank, languages, strict=True) if its == language]
+        yield language, tokenizer_for(prepared.tokenizer, language), chosen
 
 
 def _bank(parts: Sequence[str]) -> list[int]:

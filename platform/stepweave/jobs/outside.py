@@ -78,7 +78,8 @@ def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress:
         for trial in trials:
             prepare(trial.prepared, (), cluster, progress, use_gpus)
         if trials[0].embeddings:
-            store_ranks(chain(*seeds, *map(beside, trials)), cluster, progress, use_gpus)
+            floors = (beside(trial, job.options.reads) for trial in trials)
+            store_ranks(chain(*seeds, *floors), cluster, progress, use_gpus)
     progress.begin("Scoring")
     rows = [
         TrialResult(
@@ -110,20 +111,22 @@ def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress:
 
 def _publish(job: Job, name: str, trials: Sequence[Trial], results: dict[str, Any]) -> Comparison:
     """`results` are fields of its run."""
-    new = describe_test(Run(**results), trials)
+    new = describe_test(Run(**results), trials, job.options.reads)
 
     def agrees(run: Run) -> bool:
         floors = ((run.floors.get(floor, {}), views) for floor, views in new.floors.items())
         rows = ((a.scores, b.scores) for a, b in zip(run.pooled, new.pooled, strict=True))
         return all(have_same_scores(*pair) for pair in chain(floors, rows))
 
-    params = {key: getattr(job.options, key) for key in ("predictions", "corpus", "folds")} | job.given
+    params = {
+        key: getattr(job.options, key) for key in ("predictions", "corpus", "folds", "reads")
+    } | job.given
     with Tracker(trials[0].prepared.workspace) as tracker:
         key, _ = free_key(tracker.store, system_key(new), True, agrees)
         draft = job_draft(job, key, "system", new.corpus, params)
         opened = tracker.open(replace(draft, name=name))
         run = replace(opened, status="finished", command=job.command, **results)
-        return publish(tracker, opened, describe_test(run, trials))
+        return publish(tracker, opened, describe_test(run, trials, job.options.reads))
 
 
 def _read(file: Location) -> list[FileText]:

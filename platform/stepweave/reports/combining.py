@@ -1,11 +1,13 @@
 """One comparison of several runs: studies, single trials and other systems."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from stepweave.errors import InputError
-from stepweave.evaluation.scores import Scores
+from stepweave.evaluation.main_scores import WITHOUT_PHOTOS
 from stepweave.reports.comparison import Comparison
+from stepweave.reports.floors import Floors, add_floors, kind_of, width
 from stepweave.reports.labels import THIS_MODEL, listing, params_name, value_name
 from stepweave.reports.rows import Row, has_choice
 from stepweave.runs.records import Run, Sample
@@ -28,12 +30,13 @@ def combine(labelled: Sequence[tuple[Run, str]], key: str) -> Comparison:
             f"These runs cannot stand in one table, as their folds differ: {listing(folds)}. Give runs "
             "on one corpus, with the same folds."
         )
+    floors, renamed = _floors(runs, names)
     rows = [
-        _renamed(row, part.run, names[part.run.run_id], label)
-        for part, (_, label) in zip(parts, labelled, strict=True)
+        _renamed(_with_floors(row, floors, own), part.run, names[part.run.run_id], label)
+        for part, (_, label), own in zip(parts, labelled, renamed, strict=True)
         for row in part.table_rows
     ]
-    run = replace(_shared(runs, names, key), samples=_samples(parts, names))
+    run = replace(_shared(runs, names, key), floors=floors, samples=_samples(parts, names))
     comparison = Comparison(run, list({row.name: row for row in rows}.values()), parts=parts)
     found = [metric for row in comparison.rows for metric in row.means("test")]
     if found and not comparison.metrics("test"):
@@ -61,10 +64,9 @@ def _shared(runs: Sequence[Run], names: dict[str, str], key: str) -> Run:
         name=runs[0].name if len(names) == 1 else "Several runs",
         run_id=key,
         corpus=corpus,
-        floors=dict(_floors(runs, names)),
         notes=list(dict.fromkeys(notes)),
         kind="several",
-        references=max((run.references for run in runs if run.references), key=_width, default=None),
+        references=max((run.references for run in runs if run.references), key=width, default=None),
         domains=next((run.domains for run in runs if run.domains), {}),
         folds=runs[0].folds,
     )
@@ -110,22 +112,21 @@ def _names(runs: Sequence[Run]) -> dict[str, str]:
     return {run: name if taken.count(name) == 1 else f"{name} (run {run[:8]})" for run, name in names.items()}
 
 
-def _floors(runs: Sequence[Run], names: dict[str, str]) -> Iterator[tuple[str, dict[str, Scores]]]:
-    """A floor stands once, unless the runs' own differ, as `nearest_photo` does by encoder."""
-    for floor in dict.fromkeys(name for run in runs for name in run.floors):
-        kinds: dict[str, dict[str, Scores]] = {}
-        for run in (run for run in runs if "test" in run.floors.get(floor, ())):
-            own = run.floors[floor]
-            same = (name for name, views in kinds.items() if _agree(views["test"], own["test"]))
-            known = kinds.setdefault(next(same, names[run.run_id]), {})
-            known |= {view: max(known.get(view, each), each, key=_width) for view, each in own.items()}
-        for name, views in kinds.items():
-            yield floor if len(kinds) == 1 else f"{floor}, of {name}", views
+def _floors(runs: Sequence[Run], names: dict[str, str]) -> tuple[Floors, list[dict[str, str]]]:
+    """With each run's names for them. A floor stands once unless the runs' own differ, as by encoder."""
+    found: Floors = {}
+    added = [add_floors(found, run.floors, f"of {names[run.run_id]}") for run in runs]
+    kinds = Counter(map(kind_of, found))
+    shown = {name: name if kinds[kind_of(name)] > 1 else kind_of(name) for name in found}
+    floors = {shown[name]: found[name] for kind in kinds for name in found if kind_of(name) == kind}
+    return floors, [
+        {own: shown[name] for own, name in zip(run.floors, each, strict=True)}
+        for run, each in zip(runs, added, strict=True)
+    ]
 
 
-def _agree(first: Scores, second: Scores) -> bool:
-    return all(first.values[each] == second.values[each] for each in first.values.keys() & second.values)
-
-
-def _width(scores: Scores) -> int:
-    return len(scores.values)
+def _with_floors(row: Row, floors: Floors, renamed: dict[str, str]) -> Row:
+    """A row has to beat every floor of the table, but for a `without_photos` that is another row's."""
+    own = [renamed[name] for name in row.floors or renamed if kind_of(name) == WITHOUT_PHOTOS]
+    names = [name for name in floors if name in own or kind_of(name) != WITHOUT_PHOTOS or not own]
+    return replace(row, trials=[replace(trial, floors=names) for trial in row.trials])

@@ -159,8 +159,12 @@ class Comparison:
 
     # The scores.
 
-    def floors(self, view: str) -> dict[str, Scores]:
-        return {name: views[view] for name, views in self.run.floors.items() if view in views}
+    def floors(self, view: str, row: Row | None = None) -> dict[str, Scores]:
+        """All, or those that the row has to beat."""
+        names = (row and row.floors) or self.run.floors
+        return {
+            name: views[view] for name, views in self.run.floors.items() if view in views and name in names
+        }
 
     def floor_values(self, view: str = "test") -> dict[str, dict[str, float]]:
         return {name: scores.values for name, scores in self.floors(view).items()}
@@ -232,7 +236,8 @@ class Comparison:
 
         A row must pass the test against each floor, so their number needs no correction.
         """
-        floors = [Floor(name, own[metric]) for name, own in self.floor_values(view).items() if metric in own]
+        own = self.floors(view, row).items()
+        floors = [Floor(name, each.values[metric]) for name, each in own if metric in each.values]
         if not floors or metric in WITHOUT_FLOOR:
             return None
         sign, mean = direction(metric, row.scores(view)[0]), self.estimates(row, view)[metric].value
@@ -299,7 +304,7 @@ class Comparison:
             Rival(each.name, role, self.leads(row, each, "test")) for each, role in self._rival_rows(row)
         ]
         means = self.against_floors(row, "test")
-        for name in self.floors("test"):
+        for name in self.floors("test", row):
             leads = dict(self.leads(row, name, "test"))
             for metric, lead in leads.items():
                 if not (floor := means[metric].floor):
@@ -357,7 +362,7 @@ class Comparison:
     @cached_property
     def swapped(self) -> ScoreTable | None:
         """Each row is its own reference: a lead is swapped minus true, paired by procedure and by seed."""
-        if not (metrics := self.scored(in_table_order([*MAIN_SCORES, "bleu1", "cider"]), SWAPPED)):
+        if not (metrics := self.scored(in_table_order([*MAIN_SCORES, "bleu1", "rouge_l"]), SWAPPED)):
             return None
         rows = [row for row in self.table_rows if row.scores(SWAPPED)]
         means, leads = dict[tuple[Row, Column], Mean](), dict[tuple[Row, Column], Lead]()

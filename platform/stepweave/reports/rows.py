@@ -38,6 +38,11 @@ class Row:
         return self.trials[0].baseline
 
     @property
+    def floors(self) -> list[str]:
+        """Those that it has to beat, if not all."""
+        return self.finished[0].floors if self.finished else []
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is the model without the papers' idea that the study tries."""
         return self.baseline or self.params.get("variant") == "original" or self.params.get("infill") == "0"

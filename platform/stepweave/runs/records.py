@@ -39,6 +39,7 @@ class TrialResult:
     workers: int = 1
     versions: dict[str, str] = field(default_factory=dict)  # of the code that trained it
     predictions: str | None = None  # their name in the workspace, where they are not one trial's
+    floors: list[str] = field(default_factory=list)  # those of its run's that it has to beat, if not all
 
     @property
     def finished(self) -> bool:

@@ -10,7 +10,7 @@ from stepweave.evaluation.scores import Scores
 from stepweave.progress import Progress
 from stepweave.runs.records import TrialResult
 from stepweave.studies.estimates import record_timing
-from stepweave.studies.outputs import Output, beside, is_scored, score, store_ranks
+from stepweave.studies.outputs import Output, beside, is_scored, reads_of, score, store_ranks
 from stepweave.studies.plan import StudyPlan
 from stepweave.studies.recording import Recorder
 from stepweave.studies.search import Search
@@ -128,12 +128,17 @@ class Experiment:
         trials = [trial for trial, result in self._results.items() if result.finished and trial.embeddings]
         if not trials:
             return
+        # The folds' best settings may read different things, and their floor then reads all of those.
         floors = {
-            (each.prepared.key, each.settings.max_steps, scoring_key(each, "test")): each for each in trials
+            (each.prepared.key, each.settings.max_steps, scoring_key(each, "test"), *reads): beside(
+                each, reads
+            )
+            for each in trials
+            for reads in (reads_of([each]), reads_of(trials))
         }
         outputs = (Output.of(trial, view) for trial in trials for view in trial.views)
         use_gpus = self.plans[0].placed(trials[0]).settings.gpus != 0
-        store_ranks(chain(outputs, *map(beside, floors.values())), cluster, progress, use_gpus)
+        store_ranks(chain(outputs, *floors.values()), cluster, progress, use_gpus)
         for trial in trials:
             scores = {view.name: score(Output.of(trial, view)) for view in trial.views}
             self._results[trial] = self._recorder.record(trial, replace(self._results[trial], scores=scores))

@@ -141,8 +141,6 @@ def _about_differences(trials: Sequence[Trial]) -> Iterator[str]:
         yield "A language model's loss is per piece of a word. Choose by a score, as in select=rouge_l."
     if trials[0].settings.select == "loss" and (keys := varied(*SEARCH_KEYS, "tagger", "score_by")):
         yield f"The loss does not depend on {keys}, so it picks no best. Use a score, as in select=rouge_l."
-    if keys := varied("encoder", "weights", "precision", "max_steps"):
-        yield f"The floors depend on {keys}. Those shown belong to the best setting."
     if varied("use_materials"):
         yield "Only some settings read the materials list. Set use_materials to give all the same input."
 

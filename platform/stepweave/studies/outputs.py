@@ -10,21 +10,24 @@ from itertools import chain
 from stepweave.cluster.connection import Cluster
 from stepweave.digests import digest
 from stepweave.evaluation.constant_text import AIMS
+from stepweave.evaluation.main_scores import WITHOUT_PHOTOS
 from stepweave.evaluation.predictions import Prediction, read_predictions
 from stepweave.evaluation.ranks import Item
 from stepweave.evaluation.scores import Scores
 from stepweave.evaluation.scoring import languages_of, rank_targets, score_predictions
 from stepweave.features.embeddings import StoredEmbeddings
-from stepweave.features.floor_texts import constant_texts, read_floor_texts
+from stepweave.features.floor_texts import constant_texts, read_floor_texts, texts_without_photos
 from stepweave.features.prepare import embed
 from stepweave.progress import Progress
+from stepweave.reports.floors import Floors
+from stepweave.settings.defaults import reads_titles
 from stepweave.storage import Location
 from stepweave.storage.integrity import is_whole, read_checked_json, write_checked_json
 from stepweave.training.trial import Trial, View
 from stepweave.training.trial_keys import scoring_key
 
-Floors = dict[str, dict[str, Scores]]  # by name, then by view
 Metrics = tuple[str, ...] | None
+Reads = Sequence[str]  # what a system reads besides the photos: the title, the materials, both or neither
 
 
 @dataclass(frozen=True)
@@ -55,20 +58,32 @@ def is_scored(trial: Trial) -> bool:
     return all(is_whole(_file([Output.of(trial, view)], None)) for view in trial.views)
 
 
-def score(*folds: Output) -> Scores:
+def score(*folds: Output, metrics: Metrics = None) -> Scores:
     """It has `meaning` and `grounding` once `store_ranks` has stored them."""
-    return _with_ranks(_stored(folds, None), folds)
+    return _with_ranks(_stored(folds, metrics), folds)
 
 
-def score_floors(trials: Sequence[Trial], views: Sequence[View]) -> Floors:
-    """The floors work under the trial's own limits: as many steps, and the same photo hidden."""
+def reads_of(trials: Iterable[Trial]) -> Reads:
+    """What any of them reads."""
+    settings = [trial.settings for trial in trials]
+    reads = {"title": map(reads_titles, settings), "materials": (each.use_materials for each in settings)}
+    return [name for name, flags in reads.items() if any(flags)]
+
+
+def score_floors(trials: Sequence[Trial], views: Sequence[View], reads: Reads | None = None) -> Floors:
+    """The floors work under the trial's own limits: as many steps, and the same photo hidden.
+
+    `reads` are another system's, whose trials only stand for the corpus.
+    """
     floors: Floors = {}
+    blind = _score_without_photos(trials, reads_of(trials) if reads is None else reads)
     for view in _with_floors(views):
         by_fold = [floor_outputs(trial, view) for trial in trials]
         scores = {name: score(*(outputs[name] for outputs in by_fold)) for name in by_fold[0]}
         for aim, metrics in AIMS.items():
             aimed = _stored([_constant(trial, view.split, aim) for trial in trials], metrics)
             scores["constant_text"] = scores["constant_text"].without(metrics).with_those_of(aimed)
+        scores[WITHOUT_PHOTOS] = blind
         if any(trial.tree_kinds[view.split] for trial in trials):
             scores["chain"] = score(*(chain_floor(outputs["random_text"]) for outputs in by_fold))
         for name, each in scores.items():
@@ -91,10 +106,11 @@ def references(trial: Trial) -> Output:
     return Output(trial, "test", texts)
 
 
-def beside(trial: Trial) -> Iterator[Output]:
+def beside(trial: Trial, reads: Reads) -> Iterator[Output]:
     """The texts whose scores stand beside the trial's."""
     for view in _with_floors(trial.views):
         yield from floor_outputs(trial, view).values()
+    yield without_photos(trial, reads)["meaning"]
     yield references(trial)
 
 
@@ -146,6 +162,26 @@ def floor_outputs(trial: Trial, view: View) -> dict[str, Output]:
         floors["nearest_photo"].append(Prediction(name, tuple(nearest)))
     outputs = {name: Output(trial, view.split, predictions) for name, predictions in floors.items()}
     return outputs | {"constant_text": _constant(trial, view.split, "bleu")}
+
+
+def without_photos(trial: Trial, reads: Reads) -> dict[str, Output]:
+    """That floor's texts for the test split, by what they aim at."""
+    by_aim: dict[str, list[Prediction]] = {}
+    for name, texts in texts_without_photos(trial.prepared, trial.settings.max_steps, reads).items():
+        for aim, steps in texts.items():
+            by_aim.setdefault(aim, []).append(Prediction(name, tuple(steps)))
+    return {aim: Output(trial, "test", predictions) for aim, predictions in by_aim.items()}
+
+
+def _score_without_photos(trials: Sequence[Trial], reads: Reads) -> Scores:
+    """Its text for `meaning` names the materials, so it also takes the scores that look for those."""
+    by_fold = [without_photos(trial, reads) for trial in trials]
+    for_bleu, for_cider, for_meaning = (
+        [each[aim] for each in by_fold] for aim in ("bleu", "cider", "meaning")
+    )
+    scores = _stored(for_bleu, None).without(["cider", *AIMS["ingredients"]])
+    scores = scores.with_those_of(_stored(for_cider, ("cider",)))
+    return _with_ranks(scores.with_those_of(_stored(for_meaning, AIMS["ingredients"])), for_meaning)
 
 
 def _constant(trial: Trial, split: str, aim: str) -> Output:

@@ -33,7 +33,7 @@ def pool_settings(results: Mapping[Trial, TrialResult], folds: int) -> list[Tria
 def pool(results: Mapping[Trial, TrialResult], params: Params, folds: int) -> TrialResult:
     """Without all its folds it has no scores. A setting that a fold's sampler never drew counts as pruned."""
     trials, parts = list(results), list(results.values())
-    row = TrialResult(params, parts[0].seed, "", "pruned", baseline=parts[0].baseline)
+    row = TrialResult(params, parts[0].seed, "", "pruned", baseline=parts[0].baseline, floors=parts[0].floors)
     if failure := next((each for each in parts if each.status == "failed"), None):
         return replace(row, status="failed", cause=f"in fold {failure.fold}: {failure.cause}")
     if sum(each.finished for each in parts) < folds:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from stepweave.digests import digest, digest_bytes
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.descriptions import describe as describe_comparison
+from stepweave.reports.floors import Floors
 from stepweave.reports.folder import write_report, written_files
 from stepweave.runs.naming import report_folder
 from stepweave.runs.records import OPTUNA_FILE, Run, as_params, prefixed
@@ -13,7 +14,6 @@ from stepweave.settings.job import Job
 from stepweave.settings.space import space_to_json
 from stepweave.storage import Location
 from stepweave.studies.lookup import with_other_texts
-from stepweave.studies.outputs import Floors
 from stepweave.studies.plan import StudyPlan
 from stepweave.studies.search import Search
 from stepweave.tracking.tracker import Tracker

@@ -11,6 +11,7 @@ from stepweave.digests import digest
 from stepweave.evaluation.scoring import scored_units
 from stepweave.features.floor_texts import constant_texts
 from stepweave.features.snapshot import Snapshot, Split
+from stepweave.reports.floors import Floors, add_floors
 from stepweave.reports.thumbnails import inline_jpeg
 from stepweave.runs.records import FoldRecord, Run, Sample, TrialResult
 from stepweave.settings.defaults import (
@@ -20,9 +21,9 @@ from stepweave.settings.defaults import (
     writes_text,
 )
 from stepweave.settings.job import Job
-from stepweave.settings.schema import OPTIONS, command_line
+from stepweave.settings.schema import OPTIONS, command_line, describe
 from stepweave.settings.space import space_to_json
-from stepweave.studies.outputs import Floors, Output, score_floors, score_references
+from stepweave.studies.outputs import Output, Reads, score_floors, score_references
 from stepweave.studies.plan import StudyPlan
 from stepweave.studies.pooling import common_views, pool, pool_settings, row_params
 from stepweave.training.trial import TEST, Params, Trial, versions
@@ -35,6 +36,7 @@ _AIMS = {
     "actions": "for actions",
     "bleu": "for all else",
 }
+_FLOOR_KEYS = ("encoder", "weights", "precision", "max_steps", "use_materials", "model_args.title")
 _REPEATED_OPTIONS = (
     "plugins",
     "folds",
@@ -93,17 +95,44 @@ def summarise(run: Run, plans: Sequence[StudyPlan], results: Results, notes: lis
         floors=run.floors | _chain(plans, shown),
         samples=draw_samples([Output.of(trial, TEST) for trial in shown]) if has_text else [],
     )
+    floors, rows, of_the_best = _with_own_floors(run.floors, _rows(results, job), len(plans))
+    run = replace(run, floors=floors, trials=list(rows.values()))
     if not run.folds:
         return run
-    rows, best_of = _rows(results, job), {fold.name: fold.best for fold in run.folds}
+    best_of = {fold.name: fold.best for fold in run.folds}
     chosen = {trial: row for trial, row in rows.items() if row.params == best_of[row.fold or 0]}
     by_seed = ({trial: row for trial, row in chosen.items() if row.seed == seed} for seed in run.seeds)
     has_choice = len({repr(row.params) for row in rows.values() if not row.baseline}) > 1
+    pooled_bests = (pool(each, {}, len(plans)) for each in by_seed if each and has_choice)
     return replace(
         run,
         pooled=pool_settings(rows, len(plans)),
-        best_per_fold=[pool(each, {}, len(plans)) for each in by_seed if each and has_choice],
+        best_per_fold=[replace(each, floors=of_the_best) for each in pooled_bests],
     )
+
+
+def _with_own_floors(of_the_best: Floors, rows: Results, folds: int) -> tuple[Floors, Results, list[str]]:
+    """A setting that reads or writes other things than the best has floors of its own, such as its encoder's.
+
+    Returns all floors, the rows with the names of theirs, and the names of the best setting's.
+    """
+    writers = {
+        trial: trial.settings.flat()
+        for trial, row in rows.items()
+        if row.finished and writes_text(trial.settings)
+    }
+    varied = [key for key in _FLOOR_KEYS if len({each.get(key) for each in writers.values()}) > 1]
+    alike: dict[str, list[Trial]] = {}
+    for trial, settings in writers.items() if varied else ():
+        alike.setdefault(describe({key: settings.get(key) for key in varied}), []).append(trial)
+    floors, rows = dict(of_the_best), dict(rows)
+    for label, trials in alike.items():
+        if len(one_for_each_fold := list({trial.fold: trial for trial in trials}.values())) == folds:
+            own = score_floors(one_for_each_fold, common_views(one_for_each_fold))
+            own |= {name: views for name, views in of_the_best.items() if name == "chain"}
+            names = add_floors(floors, own, f"for {label or 'the others'}")
+            rows |= {trial: replace(rows[trial], floors=names) for trial in trials}
+    return floors, rows, list(of_the_best)
 
 
 def best_trials(run: Run, results: Results) -> list[Trial | None]:
@@ -117,7 +146,7 @@ def best_trials(run: Run, results: Results) -> list[Trial | None]:
     ]
 
 
-def describe_test(run: Run, trials: Sequence[Trial]) -> Run:
+def describe_test(run: Run, trials: Sequence[Trial], reads: Reads | None = None) -> Run:
     """With the corpus and the floors, by one trial for each fold."""
     snapshots = [trial.prepared.snapshot for trial in trials]
     corpus, folds = snapshots[0].summary(), run.folds
@@ -130,7 +159,7 @@ def describe_test(run: Run, trials: Sequence[Trial]) -> Run:
         run,
         corpus=corpus,
         folds=folds,
-        floors=score_floors(trials, common_views(trials)),
+        floors=score_floors(trials, common_views(trials), reads),
         versions=versions(),
         references=score_references(trials),
         constant_texts=_constant_texts(trials[0]),

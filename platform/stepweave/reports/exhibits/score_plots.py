@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import BEST, Figure
 from stepweave.reports.exhibits.score_tables import POSITIONS, hidden_positions
+from stepweave.reports.floors import kind_of
 from stepweave.reports.labels import ENTITIES, key_name, metric_name, params_name, value_name
 from stepweave.reports.means import Column, Mean, ScoreTable
 from stepweave.reports.plotting import COLOURS, GREY, canvas, drawable, legend_label, pens
@@ -16,7 +17,12 @@ from stepweave.reports.rows import Row, has_range
 from stepweave.settings.values import Value
 
 _MEANS, _FLOORS = "Means over seeds with 95% intervals", "Grey lines are the floors."
-_FLOOR_DASHES = {"random_text": (0, (5, 3)), "nearest_photo": (0, (7, 2, 1, 2)), "constant_text": (0, (1, 1))}
+_FLOOR_DASHES = {
+    "random_text": (0, (5, 3)),
+    "nearest_photo": (0, (7, 2, 1, 2)),
+    "constant_text": (0, (1, 1)),
+    "without_photos": "solid",
+}
 _MOST_ROWS, _MOST_PANELS = 40, 4  # of the overview
 _LINE_KEYS = ("model", "variant")
 _ENTITY_METRICS = [
@@ -175,7 +181,7 @@ def _floor_lines(comparison: Comparison, metric: str) -> list[tuple[float, dict[
 
 
 def _floor_pen(floor: str) -> dict[str, Any]:
-    dashes = _FLOOR_DASHES.get(floor.partition(",")[0], (0, (2, 2)))
+    dashes = _FLOOR_DASHES.get(kind_of(floor), (0, (2, 2)))
     return {"color": GREY, "linestyle": dashes, "linewidth": 1, "label": legend_label(f"floor: {floor}")}
 
 

@@ -1,0 +1,1 @@
+"""The floor `without_photos`: what can be written for a procedure without seeing it."""
