@@ -166,7 +166,7 @@ def _written(write, training, procedure):
 def main(corpus, workspace=None, *keys):
     given = {key: read_value(key, value) for key, _, value in (each.partition("=") for each in keys)}
     workspace, winners = Workspace.locate(workspace), 0
-    with without_ray(), Cluster(workspace) as cluster:
+    with without_ray(), Cluster(workspace, Progress()) as cluster:
         planners = Planner.for_each_fold(Options(corpus=corpus, folds=3), workspace, Progress())
         trials = [planner.trial(given) for planner in planners]
         for trial in trials:
