@@ -63,7 +63,7 @@ GENERATORS = {
         paper="neither",
         needs=frozenset({"photo_words"}),
         reads_materials=False,
-        defaults={"decoding": "rerank", "epochs": 40, "patience": 4},
+        defaults={"decoding": "rerank", "epochs": 40, "patience": 4, "lr": 0.003},
     ),
     "retrieval": Traits(
         f"{_HERE}.retrieval:Retrieval",

@@ -168,7 +168,7 @@ class Model(nn.Module):
             decoder: Decoder | Contrast = self.generator.decoder
             if search.photo_guidance:
                 decoder = Contrast(self.generator.decoder, partial(self._paired_cue, batch))
-            sampler = Sampler(batch, search, chooser, reranker) if search.samples else None
+            sampler = Sampler(batch, search, size, chooser, reranker) if search.samples else None
             texts = write_steps(decoder, encoded.cue, batch.steps, search, inner, sampler)
             results = [
                 replace(result, steps=[outer_ids(words, listed, size) for words in steps])

@@ -6,7 +6,7 @@ C choices of a word.
 
 import math
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 import torch
@@ -20,19 +20,22 @@ from stepweave_models.ragged import Ragged
 from stepweave_models.search_options import SearchOptions, next_word_scores
 
 TOP_K = 50  # words that the nucleus is taken from, so that no vocabulary has to be sorted
+# Plain samples seldom hold the words that a reranker looks for, so its candidates are drawn otherwise: each
+# word that a text still lacks gains its prior, and a low temperature keeps the text fluent.
+RERANK_TEMPERATURE = 0.5
+LATEST_END = 2.0  # taken from the log-probability of the last candidate's end, and less from the others'
 
 
 class Sampler:
     """Draws texts for the steps of one batch, and keeps one for each: by consensus, or by `reranker`."""
 
     def __init__(
-        self, batch: Batch, search: SearchOptions, chooser: Chooser, reranker: PhotoWords | None
+        self, batch: Batch, search: SearchOptions, size: int, chooser: Chooser, reranker: PhotoWords | None
     ) -> None:
-        self._search, self._chooser = search, chooser
-        self._merits: Callable[[Tensor, Ragged], Tensor] = lambda texts_RKL, _: agreement(texts_RKL)
+        """`size` is that of the vocabulary."""
+        self._search, self._chooser, self._reranker = search, chooser, reranker
         if reranker:
-            expected_BST = reranker.expected(batch)
-            self._merits = lambda texts_RKL, steps: reranker.cosines(texts_RKL, steps.take(expected_BST))
+            self._expected_BST, self._prior_BSV = reranker.expected(batch), reranker.prior(batch, size)
         # Each step is seeded by its photo, so that its text depends neither on its batch nor on the workers.
         # Which of two numbers is larger seldom depends on how the encoder rounded.
         self._marks_BSF = (batch.photos_BSF.diff() > 0).cpu().numpy()
@@ -50,11 +53,21 @@ class Sampler:
         rows_N = torch.arange(len(steps.places_N), device=device).repeat_interleave(count)
         earlier_NL = None if earlier_RL is None else earlier_RL[rows_N]
         lots_NL = torch.cat([self._lots(*place) for place in steps.mask.nonzero().tolist()]).to(device)
-        ended = _draw(advance, select(state, rows_N), self._search, lots_NL, carried, earlier_NL)
+        gains_NV = None
+        if self._reranker:
+            gains_NV = steps.take(self._prior_BSV)[rows_N]
+            gains_NV[:, EOS] = -torch.linspace(0, LATEST_END, count, device=device).repeat(
+                len(steps.places_N)
+            )
+        ended = _draw(advance, select(state, rows_N), self._search, lots_NL, carried, earlier_NL, gains_NV)
         if count == 1:
             return ended
         texts_RKL = ended[WRITTEN].unflatten(0, (-1, count))
-        best_R = self._chooser.charged(self._merits(texts_RKL, steps), (texts_RKL != PAD).sum(-1)).argmax(1)
+        if self._reranker:
+            merits_RK = self._reranker.cosines(texts_RKL, steps.take(self._expected_BST))
+        else:
+            merits_RK = agreement(texts_RKL)
+        best_R = self._chooser.charged(merits_RK, (texts_RKL != PAD).sum(-1)).argmax(1)
         return select(ended, rows_N[::count] * count + best_R)
 
     def _lots(self, procedure: int, step: int) -> Tensor:
@@ -77,6 +90,7 @@ def _draw(
     lots_NL: Tensor,
     carried: Collection[str],
     earlier_NL: Tensor | None,
+    gains_NV: Tensor | None,
 ) -> State:
     """One text for each row. Its word at each place is the one on which that place's lot in [0, 1) falls."""
     live_N = torch.arange(len(lots_NL), device=lots_NL.device)
@@ -86,6 +100,11 @@ def _draw(
         logits_NV, state = advance(previous_N, state)
         before_NL = None if earlier_NL is None else earlier_NL[live_N]
         scores_NV = next_word_scores(logits_NV, texts_NL[live_N, :length], search, before_NL)
+        if gains_NV is not None:  # a pointer's words come after the vocabulary's, and gain nothing
+            size = gains_NV.shape[1]
+            gains_NV[live_N, previous_N.masked_fill(previous_N >= size, PAD)] = 0
+            scores_NV[:, :size] += gains_NV[live_N]
+            scores_NV /= RERANK_TEMPERATURE
         words_NC, chances_NC = nucleus(scores_NV, search.top_p)
         bounds_NC = chances_NC.cumsum(-1)
         picks_N1 = (bounds_NC < lots_NL[live_N, length, None] * bounds_NC[:, -1:]).sum(-1, keepdim=True)

@@ -15,7 +15,7 @@ from stepweave_models.fitted import Batches
 from stepweave_models.photo_words import FIRST_PAIR, HELD_OUT, PREFIX, regressors, terms_of, tf_idf
 
 RIDGE = 1.0
-AXES = 256
+AXES = 128
 FOLDS = 10
 MOST_TERMS = 2**14
 MOST_STEPS = 2**15  # that give the terms, the axes and the texts to retrieve. The regression reads all.

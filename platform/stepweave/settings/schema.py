@@ -151,7 +151,7 @@ class Settings:
     given"""
     samples: int | None = _key(24, whole(2, 1000), trains=False)
     """How many texts `consensus` and `rerank` draw for each step"""
-    top_p: float | None = _key(0.8, number("a share above 0, up to 1", gt=0, le=1), trains=False)
+    top_p: float | None = _key(0.9, number("a share above 0, up to 1", gt=0, le=1), trains=False)
     """Words are sampled from the likeliest ones that together have this probability"""
     beam: int | None = _key(3, whole(1, 100), trains=False)
     """Beam width"""
