@@ -25,6 +25,7 @@ def leaks(folder, *lines, files=None):
 
 TEXT, OTHER, THIRD = (" ".join(words(seed)) for seed in range(3))
 EDITED = " ".join("new" if place % 20 == 0 else word for place, word in enumerate(words(0)))
+SHORT = " ".join(words(0)[:32])
 JAPANESE = (
     "玉ねぎを薄く切り、フライパンで色が変わるまで炒めます。豚肉を加えて、しょうゆと砂糖で味を付けます。"
 )
@@ -35,12 +36,17 @@ JAPANESE = (
     [
         ([TEXT], [unicodedata.normalize("NFD", TEXT.upper())], ("text", 2, None, "train", 1, None)),
         ([TEXT], [EDITED], ("similar_text", 2, None, "train", 1, None)),
+        (
+            [SHORT],
+            [SHORT.replace(words(0)[10], "a").replace(words(0)[20], "b")],
+            ("similar_text", 2, None, "train", 1, None),
+        ),
         ([JAPANESE], [JAPANESE.replace("豚", "牛")], ("similar_text", 2, None, "train", 1, None)),
         ([TEXT, OTHER], [THIRD, THIRD[::-1], TEXT], ("step", 2, 2, "train", 1, 0)),
         ([TEXT, "Serve warm."], [OTHER, "Serve warm."], None),
         ([TEXT], [" ".join(reversed(words(0)))], None),
     ],
-    ids=["copy", "edited", "japanese", "long step", "short step", "same words"],
+    ids=["copy", "edited", "short and edited", "japanese", "long step", "short step", "same words"],
 )
 def test_text_on_two_sides(tmp_path, first, second, found):
     assert leaks(tmp_path, ("train", *first), ("test", *second)) == ([found] if found else [])
