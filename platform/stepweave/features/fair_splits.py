@@ -117,7 +117,7 @@ def _with_photo_files(snapshot: Snapshot, workspace: Workspace, split: str) -> I
 
 def _sketches(paths: dict[str, str], snapshot: Snapshot, workspace: Workspace) -> dict[str, bytes]:
     """By the photos' names. They are stored: decoding a large corpus would cost hours at every start."""
-    known = workspace.findings(digest("sketches", sorted(paths), STAGE_VERSIONS["photos"]))
+    known = workspace.findings(digest("perceptual hashes", sorted(paths), STAGE_VERSIONS["photos"]))
     if is_whole(known):
         return {name: bytes.fromhex(each) for name, each in read_checked_json(known).items()}
 

@@ -12,7 +12,7 @@ from stepweave.corpus.leaks.boilerplate import Counts
 from stepweave.corpus.photos import BadFile, decode_photo
 
 _SIDE = 32
-_DECODED_SIDE = 128  # A JPEG is reduced towards this as it is decoded, which is several times quicker.
+_DECODED_SIDE = 256  # A JPEG is reduced towards this as it is decoded. At 128, more copies are missed.
 _FREQUENCIES = 16  # each way, so a hash has 256 bits
 _MOST_BITS = 32  # that may differ
 _CANDIDATES = 4  # for each band. Without a limit, a corpus of lookalikes would take quadratic time.
