@@ -35,7 +35,12 @@ class Training:
     def __init__(self, procedures):
         self.procedures = procedures
         self.thirds = [
-            [step.text for each in procedures for at, step in enumerate(each.steps) if third(each, at) == wanted]
+            [
+                step.text
+                for each in procedures
+                for at, step in enumerate(each.steps)
+                if third(each, at) == wanted
+            ]
             or [""]
             for wanted in range(3)
         ]
@@ -79,7 +84,10 @@ class Training:
     def of_nearest(self, procedure, at, reads):
         """The step at the same place in each of the nearest procedures."""
         place = (at + 0.5) / len(procedure.steps)
-        return [each.steps[int(place * len(each.steps))].text for each in self.nearest(told(procedure, reads), reads)]
+        return [
+            each.steps[int(place * len(each.steps))].text
+            for each in self.nearest(told(procedure, reads), reads)
+        ]
 
     @cache  # noqa: B019
     def matching(self, query):
@@ -160,7 +168,9 @@ def judge(trials, cluster):
 
 
 def _written(write, training, procedure):
-    return Prediction(procedure.id, tuple(write(training, procedure, at) for at in range(len(procedure.steps))))
+    return Prediction(
+        procedure.id, tuple(write(training, procedure, at) for at in range(len(procedure.steps)))
+    )
 
 
 def main(corpus, workspace=None, *keys):

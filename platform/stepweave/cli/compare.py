@@ -37,7 +37,9 @@ def execute(arguments: argparse.Namespace) -> int:
     from stepweave.reports.labels import count, p_value
 
     first, second = arguments.runs
-    leads, seeds = paired_test(first, second, arguments.hide_step, arguments.metrics, arguments.workspace)
+    leads, seeds, leaks = paired_test(
+        first, second, arguments.hide_step, arguments.metrics, arguments.workspace
+    )
     if arguments.json:
         print_json(as_document(leads, seeds))
         return 0
@@ -53,7 +55,7 @@ def execute(arguments: argparse.Namespace) -> int:
         for metric, each in shown.items()
     ]
     print_table(["test score", "difference", "95% interval", "p", "p, Holm", "seeds"], rows)
-    say(f"\nEach difference is {second} minus {first}.")
+    say(" ".join([f"\nEach difference is {second} minus {first}.", *leaks]))
     say(f"Holm's p is corrected for {count(len(shown), 'score')}; intervals are not. --metrics picks others.")
     if less := [metric for metric, each in shown.items() if each.direction < 0]:
         say(f"For {' and '.join(less)}, less is better.")

@@ -8,6 +8,7 @@ from stepweave.evaluation.scores import NO_MERIT, Scores
 # Not ROUGE-L, which a row of common words wins.
 MAIN_SCORES = ("bleu4", "cider", "meaning", "grounding", "tree_steps")
 WITHOUT_PHOTOS = "without_photos"  # the floor that depends on what a row reads
+ALL_CHAINS = 98  # percent of step links that go to the next step, from which on trees teach and test nothing
 # Random text is as varied and as long as any, and repeats less than a person does.
 WITHOUT_FLOOR = ("distinct1", "distinct2", "repetition", *NO_MERIT)
 

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from stepweave.errors import InputError
-from stepweave.evaluation.main_scores import require_metrics
+from stepweave.evaluation.main_scores import WITHOUT_PHOTOS, require_metrics
 from stepweave.evaluation.scores import Scores, metric_names
 from stepweave.jobs.reporting import with_floors
 from stepweave.jobs.result import announce, each_note_once
 from stepweave.migration import open_store
+from stepweave.reports.floors import kind_of
+from stepweave.reports.labels import leak_caption
 from stepweave.reports.means import Lead, corrected_together, paired_leads
 from stepweave.runs.records import SCORED_KINDS
 from stepweave.runs.selectors import require_results, rows_named, select
@@ -26,7 +28,9 @@ _ONE_SEED = (
 class _Side(NamedTuple):
     scores: list[Scores]  # one for each seed
     notes: list[str]
-    is_floor: bool = False
+    leaks: list[str]
+    floors: list[str]  # those of its run's that it has to beat, if not all
+    floor: str | None = None  # its name, if it is one
     folds: int = 0
 
 
@@ -43,7 +47,8 @@ def compare(
     Each is the id of a trial or of another system, `STUDY:key=value,key=value` or `STUDY:floor=NAME`.
     With `metrics`, only those scores are tested, and `p_holm` is corrected for their number.
     """
-    return as_document(*paired_test(first, second, hide_step, metrics, workspace))
+    leads, seeds, _ = paired_test(first, second, hide_step, metrics, workspace)
+    return as_document(leads, seeds)
 
 
 def as_document(leads: Mapping[str, Lead], seeds: int) -> dict[str, Any]:
@@ -65,11 +70,14 @@ def paired_test(
     hide_step: int | None,
     metrics: str | Iterable[str] | None,
     workspace: str | os.PathLike[str] | None,
-) -> tuple[dict[str, Lead], int]:
-    """The second's lead on each score, and the smaller number of seeds."""
-    store = open_store(workspace)
+) -> tuple[dict[str, Lead], int, list[str]]:
+    """The second's lead on each score, the smaller number of seeds, and what the splits share."""
+    store, view = open_store(workspace), View("test", hide_step)
     with each_note_once():
-        sides = [_side(store, given, View("test", hide_step)) for given in (first, second)]
+        sides = [_side(store, given, view) for given in (first, second)]
+        for at, other in enumerate((second, first)):
+            if sides[at].floor == WITHOUT_PHOTOS and not sides[1 - at].floor:
+                sides[at] = _own_floor(store, other, sides[1 - at], sides[at], view)
     a, b = (side.scores for side in sides)
     leads = paired_leads(a, b)
     if not leads and len(a[0].units) < 2:
@@ -85,7 +93,7 @@ def paired_test(
     if metrics is not None:
         require_metrics(wanted := metric_names(metrics), leads)
         leads = corrected_together({metric: leads[metric] for metric in wanted})
-    seeds = min((len(side.scores) for side in sides if not side.is_floor), default=0)
+    seeds = min((len(side.scores) for side in sides if not side.floor), default=0)
     announce(dict.fromkeys(note for side in sides for note in side.notes))
     if seeds == 1:
         announce([_ONE_SEED])
@@ -93,7 +101,20 @@ def paired_test(
         announce(
             [f"Not tested, as the signatures differ or under two procedures count: {', '.join(left_out)}."]
         )
-    return leads, seeds
+    return leads, seeds, list(dict.fromkeys(sides[0].leaks + sides[1].leaks))
+
+
+def _own_floor(store: Store, typed: str, side: _Side, floor: _Side, view: View) -> _Side:
+    """`floor=without_photos` is the one that reads what the other side reads, if that has one."""
+    run = with_floors(store, select(store, typed, *SCORED_KINDS).run)
+    names = [name for name in side.floors or run.floors if kind_of(name) == WITHOUT_PHOTOS]
+    own = run.floors[names[0]].get(view.name) if names else None
+    if own is None or own.values == floor.scores[0].values:
+        return floor
+    return floor._replace(
+        scores=[own],
+        notes=[*floor.notes, f"This is the {WITHOUT_PHOTOS} of {typed}, which reads what that reads."],
+    )
 
 
 def _side(store: Store, typed: str, view: View) -> _Side:
@@ -103,13 +124,15 @@ def _side(store: Store, typed: str, view: View) -> _Side:
         run = with_floors(store, brief)
         if floor not in run.floors or len(selection.keys) > 1:
             raise InputError(f"{typed} names no floor of {run.name}. Give one of: {', '.join(run.floors)}.")
-        by_seed = [run.floors[floor]]
+        by_seed, floors = [run.floors[floor]], []
     else:  # a trial's own run has the views that any job has asked for
         run = own_run(store, brief.trials[0]) if brief.kind == "trial" else store.whole(brief)
-        by_seed = [row.scores for row in rows_named(run, selection.keys)]
+        rows = rows_named(run, selection.keys)
+        by_seed, floors = [row.scores for row in rows], rows[0].floors
     if view.name not in by_seed[0]:
         raise InputError(
             f"{typed} was not scored with photo {view.hidden} hidden. Run its job again with "
             f"hide_step={view.hidden}, which trains nothing."
         )
-    return _Side([by_view[view.name] for by_view in by_seed], run.notes, floor is not None, len(run.folds))
+    scores = [by_view[view.name] for by_view in by_seed]
+    return _Side(scores, run.notes, leak_caption(brief.corpus), floors, floor, len(run.folds))

@@ -93,6 +93,7 @@ class Judging:
                 criteria=self._round.criteria,
                 verdicts=verdicts,
                 lengths={id_: self._pairing.length(id_) for id_ in {verdict.id for verdict in verdicts}},
+                leaks=self._pairing.leaks,
             )
             folder = self._workspace.report(f"judging-{self._key[:8]}")
             page = write_judgments_report(judged, folder)

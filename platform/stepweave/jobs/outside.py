@@ -27,6 +27,7 @@ from stepweave.reports.comparison import Comparison
 from stepweave.reports.labels import count, shorten
 from stepweave.runs.records import Run, TrialResult, system_key
 from stepweave.settings.job import Job
+from stepweave.settings.schema import Options
 from stepweave.storage import Location, parse_location
 from stepweave.studies.notes import about_corpus, absences, degenerate_texts
 from stepweave.studies.outputs import Output, beside, score, store_ranks
@@ -40,6 +41,10 @@ from stepweave.training.trial import TEST, Trial
 from stepweave.workspace import Workspace
 
 _LONGEST_NAME = 80
+_MAY_HAVE_READ_ALL = (
+    "The floor without_photos reads the titles and the materials, as this system may have. If it read less, "
+    "say so with reads=[title], reads=[materials] or reads=[]."
+)
 _WITH_FOLDS = "\nIf the file covers the whole corpus, give the folds=K that it was written with."
 _WITHOUT_FOLDS = "\nIf the file covers the corpus's own test split alone, leave folds out."
 
@@ -60,6 +65,7 @@ def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress:
     )
     matched = [_match(file, each, tested, where, hint) for file, each in zip(files, texts, strict=True)]
     notes = [*about_corpus(trials[0]), *_about_steps(files, matched, tested)]
+    notes += [_MAY_HAVE_READ_ALL] if job.options.reads == Options.reads else []
     announce(notes)
     if len({digest([each[key].steps for key in tested]) for each in matched}) < len(files):
         raise InputError(

@@ -10,6 +10,7 @@ from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.predictions import Prediction, read_predictions
 from stepweave.jobs.result import announce
+from stepweave.reports.labels import leak_caption
 from stepweave.settings.schema import describe
 from stepweave.studies.lookup import Texts
 from stepweave.web.rounds import Pair
@@ -21,6 +22,9 @@ _DIFFERENCES_NAMED = 2
 class Pairing:
     def __init__(self, first: Texts, second: Texts, workspace: Workspace) -> None:
         self.snapshot, self._tokenizer = first.snapshot, str(first.settings.get("tokenizer", "auto"))
+        self.leaks = list(
+            dict.fromkeys(leak_caption(first.snapshot.summary()) + leak_caption(second.snapshot.summary()))
+        )
         texts = [_texts(first), _texts(second)]
         # A run is known by its texts, which outlast its id in MLflow.
         self._texts = {digest(each): each for each in texts}

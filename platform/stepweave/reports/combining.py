@@ -8,7 +8,7 @@ from stepweave.errors import InputError
 from stepweave.evaluation.main_scores import WITHOUT_PHOTOS
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.floors import Floors, add_floors, kind_of, width
-from stepweave.reports.labels import THIS_MODEL, listing, params_name, value_name
+from stepweave.reports.labels import THIS_MODEL, leak_caption, listing, params_name, value_name
 from stepweave.reports.rows import Row, has_choice
 from stepweave.runs.records import Run, Sample
 
@@ -55,6 +55,8 @@ def _shared(runs: Sequence[Run], names: dict[str, str], key: str) -> Run:
         "digest": ", ".join(corpora),
         "synthetic": any(each["synthetic"] for each in corpora.values()),
     }
+    if shared := dict.fromkeys(sentence for run in runs for sentence in leak_caption(run.corpus)):
+        corpus["shared"] = " ".join(shared)
     notes = (
         note.replace(f" of {THIS_MODEL} are ", f" of {names[run.run_id]} are ", 1)
         for run in runs

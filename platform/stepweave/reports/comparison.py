@@ -10,9 +10,17 @@ from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 from stepweave.evaluation.formulas import RANKS
-from stepweave.evaluation.main_scores import MAIN_SCORES, WITHOUT_FLOOR, direction, main_scores
+from stepweave.evaluation.main_scores import (
+    ALL_CHAINS,
+    MAIN_SCORES,
+    WITHOUT_FLOOR,
+    WITHOUT_PHOTOS,
+    direction,
+    main_scores,
+)
 from stepweave.evaluation.scores import Scores, in_table_order
 from stepweave.reports import verdict
+from stepweave.reports.floors import kind_of
 from stepweave.reports.labels import metric_name, split_metric
 from stepweave.reports.means import (
     LEVEL,
@@ -184,7 +192,10 @@ class Comparison:
 
     @property
     def main(self) -> list[str]:
-        return main_scores(self.metrics("test"))
+        """Where the true trees are all chains, their links are no test."""
+        main, chain = main_scores(self.metrics("test")), self.floor_values().get("chain", {})
+        is_idle = chain.get("tree_steps", 0) >= ALL_CHAINS and len(main) > 1
+        return [metric for metric in main if not (is_idle and metric == "tree_steps")]
 
     @_once
     def refusal(self, view: str, metric: str) -> str | None:
@@ -281,12 +292,20 @@ class Comparison:
         rows = self.rows[:_MOST_VERDICTS] if self.parts else list(filter(None, [self.headline]))
         for row in rows:
             means = {metric: mean for metric, mean in self.against_floors(row, "test").items() if mean.floor}
-            main = {metric: means[metric] for metric in main_scores(means)}
+            main = {metric: means[metric] for metric in self.main if metric in means}
             sentences += verdict.on_floors(self._subject(row), main, explained=len(rows) == 1)
+        if (
+            sentences
+            and "random_text" in (kinds := set(map(kind_of, self.run.floors)))
+            and WITHOUT_PHOTOS not in kinds
+        ):
+            sentences.append(verdict.LACKS_A_FLOOR)
         sentences += verdict.tells_nothing(list(filter(self.is_won_by_constant, self.main)))
         if (headline := self.headline) and (swapped := self.swapped):
             leads = {column.metric: lead for (row, column), lead in swapped.leads.items() if row is headline}
-            sentences += verdict.on_looking({metric: leads[metric] for metric in main_scores(leads)})
+            sentences += verdict.on_looking(
+                {metric: leads[metric] for metric in self.main if metric in leads}
+            )
         return sentences
 
     def _subject(self, row: Row) -> str:

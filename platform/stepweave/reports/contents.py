@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from stepweave.evaluation.main_scores import require_metrics
 from stepweave.reports.comparison import Comparison
@@ -11,8 +12,10 @@ from stepweave.reports.exhibits import reproducing, score_plots, score_tables
 from stepweave.reports.exhibits.curves import learning_curves
 from stepweave.reports.exhibits.lambdas import lambda_grid
 from stepweave.reports.exhibits.sampling import sampled_search
-from stepweave.reports.labels import count
+from stepweave.reports.labels import count, leak_caption
 from stepweave.reports.means import ScoreTable
+
+_Part = TypeVar("_Part")
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,9 @@ def compose(comparison: Comparison, metrics: Collection[str] | None = None) -> C
     own: list[Block] = [*score_plots.sweep(comparison), *lambda_grid(comparison), *sampled_search(comparison)]
     if hidden := comparison.hidden:
         own += [score_plots.hidden_figure(comparison, hidden), score_tables.hidden_table(comparison, hidden)]
-    own = own or list(score_plots.overview(comparison))
-    answer = score_tables.opening_table(comparison, metrics)
-    sections = {
-        "Results": [answer, *own] if answer else own,
+    own = [with_leaks(comparison, block) for block in own or score_plots.overview(comparison)]
+    answer = with_leaks(comparison, score_tables.opening_table(comparison, metrics))
+    later: dict[str, list[Block]] = {
         "Test scores": [
             *score_tables.score_tables(comparison, tables),
             *score_tables.swapped_table(comparison),
@@ -52,6 +54,8 @@ def compose(comparison: Comparison, metrics: Collection[str] | None = None) -> C
         "Training": list(learning_curves(comparison)) if comparison.has_validation else [],
         "Reproducing this": list(reproducing.reproducing(comparison)),
     }
+    sections = {"Results": [answer, *own] if answer else own}
+    sections |= {title: [with_leaks(comparison, each) for each in blocks] for title, blocks in later.items()}
     has_one_seed = comparison.headline and len(comparison.headline.finished) == 1
     return Contents(
         _byline(comparison),
@@ -60,9 +64,18 @@ def compose(comparison: Comparison, metrics: Collection[str] | None = None) -> C
         next((block for block in own if isinstance(block, Figure)), None),
         score_tables.failures(comparison.rows, 600),
         {title: blocks for title, blocks in sections.items() if blocks},
-        None if comparison.run.kind == "system" else reproducing.trial_table(comparison),
+        None
+        if comparison.run.kind == "system"
+        else with_leaks(comparison, reproducing.trial_table(comparison)),
         {heading: facts for heading, facts in reproducing.provenance(comparison).items() if facts},
     )
+
+
+def with_leaks(comparison: Comparison, part: _Part) -> _Part:
+    """A table or a figure may be copied into a paper by itself, so each caption says what the splits share."""
+    if not isinstance(part, Table | Figure):
+        return part
+    return replace(part, caption=" ".join([part.caption, *leak_caption(comparison.run.corpus)]))
 
 
 def _chosen(tables: list[ScoreTable], metrics: Collection[str]) -> list[ScoreTable]:

@@ -1,13 +1,14 @@
 """The Markdown that MLflow shows at the top of a run."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from stepweave.evaluation.main_scores import main_scores
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import Table
 from stepweave.reports.escaping import markdown
 from stepweave.reports.exhibits.score_tables import opening_table, span
-from stepweave.reports.labels import metric_name
+from stepweave.reports.labels import leak_caption, metric_name
 from stepweave.reports.terminal import Grid, settings_grid
 
 _LONGEST = 4700  # characters, of the 5,000 that a tag holds
@@ -23,10 +24,11 @@ def describe(comparison: Comparison) -> str:
         leads = ((metric_name(metric), lead) for metric, lead in rival.leads.items() if metric in main)
         if figures := ", ".join(f"{name} {lead.delta:+z.1f} {span(lead.interval)}" for name, lead in leads):
             sentences.append(f"Over {rival.title}: {figures}.")
+    leaks = leak_caption(comparison.run.corpus)
     opening = [f"**{markdown(each)}**" for each in comparison.choice[:1]]
-    parts = [" ".join([*opening, *map(markdown, sentences + comparison.verdict[:1])])]
+    parts = [" ".join([*opening, *map(markdown, sentences + comparison.verdict[:1] + leaks)])]
     if table := opening_table(comparison):
-        parts.append(describe_table(table))
+        parts.append(" ".join([describe_table(table), *map(markdown, leaks)]))
     if comparison.run.kind == "study":
         parts.append(_table(settings_grid(comparison), _LONGEST - sum(map(len, parts))))
     return "\n\n".join([*parts, _WHERE])
@@ -37,7 +39,7 @@ def describe_table(table: Table) -> str:
     return f"{_table([[table.corner, *table.header], *rows])}\n\n{markdown(table.caption)}"
 
 
-def describe_scores(columns: Mapping[str, Mapping[str, float]], synthetic: bool) -> str:
+def describe_scores(columns: Mapping[str, Mapping[str, float]], corpus: Mapping[str, Any]) -> str:
     """A trial's main scores, by split or floor."""
     metrics = main_scores(columns["test"])
     rows = [
@@ -46,7 +48,8 @@ def describe_scores(columns: Mapping[str, Mapping[str, float]], synthetic: bool)
         if scores.keys() & metrics
     ]
     table = _table([["Scores", *map(metric_name, metrics)], *rows])
-    return f"**Test{', on a synthetic corpus' * synthetic}: {_in_words(columns['test'])}.**\n\n{table}"
+    opening = f"**Test{', on a synthetic corpus' * corpus['synthetic']}: {_in_words(columns['test'])}.**"
+    return f"{' '.join([opening, *map(markdown, leak_caption(corpus))])}\n\n{table}"
 
 
 def describe_figures(figures: Mapping[str, float]) -> str:

@@ -105,7 +105,9 @@ def _render(comparison: Comparison, metrics: Collection[str] | None, folder: str
         ).encode()
     for block in contents.blocks:
         if isinstance(block, Table):
-            files[f"table-{block.name}.tex"] = latex_table(block, folder, run.notes).encode()
+            files[f"table-{block.name}.tex"] = latex_table(
+                block, folder, [each for each in run.notes if each not in block.caption]
+            ).encode()
         elif isinstance(block, Figure):
             files[f"figure-{block.name}.pdf"] = block.pdf
             files[f"figure-{block.name}.svg"] = block.svg.encode()

@@ -42,6 +42,7 @@ class JudgedRound:
     criteria: Sequence[str]
     verdicts: Sequence[JudgedPair]
     lengths: Mapping[str, tuple[int, int]]  # steps and words of each judged procedure
+    leaks: Sequence[str] = ()  # what the runs' splits share
 
     @cached_property
     def judges(self) -> dict[str, list[JudgedPair]]:

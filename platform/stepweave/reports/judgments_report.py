@@ -117,4 +117,5 @@ def _share_cell(share: Percentage) -> Cell:
 def _setting(judged: JudgedRound) -> str:
     corpus = f"the {'synthetic ' if judged.synthetic else ''}corpus {judged.corpus}"
     judges = count(len(judged.judges), "judge")
-    return f"First: {judged.names[0]}. Second: {judged.names[1]}. Test procedures of {corpus}, {judges}."
+    runs = f"First: {judged.names[0]}. Second: {judged.names[1]}."
+    return " ".join([runs, f"Test procedures of {corpus}, {judges}.", *judged.leaks])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from typing import Any
 
 from stepweave.runs.records import Run
 from stepweave.settings.values import Value
@@ -96,6 +97,11 @@ def params_as_typed(params: Mapping[str, Value]) -> str:
 
 def on_corpus(run: Run) -> str:
     return f"the {'synthetic ' if run.corpus['synthetic'] else ''}corpus {run.corpus['name']}"
+
+
+def leak_caption(corpus: Mapping[str, Any]) -> list[str]:
+    """The sentence that every caption ends with, where a job was allowed to train on splits that leak."""
+    return [corpus["shared"]] if corpus.get("shared") else []
 
 
 def p_value(p: float) -> str:

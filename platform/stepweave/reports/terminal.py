@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
+from stepweave.evaluation.scores import METRICS
 from stepweave.reports.comparison import HIDDEN, SWAPPED, Comparison
 from stepweave.reports.escaping import printable
-from stepweave.reports.labels import params_as_typed
+from stepweave.reports.labels import leak_caption, params_as_typed
 from stepweave.reports.rows import Row
 
 Grid = list[list[str]]  # the header, and then the rows
@@ -14,20 +15,21 @@ Grid = list[list[str]]  # the header, and then the rows
 _WIDTH = 99
 _GAP = 2
 _FEWEST_SCORES = 2
-_SPLITS = {"val": "val", "test": "test", SWAPPED: "swapped"}
+_SPLITS = {"val": "validation", SWAPPED: "test, swapped photos", "test": "test"}
 
 
 def terminal_blocks(comparison: Comparison) -> Iterator[Grid | str]:
-    """Tables, and then sentences. A run of one setting has room for all its scores."""
+    """Tables, and then sentences."""
     row, legend = comparison.headline, _legend(comparison)
     if row and comparison.settings == [row] and not comparison.run.space:
-        yield _all_scores(comparison, row)
+        yield _by_split(comparison, row)
         if comparison.hidden_views:
             yield _hidden_photos(comparison, row)
-        legend.append("The floors are on test.")
+        legend += [f"Validation loss: {row.val_loss:.2f}."] if row.val_loss else []
+        legend.append("The floors are on test. The report has all scores.")
     else:
         yield settings_grid(comparison)
-    yield " ".join(legend)
+    yield " ".join([*legend, *leak_caption(comparison.run.corpus)])
     if len(comparison.tied_with_best) > 1:
         if len(comparison.run.seeds) == 1:
             yield "With one seed, the settings cannot be tested against each other, so all count as tied."
@@ -59,16 +61,19 @@ def _settings(comparison: Comparison, metrics: Sequence[str]) -> Grid:
     return lines + [[f"  floor: {name}", "", "", *cells] for name, cells in floors.items()]
 
 
-def _all_scores(comparison: Comparison, row: Row) -> Grid:
-    metrics = list(row.means("val") | row.means("test"))
-    columns = {
-        name: _means(comparison, row, view, metrics) for view, name in _SPLITS.items() if view in row.views
-    }
-    columns |= _floors(comparison, "test", metrics)
-    lines = [[_corner(comparison, "metric"), *columns]]
-    if "val" in columns:
-        lines.append(["loss", *_figures({"val": row.val_loss}, list(columns))])
-    return lines + [list(line) for line in zip(metrics, *columns.values(), strict=True)]
+def _by_split(comparison: Comparison, row: Row) -> Grid:
+    """The main scores, and those that the user has written or selects by."""
+    own = (
+        each for each in comparison.metrics("test") if each not in METRICS or each == comparison.run.select
+    )
+    metrics = list(dict.fromkeys([*comparison.main, *own]))
+    lines = [[_corner(comparison, "scores"), *metrics]]
+    lines += [
+        [name, *_means(comparison, row, view, metrics)] for view, name in _SPLITS.items() if view in row.views
+    ]
+    return lines + [
+        [f"  floor: {name}", *cells] for name, cells in _floors(comparison, "test", metrics).items()
+    ]
 
 
 def _hidden_photos(comparison: Comparison, row: Row) -> Grid:

@@ -9,6 +9,10 @@ from stepweave.reports.rows import Row
 from stepweave.runs.records import FoldRecord
 
 CONSTANT = "constant_text"
+LACKS_A_FLOOR = (
+    "These results were stored without the floor without_photos, which a text that reads a title or "
+    "materials may not beat. Run the job again to add it."
+)
 
 _MOST_NAMED = 30
 

@@ -29,7 +29,7 @@ class TrialResult:
     history: list[dict[str, float]] = field(default_factory=list)  # per epoch: epoch, train/text, val/loss, …
     kept_epoch: int | None = None
     val_loss: float | None = None
-    objective: float | None = None  # the validation figure that `select` names; a pruned trial's best so far
+    objective: float | None = None  # on validation, by its run's `select`; a pruned trial's best so far
     scores: dict[str, Scores] = field(default_factory=dict)  # by view: val, test, test_hide_0, …
     key: str = ""  # of its training. Trials that differ only in decoding share it.
     run_key: str = ""  # of its own run
@@ -107,7 +107,7 @@ class Run:
     space: dict[str, Any] = field(default_factory=dict)  # key: [values], or {low, high, log} for a range
     seeds: list[int] = field(default_factory=list)
     sampled: bool = False  # a sampler picked the settings, in the order of `trials`; a range implies it
-    select: str = "loss"  # or a score
+    select: str = "loss"  # or a score: what picks the best setting
     prefers_less: bool = False  # of the score that `select` names
     folds: list[FoldRecord] = field(default_factory=list)
     planned: int | None = None  # trials
@@ -158,7 +158,7 @@ class Run:
         """
         candidates = [each for each in self.trials if each.fold == fold and not each.baseline]
         writers = [each for each in candidates if (self.settings | each.params).get("model") != "tree_only"]
-        if self.select == "loss" and writers:  # a tree loss is on another scale
+        if writers and not self.select.startswith("tree_"):  # a tree loss is on another scale
             candidates = writers
         settings: dict[str, list[TrialResult]] = {}
         for trial in candidates:

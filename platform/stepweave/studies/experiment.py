@@ -155,7 +155,10 @@ class Experiment:
         )
 
     def _add(self, trial: Trial, result: TrialResult, workers: Sequence[str] = ()) -> None:
-        result = self._results[trial] = self._recorder.record(trial, result, workers)
+        result = self._recorder.record(trial, result, workers)
+        if result.finished and (select := self.plans[0].select) != trial.settings.select:
+            result = replace(result, objective=result.scores["val"].values.get(select))
+        self._results[trial] = result
         self._is_trained[trial.key] = True  # or this job has tried
         self.searches[trial.fold].tell(trial, result)
         self._is_recorded = False

@@ -15,12 +15,12 @@ from stepweave.settings.defaults import (
     about_length,
     departures,
     has_tree,
-    language_model,
     writes_text,
 )
 from stepweave.settings.schedules import hidden_by_epoch
-from stepweave.settings.schema import SEARCH_KEYS, describe
-from stepweave.studies.outputs import Output, score_references, score_repeats_and_length
+from stepweave.settings.schema import describe
+from stepweave.settings.values import DOMAIN
+from stepweave.studies.outputs import Output, reads_of, score_references, score_repeats_and_length
 from stepweave.training.trial import TEST, Trial
 from stepweave_models.config import TREE_VARIANTS
 
@@ -34,7 +34,7 @@ def notes_before(trials: Sequence[Trial]) -> list[str]:
         *_about_folds(trials),
         *(note for trial in trials for note in _about_trial(trial)),
     ]
-    return list(dict.fromkeys([*notes, *_about_differences(trials)]))
+    return list(dict.fromkeys([*notes, *_about_inputs(trials)]))
 
 
 def notes_after(results: Mapping[Trial, TrialResult]) -> list[str]:
@@ -64,7 +64,8 @@ def absences(results: Sequence[TrialResult]) -> list[str]:
 def _about_folds(trials: Sequence[Trial]) -> Iterator[str]:
     splits = {trial.fold: trial.prepared.snapshot.splits for trial in trials if trial.fold is not None}
     sizes = [each["test"].size for each in splits.values()]
-    if any(sum(split.size for split in each.values()) < sum(sizes) for each in splits.values()):
+    is_by_domain = trials[0].prepared.snapshot.folds == DOMAIN
+    if is_by_domain and any(sum(one.size for one in each.values()) < sum(sizes) for each in splits.values()):
         yield "Some groups span domains. While a group is tested, its other domains are left out of training."
     if sizes and max(sizes) > 2 * min(sizes):
         yield (
@@ -77,7 +78,7 @@ def about_corpus(trial: Trial) -> Iterator[str]:
     snapshot = trial.prepared.snapshot
     if snapshot.synthetic:
         yield "The corpus is synthetic. Scores on it do not show how a model does on real photos."
-    yield from snapshot.leaks
+    yield from filter(None, [snapshot.summary().get("shared"), *snapshot.leaks])
     if len(snapshot.splits["train"].parts) > BANK_SHARDS:
         yield f"The text floors copy from about {BANK_SHARDS * PART_SIZE:,} training procedures, not all."
     if not snapshot.images and snapshot.feature_width is None:
@@ -127,22 +128,12 @@ def _about_trial(trial: Trial) -> Iterator[str]:
         yield f"Departures from preset={settings.preset}: {', '.join(differences)}."
 
 
-def _about_differences(trials: Sequence[Trial]) -> Iterator[str]:
-    writers = [trial.settings for trial in trials if writes_text(trial.settings)]
-
-    def varied(*keys: str) -> str:
-        return " and ".join(key for key in keys if len({getattr(each, key) for each in writers}) > 1)
-
-    if trials[0].settings.select == "loss" and (
-        keys := varied("tokenizer", "min_count", "max_steps", "copy")
-    ):
-        yield f"Losses with different {keys} count different tokens. Choose by a score, as in select=rouge_l."
-    if trials[0].settings.select == "loss" and len(set(map(language_model, writers))) > 1:
-        yield "A language model's loss is per piece of a word. Choose by a score, as in select=rouge_l."
-    if trials[0].settings.select == "loss" and (keys := varied(*SEARCH_KEYS, "tagger", "score_by")):
-        yield f"The loss does not depend on {keys}, so it picks no best. Use a score, as in select=rouge_l."
-    if varied("use_materials"):
-        yield "Only some settings read the materials list. Set use_materials to give all the same input."
+def _about_inputs(trials: Sequence[Trial]) -> Iterator[str]:
+    """Only a key that the user gave makes them differ."""
+    has_materials = any(split.with_materials for split in trials[0].prepared.snapshot.splits.values())
+    for name in ("title", "materials") if has_materials else ("title",):
+        if len({name in reads_of([trial]) for trial in trials if writes_text(trial.settings)}) > 1:
+            yield f"Only some settings read the {name}, so a lead may come from that."
 
 
 def degenerate_texts(rows: Iterable[tuple[str, Sequence[Output]]]) -> list[str]:

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from stepweave.corpus.records import SPLITS
+from stepweave.corpus.records import RULES, SPLITS, UNSTATED
 from stepweave.errors import InputError
+from stepweave.evaluation.main_scores import ALL_CHAINS
 from stepweave.evaluation.scoring import ScoreOptions, languages_of, unavailable
 from stepweave.features.snapshot import Snapshot
 from stepweave.features.swapping import require_donors
 from stepweave.progress import Progress
-from stepweave.settings.defaults import CHANDU_SELECT, has_tree, resolve, writes_text
+from stepweave.settings.defaults import CHANDU_SELECT, LAMBDAS, has_tree, language_model, resolve, writes_text
 from stepweave.settings.job import Job
-from stepweave.settings.schema import ARGUMENT, Options
+from stepweave.settings.schema import ARGUMENT, SEARCH_KEYS, Options, Settings
 from stepweave.settings.space import Range, covering_points
 from stepweave.settings.values import EACH
 from stepweave.studies.planner import Planner, require_whole_units
@@ -21,6 +23,9 @@ from stepweave.training.trial_keys import result_key
 from stepweave.workspace import Workspace
 
 _VAE_WEIGHTS = ("lambda_t2i", "lambda_s2i")
+_TREE_KEYS = ("variant", "trees", "labeled_ratio", "tau", "forget_gate", *LAMBDAS)
+_TREES_READ = 2000
+_IN_PLACE_OF_THE_LOSS = "bleu4"  # it needs no model, and neither short texts nor common words win it
 
 
 class StudyPlan:
@@ -50,15 +55,21 @@ class StudyPlan:
         self.examples = [replace(trial, views=self.views) for trial in examples]
         self.baselines = [replace(trial, views=self.views) for trial in baselines]
         self._has_text = any(writes_text(trial.settings) for trial in examples)
+        # The validation figure that picks the best setting. A trial's epoch is always picked by its `select`.
+        self.select = examples[0].settings.select
+        if _loss_cannot_compare([trial.settings for trial in examples]):
+            self.select = _IN_PLACE_OF_THE_LOSS
 
     @staticmethod
     def for_each_fold(job: Job, workspace: Workspace, progress: Progress) -> list["StudyPlan"]:
         """Without folds, there is one."""
         planners = Planner.for_each_fold(job.options, workspace, progress)
         job = _selecting_as_the_preset(job, planners[0].snapshot, workspace)
+        job = _comparing_fairly(job, planners[0].snapshot)
         plans = [StudyPlan(job, planner.trial) for planner in planners]
-        if all(faults := [_why_all_alike(job, plan.examples) for plan in plans]):
-            raise InputError(faults[0])
+        for why_refused in (_why_all_alike, _why_labels_say_nothing):
+            if all(faults := [why_refused(job, plan.examples) for plan in plans]):
+                raise InputError(faults[0])
         require_whole_units([trial for plan in plans for trial in plan.examples])
         return plans
 
@@ -73,7 +84,7 @@ class StudyPlan:
 
     def can_be_best(self, trial: Trial) -> bool:
         """The loss of `tree_only` is not on the scale of a text loss."""
-        is_comparable = writes_text(trial.settings) or trial.settings.select != "loss" or not self._has_text
+        is_comparable = writes_text(trial.settings) or self.select.startswith("tree_") or not self._has_text
         return is_comparable and not trial.baseline
 
     def _baselines(self, examples: Sequence[Trial]) -> Iterator[Trial]:
@@ -88,12 +99,44 @@ class StudyPlan:
             yield replace(trial, params=trial.effective_params)
 
 
+def _settings(job: Job) -> list[Settings]:
+    return [resolve(job.given | params) for params in covering_points(job.space, job.is_sampled)]
+
+
+def _comparing_fairly(job: Job, snapshot: Snapshot) -> Job:
+    """All settings and the baseline read the same, and are compared by a figure that suits them all."""
+    settings = _settings(job)
+    for key in ("tokenizer", "score_by", "tagger"):
+        if settings[0].select == "loss" and len({getattr(each, key) for each in settings}) > 1:
+            raise InputError(
+                f"space.{key} changes what the scores count, so no value can be the best. Run the job once "
+                f"for each {key}."
+            )
+    given, variant = dict(job.given), job.options.baseline
+    points = covering_points(job.space, job.is_sampled) if variant else []
+    baselines = [resolve(given | params | {"variant": variant, "select": "loss"}) for params in points]
+    is_open = given.get("use_materials") is None and "use_materials" not in job.space
+    differ = len({bool(each.use_materials) for each in settings + baselines}) > 1
+    if is_open and differ and any(split.with_materials for split in snapshot.splits.values()):
+        given["use_materials"] = True
+    if job.options.prune and _loss_cannot_compare(settings):  # the pruner compares them at every epoch
+        given["select"] = _IN_PLACE_OF_THE_LOSS
+    return replace(job, given=given)
+
+
+def _loss_cannot_compare(settings: Sequence[Settings]) -> bool:
+    """It is blind to decoding, and is a mean over other tokens where the vocabulary or the steps differ."""
+    keys = ("min_count", "max_steps", "copy", *SEARCH_KEYS)
+    writers = filter(writes_text, settings)
+    kinds = {(language_model(each), *(getattr(each, key) for key in keys)) for each in writers}
+    return settings[0].select == "loss" and len(kinds) > 1
+
+
 def _selecting_as_the_preset(job: Job, snapshot: Snapshot, workspace: Workspace) -> Job:
     """Where `preset=chandu` cannot choose by METEOR, it keeps the loss, and a note names that departure."""
     if job.given.get("preset") != "chandu" or "select" in job.given:
         return job
-    settings = [resolve(job.given | params) for params in covering_points(job.space, job.is_sampled)]
-    if not all(map(writes_text, settings)) or unavailable(ScoreOptions(metrics=(CHANDU_SELECT,))):
+    if not all(map(writes_text, _settings(job))) or unavailable(ScoreOptions(metrics=(CHANDU_SELECT,))):
         return job
     # A fold's validation split may lack a language that the next one's has.
     splits = ["val"] if snapshot.fold is None else SPLITS
@@ -131,6 +174,28 @@ def _why_all_alike(job: Job, trials: Sequence[Trial]) -> str | None:
         if alike or (ignored and not spared):
             return f"space.{key}: its values would all give the same trial, because {_why(key, trials[0])}"
     return None
+
+
+def _why_labels_say_nothing(job: Job, trials: Sequence[Trial]) -> str | None:
+    """From trees that are all chains, a model learns only "the next step", and then seems to be perfect."""
+    labelled = {trial.tree_kinds["train"]: trial for trial in trials if trial.labels}
+    is_about_trees = job.options.baseline or not job.space.keys().isdisjoint(_TREE_KEYS)
+    if job.kind != "study" or not is_about_trees or not labelled:
+        return None
+    for kinds, trial in labelled.items():
+        entries = trial.prepared.snapshot.entries(trial.prepared.workspace, "train")
+        trees = (each.tree for each in entries if each.procedure.tree or RULES in kinds)
+        kept = islice((tree for tree in trees if (tree.by or UNSTATED) in kinds), _TREES_READ)
+        is_next = [parent == at + 1 for tree in kept for at, parent in enumerate(tree.steps[:-1])]
+        if 100 * sum(is_next) < ALL_CHAINS * len(is_next):
+            return None
+    source = "that rules derive from" if kinds == (RULES,) else "of"
+    return (
+        f"This study is about merging trees, but the trees {source} {trial.prepared.snapshot.corpus} are "
+        f"chains: {sum(is_next):,} of {len(is_next):,} step links in training go to the next step, and a "
+        "model would learn only that. Draw trees with `stepweave annotate`, or run a study without them, "
+        "such as infill_schedule."
+    )
 
 
 def _why(key: str, trial: Trial) -> str:

@@ -42,7 +42,7 @@ def pool(results: Mapping[Trial, TrialResult], params: Params, folds: int) -> Tr
         row,
         status="finished",
         val_loss=fmean(each.val_loss or 0 for each in parts),
-        objective=fmean(each.objective or 0 for each in parts),
+        objective=None if parts[0].objective is None else fmean(each.objective or 0 for each in parts),
         scores={view.name: score(*_outputs(trials, view)) for view in common_views(trials)},
         predictions=keep_predictions(_outputs(trials, TEST)),
     )

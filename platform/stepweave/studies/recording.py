@@ -159,7 +159,7 @@ def _joined(stored: Scores | None, new: Scores) -> Scores:
 def _with_model(run: Run, trial: Trial) -> Run:
     """A finished trial's run has its files, its figures, and the floors beside them."""
     [own], workspace = run.trials, trial.prepared.workspace
-    floors = score_floors([trial], [TEST])
+    floors, corpus = score_floors([trial], [TEST]), trial.prepared.snapshot.summary()
     files = {CHECKPOINT: trial.model_file}
     files |= {f"predictions/{view.name}.jsonl": trial.predictions(view) for view in trial.views}
     figures = run.figures or _about_model(trial, own)
@@ -170,8 +170,9 @@ def _with_model(run: Run, trial: Trial) -> Run:
     return replace(
         run,
         plan=trial.to_json(),
+        corpus=corpus,
         figures=figures | floor_figures(floors),
-        description=describe_scores(columns, trial.prepared.snapshot.synthetic),
+        description=describe_scores(columns, corpus),
         files=run.files | {name: workspace.path_of(file) for name, file in files.items()},
     )
 

@@ -76,7 +76,7 @@ class Search:
         self._pruner = Pruner()
         self._study = optuna.create_study(
             study_name=job.name if plan.fold is None else f"{job.name}, fold {plan.fold}",
-            direction="minimize" if minimises(example.settings.select) else "maximize",
+            direction="minimize" if minimises(plan.select) else "maximize",
             # A resumed search must not repeat the random draws that it began with.
             sampler=_NewSettings(
                 self._distributions, self._drawn, (plan.seeds[0] + len(self._drawn)) % 2**32
@@ -175,7 +175,7 @@ class Search:
         self._add_curve(trial, result.history)
         asked, _ = self._asked.pop(trial), self._reported.pop(trial)
         asked.set_user_attr("run_id", result.run_id)
-        self._study.tell(asked, result.objective if result.finished else None, _STATES[result.status])
+        self._study.tell(asked, (result.objective or 0) if result.finished else None, _STATES[result.status])
         if result.finished and self.waits_for_first_seeds and self._is_first_seed(trial):
             self._others_left += self.other_seeds([trial])
         if self._plan.job.is_sampled and self._is_first_seed(trial) and not result.reused:

@@ -164,7 +164,8 @@ def _job(comparison: Comparison) -> dict[str, str]:
 def _choice(comparison: Comparison) -> Iterator[str]:
     run = comparison.run
     figure = f"the {'lowest' if run.minimises else 'highest'} validation {comparison.objective_name}"
-    yield f"Each trial keeps its epoch with {figure}."
+    by_loss = run.settings.get("select") == "loss"
+    yield f"Each trial keeps its epoch with {'the lowest validation loss' if by_loss else figure}."
     if run.space:
         how = "drawn by TPE" if run.sampled or has_range(run) else "from a grid"
         tried = sum(not each.baseline for each in comparison.settings)
