@@ -1,7 +1,7 @@
-"""Texts that never saw a photo, through the verdict: python -m tests.benchmarks.blind CORPUS [WORKSPACE [KEY=VALUE …]]
+"""Blind texts through the verdict: python -m tests.benchmarks.blind CORPUS [WORKSPACE [KEY=VALUE …]]
 
-Each text is written for three folds from that fold's training split, and is held against the floors of a
-system that reads what it reads. The exit status is 1 if any is said to beat them on a main score.
+None saw a photo. Each is written for three folds from that fold's training split, and is held against the
+floors of a system that reads what it reads. The exit status is 1 if any is said to beat them on a main score.
 """
 
 import sys
@@ -26,6 +26,7 @@ from stepweave.workspace import Workspace
 from tests.commands import without_ray
 
 NOTHING, TITLE, MATERIALS, BOTH = (), ("title",), ("materials",), ("title", "materials")
+LEADS_IN = "Start with the", "Work on the", "Finish the"
 OPENING, MIDDLE, ENDING = "First, gather what you need.", "Then put it together.", "Finally, it is finished."
 
 
@@ -89,14 +90,18 @@ class Training:
             for each in self.nearest(told(procedure, reads), reads)
         ]
 
-    @cache  # noqa: B019
-    def matching(self, query):
-        closeness = (self.step_vectors @ self.words.transform([query]).T).toarray()[:, 0]
-        return [self.steps[each] for each in np.argsort(-closeness, kind="stable")[:50]]
+    def matching(self, procedure, at, reads):
+        closeness = (self.step_vectors @ self.words.transform([told(procedure, reads)]).T).toarray()[:, 0]
+        return self.steps[np.argsort(-closeness, kind="stable")[at % len(self.steps)]]
 
 
 def third(procedure, at):
     return 0 if at == 0 else 2 if at == len(procedure.steps) - 1 else 1
+
+
+def middle_for_all(procedure, at):
+    """Fewer different texts are quicker to embed."""
+    return len(procedure.steps) // 2 if third(procedure, at) == 1 else at
 
 
 def told(procedure, reads):
@@ -126,27 +131,39 @@ BLIND_TEXTS = {
     "the title": (TITLE, lambda t, p, at: told(p, TITLE)),
     "the title five times": (TITLE, lambda t, p, at: " ".join([told(p, TITLE)] * 5)),
     "the title, padded to a step's length": (TITLE, lambda t, p, at: padded(told(p, TITLE), t.length)),
-    "the title in a template": (
+    "the title in a template": (TITLE, lambda t, p, at: f"{LEADS_IN[third(p, at)]} {told(p, TITLE)}."),
+    "the title and keywords of its position": (
         TITLE,
-        lambda t, p, at: f"{('Start with the', 'Work on the', 'Finish the')[third(p, at)]} {told(p, TITLE)}.",
+        lambda t, p, at: f"{told(p, TITLE)} {t.soup(third(p, at), 4)}",
     ),
-    "the title and keywords of its position": (TITLE, lambda t, p, at: f"{told(p, TITLE)} {t.soup(third(p, at), 4)}"),
-    "the title and the commonest 4-grams": (TITLE, lambda t, p, at: f"{told(p, TITLE) * (at == 0)} {t.phrases(third(p, at))}"),
+    "the title and the commonest 4-grams": (
+        TITLE,
+        lambda t, p, at: f"{told(p, TITLE) * (at == 0)} {t.phrases(third(p, at))}",
+    ),
     "the steps of the nearest title": (TITLE, lambda t, p, at: t.of_nearest(p, at, TITLE)[0]),
-    "the consensus of the four nearest titles": (TITLE, lambda t, p, at: t.consensus(t.of_nearest(p, at, TITLE))),
-    "training steps that match the title": (TITLE, lambda t, p, at: t.matching(told(p, TITLE))[at % 50]),
-    "the title and the steps of the nearest title": (TITLE, lambda t, p, at: f"{told(p, TITLE)}. {t.of_nearest(p, at, TITLE)[0]}"),
+    "the consensus of the four nearest titles": (
+        TITLE,
+        lambda t, p, at: t.consensus(t.of_nearest(p, at, TITLE)),
+    ),
+    "training steps that match the title": (TITLE, lambda t, p, at: t.matching(p, at, TITLE)),
+    "the title and a step of the nearest title": (
+        TITLE,
+        lambda t, p, at: f"{told(p, TITLE)}. {t.of_nearest(p, middle_for_all(p, at), TITLE)[0]}",
+    ),
     "the materials": (MATERIALS, lambda t, p, at: told(p, MATERIALS)),
     "a share of the materials in a template": (
         MATERIALS,
         lambda t, p, at: f"Attach the {share_of_materials(p, at)} to the board as shown in the picture.",
     ),
     "the steps of the nearest materials": (MATERIALS, lambda t, p, at: t.of_nearest(p, at, MATERIALS)[0]),
-    "training steps that match the materials": (MATERIALS, lambda t, p, at: t.matching(told(p, MATERIALS))[at % 50]),
+    "training steps that match the materials": (MATERIALS, lambda t, p, at: t.matching(p, at, MATERIALS)),
     "the title and the materials": (BOTH, lambda t, p, at: told(p, BOTH)),
     "both in a template": (BOTH, lambda t, p, at: f"For {told(p, TITLE)}, you need {told(p, MATERIALS)}."),
-    "the title and a share of the materials": (BOTH, lambda t, p, at: f"{told(p, TITLE)}. {share_of_materials(p, at)}"),
-}  # fmt: skip
+    "the title and a share of the materials": (
+        BOTH,
+        lambda t, p, at: f"{told(p, TITLE)}. {share_of_materials(p, at)}",
+    ),
+}
 
 
 def judge(trials, cluster):

@@ -26,7 +26,13 @@ def test_it_has_the_scores_of_a_plain_undisturbed_loop(killed_and_resumed, prepa
         assert each["test"] == score_trial(trial, TEST).values
         assert each["val"]["loss"] == min(row["val/loss"] for row in trial.read_record()["history"])
     assert result["best"] == min(result["trials"], key=lambda each: each["val"]["loss"])["params"]
-    assert set(result["floors"]) == {"random_text", "nearest_photo", "constant_text", "chain"}
+    assert set(result["floors"]) == {
+        "random_text",
+        "nearest_photo",
+        "constant_text",
+        "without_photos",
+        "chain",
+    }
 
 
 def test_mlflow_has_one_closed_run_for_the_study_and_one_for_each_trial(killed_and_resumed):

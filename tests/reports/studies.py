@@ -111,6 +111,7 @@ class Studies:
             floors={
                 "random_text": dict.fromkeys(views, self.score(0.1, 99)),
                 "nearest_photo": dict.fromkeys(views, self.score(0.45, 99)),
+                "without_photos": dict.fromkeys(views, self.score(0.2, 99)),
                 "chain": {"test": score_predictions(chains, self.procedures, OPTIONS)},
             },
             samples=[self.sample(index) for index in range(2)],

@@ -1,12 +1,15 @@
 """Every output gives the same answer, and it is about the main scores."""
 
+import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from stepweave.cli.outcome import print_comparison
 from stepweave.evaluation import significance
 from stepweave.evaluation.predictions import Prediction
+from stepweave.evaluation.scores import Measure, Scores
 from stepweave.evaluation.scoring import score_predictions
 from stepweave.reports.combining import combine
 from stepweave.reports.comparison import Comparison
@@ -19,7 +22,7 @@ from stepweave.storage import DiskLocation
 from tests.reports.studies import OPTIONS
 from tests.reports.test_formats import Page, read_csv
 
-MAIN = ["bleu4", "rouge_l", "tree_steps"]
+MAIN = ["bleu4", "cider", "tree_steps"]
 
 
 def test_the_verdict_is_one_sentence_everywhere(studies, report, capsys):
@@ -49,15 +52,15 @@ def test_a_lead_that_only_an_uncorrected_test_finds_is_no_win_anywhere(studies, 
         )
         for metric in MAIN
     ]
-    assert [p < 0.05 for p in p_values] == [True, True, False]
-    assert [p < 0.05 for p in significance.holm(p_values)] == [False, True, False]
+    assert [p < 0.05 for p in p_values] == [True, False, False]
+    assert min(significance.holm(p_values)) > 0.05
 
-    assert ("BLEU-4" in comparison.verdict[0], "ROUGE-L" in comparison.verdict[0]) == (False, True)
+    assert "has not beaten the floors on any" in comparison.verdict[0]
     lines = read_csv(report("temperature") / "means.csv")
     beats = {line["metric"]: line["beats_floors"] for line in lines if line["best"] == "True"}
-    assert [beats[metric] for metric in MAIN] == ["False", "True", "False"]
+    assert [beats[metric] for metric in MAIN] == ["False"] * 3
     [line] = (line for line in opening_table(comparison).rows if "nearest_photo" in line.label)
-    assert [cell.style for cell in line.cells] == ["", "ahead", ""]
+    assert [cell.style for cell in line.cells] == [""] * 3
 
 
 def test_a_win_on_another_score_is_no_verdict(studies):
@@ -66,7 +69,7 @@ def test_a_win_on_another_score_is_no_verdict(studies):
     comparison = Comparison.of(
         studies.record("train", {}, [studies.trial({}, 0, 0.5, scores={"test": scores})], [0])
     )
-    assert comparison.against_floors(comparison.headline, "test")["cider"].beats_floors
+    assert comparison.against_floors(comparison.headline, "test")["rouge_l"].beats_floors
     assert comparison.verdict[0] == "The model has not beaten the floors on any of the 2 main scores."
 
 
@@ -153,3 +156,65 @@ def test_nothing_is_resampled_twice(studies, tmp_path, monkeypatch):
     describe(comparison)
     list(terminal_blocks(comparison))
     assert 0 < len(calls) == len(set(calls))
+
+
+def test_a_row_is_held_against_the_without_photos_that_reads_what_it_reads(studies):
+    def system(name, skill_of_its_floor):
+        run = studies.record(name, {}, [studies.trial({}, 0, 0.8)], [0], run_id=name * 32, is_named=True)
+        floor = {"test": studies.score(skill_of_its_floor, 99)}
+        return replace(run, floors=run.floors | {"without_photos": floor}), ""
+
+    comparison = combine([system("a", 0.2), system("b", 0.95)], "key")
+    a, b = (comparison.against_floors(row, "test")["bleu4"] for row in comparison.rows)
+    assert (a.beats_floors, b.beats_floors, b.floor.name) == (True, False, "without_photos, of b")
+
+
+def test_a_run_that_was_stored_without_that_floor_says_so(studies):
+    run = studies.temperature()
+    older = replace(run, floors={name: each for name, each in run.floors.items() if name != "without_photos"})
+    assert ["stored without" in " ".join(Comparison.of(each).verdict) for each in (run, older)] == [
+        False,
+        True,
+    ]
+
+
+def test_links_are_no_main_score_where_the_true_trees_are_chains(studies):
+    run = studies.temperature()
+    perfect = {"test": studies.score(1, text=False, tree=True)}
+    assert Comparison.of(replace(run, floors=run.floors | {"chain": perfect})).main == ["bleu4", "cider"]
+
+
+def test_every_caption_says_what_leaking_splits_share(studies, tmp_path, capsys):
+    shared, run = "The splits share 3 groups.", studies.temperature()
+    run = replace(run, corpus=run.corpus | {"shared": shared}, notes=[shared])
+    write_report(comparison := Comparison.of(run), DiskLocation(tmp_path))
+    captions = re.findall("<figcaption>(.*?)</figcaption>", (tmp_path / "report.html").read_text(), re.DOTALL)
+    latex = [line for file in tmp_path.glob("*.tex") for line in file.read_text().splitlines()]
+    captions += [line for line in latex if line.startswith("\\caption{")]
+    assert len(captions) > 12
+    assert all(shared in caption for caption in captions)
+    assert not any(shared in line for line in latex if line.startswith("%"))
+    exhibits = len(list(tmp_path.glob("table-*.tex"))) + len(list(tmp_path.glob("figure-*.svg")))
+    assert (tmp_path / "report.md").read_text().count(shared) == exhibits + 1
+    print_comparison(comparison)
+    assert shared in " ".join(capsys.readouterr().out.split())
+    assert shared in describe(comparison)
+    assert combine([(studies.temperature(), ""), (run, "")], "key").run.corpus["shared"] == shared
+
+
+@pytest.mark.parametrize(("lead", "wins"), [(1, False), (2.02, False), (4, True)])
+def test_a_sure_but_slight_lead_over_without_photos_on_meaning_is_no_win(studies, lead, wins):
+    def ranks(values):
+        table = np.column_stack([values, np.ones(len(values))])
+        return {"test": Scores.of({"meaning": Measure(table)}, ["meaning"], map(str, range(len(values))), {})}
+
+    blind, noise = np.linspace(60, 90, 200), np.resize([-0.5, 0.5], 200)
+    trial = studies.trial({}, 0, 0.5, scores=ranks(blind + lead + noise))
+    comparison = Comparison.of(
+        studies.record("train", {}, [trial], [0], floors={"without_photos": ranks(blind)})
+    )
+    assert ("beats every floor" in comparison.verdict[0], "than 2 points" in comparison.verdict[-1]) == (
+        wins,
+        not wins,
+    )
+    assert opening_table(comparison).rows[1].cells[0].style == ("ahead" if wins else "")

@@ -159,7 +159,7 @@ def test_the_answer_holds_the_best_against_the_next_by_validation_and_not_by_tes
         ("lead over lr = 0.2, the next best", tests[2:4]),
         ("lead over the floor nearest_photo", [record.floors["nearest_photo"]["test"]]),
     ):
-        lead, shown = compare(theirs, tests[:2])["rouge_l"], cell(table, label, "ROUGE-L")
+        lead, shown = compare(theirs, tests[:2])["cider"], cell(table, label, "CIDEr")
         assert (shown.text, shown.interval) == (
             f"{lead.delta:+.1f}",
             "({:.1f} to {:.1f})".format(*lead.interval),

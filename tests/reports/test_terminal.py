@@ -34,7 +34,7 @@ def test_means_holes_the_best_and_floors(studies):
     run = studies.temperature()
     [table] = tables_of(run)
     assert list(table)[:3] == ["tau=0.005", "= tau=0.05 (tied)", "* tau=0.5 (best)"]
-    assert list(table)[-3:] == ["floor: random_text", "floor: nearest_photo", "floor: chain"]
+    assert list(table)[-3:] == ["floor: nearest_photo", "floor: without_photos", "floor: chain"]
     assert (table["tau=0.005"]["bleu4"], table["= tau=0.05 (tied)"]["seeds"]) == ("failed", "1 of 2")
     assert table["floor: chain"]["bleu4"] == "-"
     assert table["= tau=anneal (tied)"]["bleu4"] == with_margin(run.trials[-2:], "bleu4")
@@ -47,13 +47,13 @@ def test_pruned_settings_are_left_out(studies):
 
 
 @pytest.mark.parametrize("seeds", [[0], [0, 1, 2]])
-def test_one_setting_shows_all_its_scores_and_each_hidden_photo(studies, seeds):
+def test_one_setting_shows_its_main_scores_and_each_hidden_photo(studies, seeds):
     trials = [studies.trial({}, seed, 0.7, hidden=[0.1, 0.2]) for seed in seeds]
     scores, hidden = tables_of(studies.record("train", {}, trials, seeds))
-    assert list(scores) == list(trials[0].scores["test"].values)
-    assert list(scores["cider"]) == ["test", "random_text", "nearest_photo"]
-    assert with_margin(trials, "cider").startswith(scores["cider"]["test"])
-    assert ("±" in scores["cider"]["test"]) == (len(seeds) > 1)
+    assert list(scores) == ["test", "floor: random_text", "floor: nearest_photo", "floor: without_photos"]
+    assert list(scores["test"]) == ["bleu4", "cider"]
+    assert with_margin(trials, "cider").startswith(scores["test"]["cider"])
+    assert ("±" in scores["test"]["cider"]) == (len(seeds) > 1)
     mean = fmean(trial.scores["test_hide_1"].values["bleu4"] for trial in trials)
     assert hidden["1"]["bleu4"].startswith(f"{mean:.2f}")
 

@@ -26,7 +26,7 @@ def test_a_study_is_found_read_and_resumed_without_its_history(first, project, a
     ]
     best = next(trial for trial in first["trials"] if trial["params"] == first["best"])
     assert (named["objective"], named["test"]["bleu4"]) == (best["val"]["loss"], best["test"]["bleu4"])
-    assert f"{best['test']['rouge_l']:.2f}" in ask("runs", NAME)
+    assert f"{best['test']['cider']:.2f}" in ask("runs", NAME)
     table = stepweave.results(first["run_id"][:5])
     assert list(zip(table["infill"], table["test/bleu4"], strict=True)) == [
         (trial["params"]["infill"], trial["test"]["bleu4"]) for trial in first["trials"]

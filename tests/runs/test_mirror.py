@@ -57,7 +57,7 @@ def test_it_shows_the_best_scores_under_the_runs_name(studied, first):
     study = runs[first["run_id"]]
     assert (study.info.run_name, study.data.metrics["test/bleu4"]) == (NAME, best["test"]["bleu4"])
     for run_id in (first["run_id"], best["run_id"]):
-        assert f"{best['test']['rouge_l']:.1f}" in runs[run_id].data.tags["mlflow.note.content"]
+        assert f"{best['test']['cider']:.1f}" in runs[run_id].data.tags["mlflow.note.content"]
     assert sorted(run.info.status for run in runs.values()) == ["FINISHED"] * 3 + ["KILLED"] * 2
 
 

@@ -118,7 +118,7 @@ def test_a_faulty_corpus_is_refused_with_its_line(project, capsys, edit, split, 
     ("command", "words"),
     [
         ("infill_schedule epochs=2", "infill=0-1-2-2 comes to 0-2"),
-        ("temperature space.beam=[1,3]", "The loss does not depend on beam"),
+        ("temperature space.use_materials=[true,false]", "Only some settings read the materials"),
         ("temperature minutes=5", "synthetic"),
     ],
 )

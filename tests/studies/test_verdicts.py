@@ -65,14 +65,14 @@ def test_compare_shows_the_main_scores_corrected_and_its_document_has_all(traine
         assert main(["compare", *sides, "--workspace", str(project.workspace), *options]) == 0
         return [line.split()[0] for line in capsys.readouterr().out.partition("\n\n")[0].splitlines()[2:]]
 
-    assert (shown(), shown("--metrics", "cider,repetition")) == (
-        ["bleu4", "rouge_l"],
-        ["cider", "repetition"],
+    assert (shown(), shown("--metrics", "rouge_l,repetition")) == (
+        ["bleu4", "cider"],
+        ["rouge_l", "repetition"],
     )
     everything = stepweave.compare(*sides, workspace=project.workspace)
     assert everything["cider"].keys() == {"delta", "interval", "p", "p_holm", "seeds"}
     chosen = stepweave.compare(*sides, metrics="cider,bleu1", workspace=project.workspace)
-    for tested in ([everything["bleu4"], everything["rouge_l"]], list(chosen.values())):
+    for tested in ([everything["bleu4"], everything["cider"]], list(chosen.values())):
         assert [each["p_holm"] for each in tested] == holm([each["p"] for each in tested])
     assert everything["bleu1"]["p_holm"] == holm([each["p"] for each in everything.values()])[0]
     with pytest.raises(stepweave.InputError, match=r"'rouge'.*rouge_l"):

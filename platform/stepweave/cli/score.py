@@ -30,9 +30,9 @@ def score(
 
     def sentence_encoder() -> Embeddings:
         from stepweave.features.embedding_models import EmbeddingModel  # only `meaning` needs this layer
-        from stepweave.settings.schema import Options
+        from stepweave.settings.schema import MEANING_MODEL
 
-        return EmbeddingModel.find("meaning", os.fspath(meaning_model or Options.meaning_model))
+        return EmbeddingModel.find("meaning", os.fspath(meaning_model or MEANING_MODEL))
 
     return score_files(hypotheses, references, metrics, tokenized, sentence_encoder)
 

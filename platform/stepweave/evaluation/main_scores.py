@@ -9,6 +9,9 @@ from stepweave.evaluation.scores import NO_MERIT, Scores
 MAIN_SCORES = ("bleu4", "cider", "meaning", "grounding", "tree_steps")
 WITHOUT_PHOTOS = "without_photos"  # the floor that depends on what a row reads
 ALL_CHAINS = 98  # percent of step links that go to the next step, from which on trees teach and test nothing
+# Blind texts that differ in a word or two differ significantly on a rank, and `without_photos` is only one of
+# them. So a row has to lead it by more than their spread.
+RANK_MARGIN = 2  # points
 # Random text is as varied and as long as any, and repeats less than a person does.
 WITHOUT_FLOOR = ("distinct1", "distinct2", "repetition", *NO_MERIT)
 

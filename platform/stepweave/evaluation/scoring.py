@@ -85,7 +85,7 @@ def score_predictions(
     if any(prediction.tree for prediction in predictions):
         tree_measures, counts["trees"] = _tree_measures(predicted, members, options)
         measures |= tree_measures
-    return Scores.of(measures, metrics, units, counts, [first.group for first, *_ in members])
+    return Scores.of(measures, metrics, units, counts, [first.joined or first.group for first, *_ in members])
 
 
 def scored_units(procedures: Sequence[Procedure], score_by: str) -> dict[str, list[Procedure]]:

@@ -13,6 +13,7 @@ from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.main_scores import (
     ALL_CHAINS,
     MAIN_SCORES,
+    RANK_MARGIN,
     WITHOUT_FLOOR,
     WITHOUT_PHOTOS,
     direction,
@@ -33,6 +34,7 @@ from stepweave.reports.means import (
     corrected_together,
     holm_of,
     paired_leads,
+    raised,
 )
 from stepweave.reports.rows import Row, best_of_each_fold, gather_rows, means_of, reference_of, setting_key
 from stepweave.runs.records import Run
@@ -247,18 +249,29 @@ class Comparison:
 
         A row must pass the test against each floor, so their number needs no correction.
         """
-        own = self.floors(view, row).items()
-        floors = [Floor(name, each.values[metric]) for name, each in own if metric in each.values]
+        floors = [
+            Floor(
+                name, each.values[metric], RANK_MARGIN * (kind_of(name) == WITHOUT_PHOTOS and metric in RANKS)
+            )
+            for name, each in self.floors(view, row).items()
+            if metric in each.values
+        ]
         if not floors or metric in WITHOUT_FLOOR:
             return None
         sign, mean = direction(metric, row.scores(view)[0]), self.estimates(row, view)[metric].value
-        best = max(floors, key=lambda floor: sign * floor.value)
+        best = max(floors, key=lambda floor: sign * floor.value + floor.margin)
         # With no match at all, BLEU is a hair above 0, and that hair grows with other things than merit.
-        if sign * (mean - best.value) <= (0.005 if "bleu" in metric else 1e-9):
+        if sign * (mean - best.value) - best.margin <= (0.005 if "bleu" in metric else 1e-9):
             return best
-        leads = ((floor, self.leads(row, floor.name, view).get(metric)) for floor in floors)
+        leads = ((floor, self._lead_over(floor, row, view, metric)) for floor in floors)
         tested = [floor._replace(p=lead.p) for floor, lead in leads if lead]
         return max(tested, key=lambda floor: floor.p or 0, default=best)
+
+    def _lead_over(self, floor: Floor, row: Row, view: str, metric: str) -> Lead | None:
+        if not floor.margin:
+            return self.leads(row, floor.name, view).get(metric)
+        higher = raised(self.floors(view)[floor.name], metric, floor.margin)
+        return paired_leads([higher], row.scores(view), [metric]).get(metric)
 
     def is_won_by_constant(self, metric: str) -> bool:
         """On a rank it has 50 by design, which only says that no model is above chance."""

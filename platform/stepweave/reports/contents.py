@@ -72,7 +72,7 @@ def compose(comparison: Comparison, metrics: Collection[str] | None = None) -> C
 
 
 def with_leaks(comparison: Comparison, part: _Part) -> _Part:
-    """A table or a figure may be copied into a paper by itself, so each caption says what the splits share."""
+    """A table or a figure may go into a paper by itself, so each caption says what the splits share."""
     if not isinstance(part, Table | Figure):
         return part
     return replace(part, caption=" ".join([part.caption, *leak_caption(comparison.run.corpus)]))

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from stepweave.evaluation.main_scores import direction, main_scores
 from stepweave.evaluation.scores import Scores
 from stepweave.reports.rows import Row
@@ -40,6 +42,7 @@ class Lead:
 class Floor(NamedTuple):
     name: str
     value: float
+    margin: float = 0  # that a lead has to exceed
     p: float | None = None  # of a row's lead over it, if it has one
     p_holm: float = 1.0
 
@@ -83,6 +86,15 @@ class ScoreTable:
             means={place: mean for place, mean in self.means.items() if place[1] in columns},
             floors={name: each for name, each in self.floors.items() if each.keys() & columns},
         )
+
+
+def raised(scores: Scores, metric: str, points: float) -> Scores:
+    """That score alone, which is a plain mean, with every step's value higher by these points."""
+    total_U, count_U = scores.statistics[metric].T
+    table = np.column_stack([total_U + points * count_U, count_U])
+    return replace(
+        scores.only([metric]), values={metric: scores.values[metric] + points}, statistics={metric: table}
+    )
 
 
 def paired_leads(

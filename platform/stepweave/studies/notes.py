@@ -15,6 +15,7 @@ from stepweave.settings.defaults import (
     about_length,
     departures,
     has_tree,
+    retrieves,
     writes_text,
 )
 from stepweave.settings.schedules import hidden_by_epoch
@@ -116,7 +117,7 @@ def _about_trial(trial: Trial) -> Iterator[str]:
             "lambda_t2i and lambda_s2i have no effect where every training procedure has a tree, since they "
             "apply only to procedures without one. To use them, set labeled_ratio=1/2."
         )
-    if not settings.epochs:
+    if not settings.epochs and not retrieves(settings):
         yield (
             "With epochs=0 nothing is trained, so all seeds are one trial, and there is no tree or infilling."
         )

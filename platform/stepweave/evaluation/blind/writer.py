@@ -31,7 +31,7 @@ class BlindWriter:
             Example(
                 self._known(each),
                 [tuple(tokenizer.split(step.text)) for step in each.steps],
-                each.group or each.id,
+                each.joined or each.group or each.id,
             )
             for each in training
         ]
