@@ -92,7 +92,7 @@ def texts_without_photos(
     snapshot, workspace = prepared.snapshot, prepared.workspace
     tested = snapshot.content("test", ["steps", "materials"]), snapshot.titles("train", "test")
     file = workspace.constant_text(
-        digest(_training_text_key(prepared, max_steps), tested, reads, _WITHOUT_PHOTOS)
+        digest(_training_text_key(prepared, max_steps), reads, tested, _WITHOUT_PHOTOS)
     )
     if not is_whole(file):
         from stepweave.evaluation.blind.writer import BlindWriter  # scikit-learn would slow every command

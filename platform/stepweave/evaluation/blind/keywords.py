@@ -40,8 +40,8 @@ class Keywords:
         cosines = self._neighbours.of(known)
         near_N = np.flatnonzero(np.isin(self._owner_T, list(cosines)))
         weights_N = np.array([cosines[owner] ** 3 for owner in self._owner_T[near_N]])
-        # A procedure that is only a little like it would add more wrong words than right ones.
-        wanted = round(_WORDS * max(cosines.values(), default=0) ** 4)
+        # A procedure that is not almost the same would add more wrong words than right ones.
+        wanted = round(_WORDS * max(cosines.values(), default=0) ** 12)
         written = []
         for at in range(known.steps):
             words = self._telling(near_N, weights_N * (self._alike(near_N, at, known.steps) + 0.1), wanted)
