@@ -10,9 +10,18 @@ from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 from stepweave.evaluation.formulas import RANKS
-from stepweave.evaluation.main_scores import MAIN_SCORES, WITHOUT_FLOOR, direction, main_scores
+from stepweave.evaluation.main_scores import (
+    ALL_CHAINS,
+    MAIN_SCORES,
+    RANK_MARGIN,
+    WITHOUT_FLOOR,
+    WITHOUT_PHOTOS,
+    direction,
+    main_scores,
+)
 from stepweave.evaluation.scores import Scores, in_table_order
 from stepweave.reports import verdict
+from stepweave.reports.floors import kind_of
 from stepweave.reports.labels import metric_name, split_metric
 from stepweave.reports.means import (
     LEVEL,
@@ -25,6 +34,7 @@ from stepweave.reports.means import (
     corrected_together,
     holm_of,
     paired_leads,
+    raised,
 )
 from stepweave.reports.rows import Row, best_of_each_fold, gather_rows, means_of, reference_of, setting_key
 from stepweave.runs.records import Run
@@ -184,7 +194,10 @@ class Comparison:
 
     @property
     def main(self) -> list[str]:
-        return main_scores(self.metrics("test"))
+        """Where the true trees are all chains, their links are no test."""
+        main, chain = main_scores(self.metrics("test")), self.floor_values().get("chain", {})
+        is_idle = chain.get("tree_steps", 0) >= ALL_CHAINS and len(main) > 1
+        return [metric for metric in main if not (is_idle and metric == "tree_steps")]
 
     @_once
     def refusal(self, view: str, metric: str) -> str | None:
@@ -236,18 +249,29 @@ class Comparison:
 
         A row must pass the test against each floor, so their number needs no correction.
         """
-        own = self.floors(view, row).items()
-        floors = [Floor(name, each.values[metric]) for name, each in own if metric in each.values]
+        floors = [
+            Floor(
+                name, each.values[metric], RANK_MARGIN * (kind_of(name) == WITHOUT_PHOTOS and metric in RANKS)
+            )
+            for name, each in self.floors(view, row).items()
+            if metric in each.values
+        ]
         if not floors or metric in WITHOUT_FLOOR:
             return None
         sign, mean = direction(metric, row.scores(view)[0]), self.estimates(row, view)[metric].value
-        best = max(floors, key=lambda floor: sign * floor.value)
+        best = max(floors, key=lambda floor: sign * floor.value + floor.margin)
         # With no match at all, BLEU is a hair above 0, and that hair grows with other things than merit.
-        if sign * (mean - best.value) <= (0.005 if "bleu" in metric else 1e-9):
+        if sign * (mean - best.value) - best.margin <= (0.005 if "bleu" in metric else 1e-9):
             return best
-        leads = ((floor, self.leads(row, floor.name, view).get(metric)) for floor in floors)
+        leads = ((floor, self._lead_over(floor, row, view, metric)) for floor in floors)
         tested = [floor._replace(p=lead.p) for floor, lead in leads if lead]
         return max(tested, key=lambda floor: floor.p or 0, default=best)
+
+    def _lead_over(self, floor: Floor, row: Row, view: str, metric: str) -> Lead | None:
+        if not floor.margin:
+            return self.leads(row, floor.name, view).get(metric)
+        higher = raised(self.floors(view)[floor.name], metric, floor.margin)
+        return paired_leads([higher], row.scores(view), [metric]).get(metric)
 
     def is_won_by_constant(self, metric: str) -> bool:
         """On a rank it has 50 by design, which only says that no model is above chance."""
@@ -281,12 +305,20 @@ class Comparison:
         rows = self.rows[:_MOST_VERDICTS] if self.parts else list(filter(None, [self.headline]))
         for row in rows:
             means = {metric: mean for metric, mean in self.against_floors(row, "test").items() if mean.floor}
-            main = {metric: means[metric] for metric in main_scores(means)}
+            main = {metric: means[metric] for metric in self.main if metric in means}
             sentences += verdict.on_floors(self._subject(row), main, explained=len(rows) == 1)
+        if (
+            sentences
+            and "random_text" in (kinds := set(map(kind_of, self.run.floors)))
+            and WITHOUT_PHOTOS not in kinds
+        ):
+            sentences.append(verdict.LACKS_A_FLOOR)
         sentences += verdict.tells_nothing(list(filter(self.is_won_by_constant, self.main)))
         if (headline := self.headline) and (swapped := self.swapped):
             leads = {column.metric: lead for (row, column), lead in swapped.leads.items() if row is headline}
-            sentences += verdict.on_looking({metric: leads[metric] for metric in main_scores(leads)})
+            sentences += verdict.on_looking(
+                {metric: leads[metric] for metric in self.main if metric in leads}
+            )
         return sentences
 
     def _subject(self, row: Row) -> str:
