@@ -12,9 +12,14 @@ def install_command(extra: str | None = None) -> str:
     return f"`pip install -e {target}` in your clone of Stepweave"
 
 
-def require_transformers(who: str) -> None:
-    if not (find_spec("transformers") and find_spec("peft")):
-        raise InputError(f"{who} needs more libraries. Run {install_command('pretrained')}.")
+def quiet_transformers() -> None:
+    """Before transformers is imported."""
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+def require_peft(who: str) -> None:
+    if not find_spec("peft"):
+        raise InputError(f"{who} needs more libraries. Run {install_command('pretrained')}.")
+    quiet_transformers()

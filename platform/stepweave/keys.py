@@ -23,6 +23,7 @@ STAGE_VERSIONS = {
     "shards": 1,  # tokenisers, the vocabulary, and the rows
     "floors": 1,  # what `random_text` and `nearest_photo` write
     "constant_text": 1,
+    "without_photos": 1,
     "fitted": 1,  # word vectors, phases, the joint embedding, examples, and the words of photos
     "tree_rules": 1,  # trees derived from text
     "training": 1,  # row order, collation, the loop, and the layers and losses that generators share

@@ -11,7 +11,7 @@ import torch
 
 from stepweave.cluster.gpus import require_usable_gpu
 from stepweave.errors import InputError
-from stepweave.extras import require_transformers
+from stepweave.extras import quiet_transformers
 from stepweave_models.config import GENERATORS
 from stepweave_models.layers import forbid_tf32
 from tests.gpu import checks, encoder, speed
@@ -55,7 +55,7 @@ def main():
     torch.set_num_threads(1)
     generators, skipped = [name for name, traits in GENERATORS.items() if not traits.retrieves], []
     if find_spec("transformers") and find_spec("peft"):
-        require_transformers("This")
+        quiet_transformers()
     else:
         skipped = [name for name in generators if GENERATORS[name].language_model]
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

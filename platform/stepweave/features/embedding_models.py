@@ -15,7 +15,7 @@ from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.formulas import Array
 from stepweave.evaluation.ranks import Item, Photo
-from stepweave.extras import require_transformers
+from stepweave.extras import quiet_transformers
 from stepweave.features.language_models import as_one_folder, fetching, find_files, first_line, sha256_of
 from stepweave.keys import embeddings_key
 from stepweave.storage import Location
@@ -39,7 +39,7 @@ class EmbeddingModel:
     @staticmethod
     def find(metric: str, name: str) -> "EmbeddingModel":
         """`name` is a folder, or a model on the Hugging Face hub."""
-        require_transformers(metric)
+        quiet_transformers()
         with fetching(f"{metric}_model={name}", f"a folder with {', '.join(FILES[metric])}"):
             files = find_files(name, FILES[metric])
             content, config = digest(list(map(sha256_of, files))), dict(files[0].read_json())
@@ -69,7 +69,7 @@ class EmbeddingModel:
 
 class _Network:
     def __init__(self, model: EmbeddingModel) -> None:
-        require_transformers(model.metric)
+        quiet_transformers()
         import torch
         import transformers
 

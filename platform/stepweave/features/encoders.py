@@ -15,7 +15,7 @@ from PIL import Image
 from stepweave.corpus.photos import decode_photo
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
-from stepweave.extras import require_transformers
+from stepweave.extras import quiet_transformers
 from stepweave.features.language_models import first_line, from_hub
 from stepweave.keys import encoder_key
 from stepweave.settings.schema import ENCODERS
@@ -72,8 +72,7 @@ def find_encoder(name: str, weights: str, precision: str, resizing: Resizing | N
     """`resizing` is that of a stored model."""
     if name == "pixels":
         return Encoder(name, encoder_key(name, None, precision))
-    if not name.startswith("resnet"):
-        require_transformers(f"encoder={name}")
+    quiet_transformers()
     try:
         file = DiskLocation(SOURCES[weights](name)) if weights in SOURCES else parse_location(weights)
         content = digest_bytes(file.read_bytes())

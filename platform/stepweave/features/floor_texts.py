@@ -17,7 +17,7 @@ from stepweave.evaluation.constant_text import MOST_PROCEDURES, paragraphs
 from stepweave.evaluation.scoring import languages_of
 from stepweave.features.shards import Prepared, Row, photos_of
 from stepweave.features.snapshot import read_part
-from stepweave.keys import constant_text_key
+from stepweave.keys import STAGE_VERSIONS, constant_text_key
 from stepweave.storage.integrity import (
     is_whole,
     read_checked_json,
@@ -28,7 +28,6 @@ from stepweave.storage.integrity import (
 
 BANK_SHARDS = 16  # Comparing each photo with all training photos would take quadratic time.
 _FORMAT = 1
-_WITHOUT_PHOTOS = 1  # the version of what that floor writes
 
 
 def write_floor_texts(prepared: Prepared, split: str, number: int) -> None:
@@ -92,7 +91,7 @@ def texts_without_photos(
     snapshot, workspace = prepared.snapshot, prepared.workspace
     tested = snapshot.content("test", ["steps", "materials"]), snapshot.titles("train", "test")
     file = workspace.constant_text(
-        digest(_training_text_key(prepared, max_steps), reads, tested, _WITHOUT_PHOTOS)
+        digest(_training_text_key(prepared, max_steps), reads, tested, STAGE_VERSIONS["without_photos"])
     )
     if not is_whole(file):
         from stepweave.evaluation.blind.writer import BlindWriter  # scikit-learn would slow every command

@@ -13,7 +13,7 @@ from typing import Any, cast
 from stepweave.corpus.tokenizers import Tokenizer, visible
 from stepweave.digests import DIGEST_LENGTH, digest
 from stepweave.errors import InputError
-from stepweave.extras import require_transformers
+from stepweave.extras import require_peft
 from stepweave.storage import DiskLocation, Location, parse_location
 from stepweave.storage.integrity import is_whole, require_whole, write_checked
 from stepweave.workspace import Workspace
@@ -26,7 +26,7 @@ _CACHED_ATTENTION = {"full_attention", "sliding_attention"}
 
 def fetch_language_model(name: str, workspace: Workspace) -> str:
     """`name` is a folder, or a model on the Hugging Face hub. Returns the digest that it is filed under."""
-    require_transformers("model=pretrained")
+    require_peft("model=pretrained")
     with fetching(f"model_args.lm={name}", f"a folder with {', '.join(FILES)}"):
         files = find_files(name, FILES)
         key, config = content_of(files), dict(files[0].read_json())
@@ -42,7 +42,7 @@ def fetch_language_model(name: str, workspace: Workspace) -> str:
 
 def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
     """As `fetch_language_model`, with the files of the model's processor."""
-    require_transformers("model=vlm")
+    require_peft("model=vlm")
     from huggingface_hub import snapshot_download
 
     with fetching(f"model_args.name={name}", "a folder that its model and its processor were saved to"):

@@ -13,7 +13,7 @@ from PIL import Image
 
 from stepweave.corpus.photos import decode_photo
 from stepweave.errors import InputError
-from stepweave.extras import require_transformers
+from stepweave.extras import require_peft
 from stepweave.features.encoders import Array, Shrunk
 from stepweave.features.language_models import as_one_folder, first_line
 from stepweave.keys import tower_key
@@ -44,7 +44,7 @@ class TowerEncoder:
     """A `PhotoEncoder`, on the GPU if this process has one. Only a `whole` one keeps the decoder."""
 
     def __init__(self, tower: Tower, folder: Location, whole: bool = False) -> None:
-        require_transformers("model=vlm")
+        require_peft("model=vlm")
         import torch
         import transformers
 

@@ -19,16 +19,20 @@ from stepweave.workspace import Workspace
 
 
 def prepare(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> JobResult:
-    trial = Planner(job.options, workspace, progress).trial(job.given)
-    prepared, snapshot = trial.prepared, trial.prepared.snapshot
+    """With `folds` it prepares each of them, and its figures are those of the first."""
+    trials = [planner.trial(job.given) for planner in Planner.for_each_fold(job.options, workspace, progress)]
+    trial, keys = trials[0], [each.prepared.key for each in trials]
+    prepared, snapshot, use_gpus = trial.prepared, trial.prepared.snapshot, trial.settings.gpus != 0
     with Tracker(workspace) as tracker, cluster:
         params = {
             key: getattr(trial.settings, key) for key in ("encoder", "weights", "tokenizer", "min_count")
         }
-        key = digest(prepared.key, fitted_key())
+        key = digest(*keys, fitted_key())
         run = tracker.open(job_draft(job, key, "preparation", snapshot.summary(), params))
-        declare_needs([prepared.key])
-        encoded = prepare_corpus(prepared, trial.needs, cluster, progress, use_gpus=trial.settings.gpus != 0)
+        declare_needs(keys)
+        encoded = sum(
+            prepare_corpus(each.prepared, each.needs, cluster, progress, use_gpus) for each in trials
+        )
         counts = {
             "procedures": sum(split.size for split in snapshot.splits.values()),
             "images": snapshot.images,

@@ -34,7 +34,7 @@ _VIEWS = {"hide_step", "swap_photos"}
 _TRAINING = {*SETTINGS, *_COMMON, *_SCORING, *_VIEWS, "corpus", "folds", "allow_leaks"}
 # The keys that each kind of job takes, and those that it cannot do without.
 _KINDS: dict[str, tuple[set[str], str]] = {
-    "prepare": (_TRAINING - {"folds"}, "corpus"),
+    "prepare": (_TRAINING, "corpus"),
     "train": (_TRAINING | {"seeds"}, "corpus"),
     "study": (_TRAINING | {"seeds", "baseline", "prune", "trials", "minutes"}, "corpus"),
     "evaluate": (

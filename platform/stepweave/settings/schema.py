@@ -82,7 +82,8 @@ class Settings:
     own default"""
     use_materials: bool | None = _key(None, FLAG)
     """Whether the model reads the materials list. The default is true, except for `word_prior`,
-    `retrieval`, `xe` and `inet` with `variant=original` and `copy=false`"""
+    `retrieval`, `xe` and `inet` with `variant=original` and `copy=false`. In a study, all settings read it
+    if any does"""
     copy: bool | None = _key(False, FLAG)
     """Whether the model can copy words from the materials list"""
     encoder: str | None = _key(None, one_of(ENCODERS))
@@ -136,7 +137,8 @@ class Settings:
     seed: int = _key(0, values.SEED)
     """The seed for initial weights, data order and all sampling"""
     select: str = _key("loss", one_of(_SELECTABLE))
-    """The validation metric that picks the best epoch and setting: `loss` or a score's name"""
+    """The validation metric that picks the best epoch and setting: `loss` or a score's name. Where losses
+    cannot be compared, BLEU-4 picks the setting"""
     precision: str = _key("fp32", one_of(("fp32", "bf16")))
     """The precision of training and photo encoding: `fp32` or `bf16`"""
     workers: int = _key(1, whole(1))

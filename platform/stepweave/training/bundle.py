@@ -12,7 +12,7 @@ import torch
 from safetensors import SafetensorError
 
 from stepweave.errors import InputError
-from stepweave.extras import require_transformers
+from stepweave.extras import require_peft
 from stepweave.features.fitting import load_fitted
 from stepweave.features.language_models import CONFIG, WEIGHTS, line_end
 from stepweave.features.shards import Prepared
@@ -142,7 +142,7 @@ def _pretrained(language_model: Location | None) -> Tensors:
     """These stay in their own files, which all trials share."""
     if language_model is None:
         return {}
-    require_transformers("A pretrained generator")
+    require_peft("A pretrained generator")
     files = [each for each in language_model.children() if each.name.endswith(".safetensors")]
     weights: Tensors = {}
     for file in files or [language_model / WEIGHTS]:
