@@ -23,7 +23,7 @@ def write_large_corpus(folder):
     with (folder / "procedures.jsonl").open("w") as lines:
         for number, split in enumerate(["train"] * 4700 + ["val", "test"] * 5):
             step = {
-                "text": f"{VERBS[number % 5]} it for {number % 7} minutes",
+                "text": f"{VERBS[number % 5]} it for {number % 7} minutes in {split}",
                 "features": f"{number % 5}.npy",
             }
             print(

@@ -100,7 +100,7 @@ def test_allowed_leaks_train_on_everything_and_say_so(project):
     five_products(project)
     planner = project.planner(allow_leaks=True)
     assert planner.snapshot.summary()["shared"] == SHARED
-    assert planner.trial(SETTINGS | {"model": "xe"}).key == key
+    assert planner.trial(SETTINGS).key == key
 
 
 def test_a_snapshot_that_an_earlier_release_stored_with_leaks_says_so(project):
@@ -192,7 +192,7 @@ def shared_in(result, project):
 def test_another_system_may_have_trained_on_what_the_floors_leave_out(project):
     lines = [{"id": each["id"], "steps": ["Stir."] * len(each["steps"])} for each in project.records("test")]
     (file := project.folder / "theirs.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    keys = [*project.keys[:3], f"predictions={file}", "metrics=[rouge_l]"]
+    keys = [*project.keys[:2], "encoder=pixels", f"predictions={file}", "metrics=[rouge_l]"]
     share_photos(project, {0: 9})
     assert "may have trained on them" in shared_in(stepweave.run("evaluate", *keys), project)
     five_products(project)

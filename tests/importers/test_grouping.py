@@ -5,6 +5,8 @@ from collections import defaultdict
 import pytest
 
 from stepweave import InputError, check
+from stepweave.corpus.records import SPLITS, hashed_split
+from tests.corpus.samples import jsonl, record
 from tests.importers.sources import imported, photo
 
 PRODUCTS, GUIDES = range(6), range(3)
@@ -89,3 +91,10 @@ def test_every_split_gets_photos_or_that_is_a_problem(tmp_path, illustrated, pro
     assert (
         sum(not each["photos"] for each in result["by_split"].values()) == len(result["problems"]) == problems
     )
+
+
+def test_val_and_test_get_a_twentieth_of_the_corpus_where_the_hash_gives_them_less(tmp_path):
+    names = {split: [name for name in map(str, range(99)) if hashed_split(name) == split] for split in SPLITS}
+    groups = [*names["train"][:20] * 5, names["val"][0], names["test"][0]]
+    source = {"a.jsonl": jsonl(*(record(f"p{at}", group=group) for at, group in enumerate(groups)))}
+    assert imported(tmp_path, source).result["splits"] == {"train": 90, "val": 6, "test": 6}

@@ -125,10 +125,11 @@ def test_another_corpus_is_tested_with_the_models_words_and_its_own_floors(train
 def test_a_corpus_that_is_all_test_borrows_the_floors_and_is_told_of_its_overlap(trained, tmp_path):
     project, result = trained
     corpus = other_corpus(project, tmp_path, lambda record: record.update(split="test"))
-    again = stepweave.run("evaluate", run=result["run_id"], corpus=corpus, workspace=project.workspace)
+    keys = {"run": result["run_id"], "corpus": corpus, "workspace": project.workspace}
+    again = stepweave.run("evaluate", **keys, allow_leaks=True)
     assert again["results"][0]["floors"]["nearest_photo"]["rouge_l"] > 80
-    assert any(note.startswith("45 of the 50 test procedures share") for note in again["notes"])
-    assert Path(stepweave.report(again["run_id"], workspace=project.workspace)).is_file()
+    page = Path(stepweave.report(again["run_id"], workspace=project.workspace))
+    assert "45 of the 50 test procedures share" in page.read_text()
 
 
 def test_a_test_split_in_another_language_trains_nothing(prepared):

@@ -14,6 +14,7 @@ WAYS_OUT = (
     "Cross-validate with folds=5, which makes its own splits, or give allow_leaks=true to use these as they "
     "are."
 )
+_LEAST_SHARE = 0.05  # for val and for test. With few groups, the hash may give them next to nothing.
 _EARLIER = {"test": "train or val", "val": "train"}
 _LATER = {"train": "val or test", "val": "test"}
 
@@ -135,6 +136,11 @@ def _make_usable(splits: list[str], free: Sequence[list[int]], overlap: Overlap)
         if offered := wanted or ([] if sizes[split] else spare):
             move(offered[0], split)
             filled.append(split)
+    for split in SPLITS[1:] if sum(map(len, free)) == len(splits) else ():
+        for rows in free:
+            has_room = sizes[split] < int(_LEAST_SHARE * len(splits))
+            if has_room and splits[rows[0]] == "train" and 4 * len(rows) < len(splits) and can_go(rows):
+                move(rows, split)
     for rows in reversed(free):  # With few groups, the hash may hold out most of the corpus.
         if 2 * sizes["train"] < len(splits) and splits[rows[0]] != "train" and can_go(rows):
             move(rows, "train")

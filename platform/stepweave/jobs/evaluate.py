@@ -16,9 +16,8 @@ from stepweave.jobs.result import JobResult, announce
 from stepweave.jobs.training import closing_fields, publish_one, run_one, view_document
 from stepweave.migration import open_store
 from stepweave.progress import Progress
-from stepweave.settings.defaults import reads_titles, require_quotable, writes_text
+from stepweave.settings.defaults import reads_titles, restated
 from stepweave.settings.job import Job
-from stepweave.settings.schema import SEARCH_KEYS
 from stepweave.studies.lookup import find_trial
 from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import StudyPlan
@@ -73,13 +72,10 @@ def evaluate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
 
 def _restated(trial: Trial, job: Job) -> Trial:
     """With this job's way to decode and score. The training, and so its key, stays as it was."""
-    unchanged, workspace = (
-        [*_RESOURCES, *(() if writes_text(trial.settings) else SEARCH_KEYS)],
-        trial.prepared.workspace,
+    workspace = trial.prepared.workspace
+    settings = restated(
+        trial.settings, {key: each for key, each in job.given.items() if key not in _RESOURCES}
     )
-    changes = {key: value for key, value in job.given.items() if key not in unchanged}
-    settings = replace(trial.settings, **changes)
-    require_quotable(settings)
     trial = replace(
         trial,
         settings=replace(settings, tagger=absolute(settings.tagger)),

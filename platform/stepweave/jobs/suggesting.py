@@ -12,7 +12,7 @@ from stepweave.inference.inputs import StepInput
 from stepweave.jobs.loading import find_origin
 from stepweave.settings.defaults import has_tree
 from stepweave.storage import Location
-from stepweave.training.predict import BATCH_SIZE
+from stepweave.training.writer import BATCH_SIZE
 
 
 def suggest_trees(
