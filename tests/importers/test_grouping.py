@@ -70,9 +70,9 @@ def test_group_by(tmp_path, group_by, groups):
 
 
 def test_a_group_of_the_source_stands_and_a_column_can_name_the_others(tmp_path):
-    table = {"a.csv": "id,text,title,group\na,Boil.,Tea,\nb,Brew.,Tea,\nc,Pour.,Tea,mine\nd,Fry.,Egg,\n"}
+    table = {"a.csv": "id,text,title,group\na,Boil.,Tea,\nb,Brew.,TEA.,\nc,Pour.,Tea,mine\nd,Fry.,Egg,\n"}
     records = imported(tmp_path, table, group_by="title").records
-    assert [each["group"] for each in records] == ["Tea", "Tea", "mine", "Egg"]
+    assert [each["group"] for each in records] == ["tea", "tea", "mine", "egg"]
     for group_by in ("domain", "colour"):
         with pytest.raises(InputError, match="--group-by is"):
             imported(tmp_path, table, group_by=group_by)

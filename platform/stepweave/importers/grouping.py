@@ -10,6 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from stepweave.corpus.problems import quote
 from stepweave.corpus.records import SPLIT_NAMES, Procedure
 from stepweave.corpus.schema import as_name
+from stepweave.corpus.tokenizers import fold
 from stepweave.errors import InputError
 from stepweave.importers.detection import FORMATS
 from stepweave.importers.import_log import ImportLog
@@ -86,7 +87,7 @@ class Grouper:
             case "file":
                 return tuple(path)
             case "title" | "domain":
-                return (getattr(procedure, self._group_by) or "",)
+                return (" ".join(fold(getattr(procedure, self._group_by) or "").split()).rstrip(".。"),)
             case "none":
                 return ()
         return tuple(path[:-1][: int(self._group_by)])
