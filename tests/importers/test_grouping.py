@@ -27,8 +27,8 @@ def site(layout, photos=lambda number: number):
 
 def splits_by_group(corpus):
     found = defaultdict(set)
-    for record in corpus.records:
-        found[record.get("group")].add(record["split"])
+    for each in corpus.records:
+        found[each.get("group")].add(each["split"])
     return found
 
 
