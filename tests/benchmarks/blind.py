@@ -170,6 +170,12 @@ def judge(trials, cluster):
     """For each text that suits the corpus, the `Mean` of each main score, with the hardest floor."""
     trainings = [Training(trial.truths("train")) for trial in trials]
     has_materials = any(each.materials for each in trainings[0].procedures)
+
+    @cache
+    def floors_for(reads):
+        store_ranks(chain(*(beside(trial, reads) for trial in trials)), cluster, Progress(), False)
+        return score_floors(trials, [TEST], reads)
+
     for name, (reads, write) in BLIND_TEXTS.items():
         if "materials" in reads and not has_materials:
             continue
@@ -177,9 +183,9 @@ def judge(trials, cluster):
             Output(trial, "test", [_written(write, training, each) for each in trial.truths("test")])
             for trial, training in zip(trials, trainings, strict=True)
         ]
-        store_ranks(chain(folds, *(beside(trial, reads) for trial in trials)), cluster, Progress(), False)
+        store_ranks(folds, cluster, Progress(), False)
         row = TrialResult({}, 0, "", "finished", scores={"test": score(*folds, metrics=("bleu4", "cider"))})
-        floors = score_floors(trials, [TEST], reads)
+        floors = floors_for(reads)
         comparison = Comparison.of(Run(name, kind="system", seeds=[0], pooled=[row], floors=floors))
         yield name, comparison.against_floors(comparison.rows[0], "test"), floors["without_photos"]["test"]
 
