@@ -7,21 +7,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepweave.errors import InputError
+from stepweave.evaluation.main_scores import MAIN_SCORES
+from stepweave.evaluation.scores import in_table_order
 from stepweave.migration import open_store
-from stepweave.runs.records import MAIN_FIGURES, SCORED_KINDS, Run, TrialResult, best_setting, prefixed
+from stepweave.runs.records import SCORED_KINDS, Run, TrialResult, best_setting, prefixed
 from stepweave.runs.selectors import find_run
 from stepweave.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_SCORES = [f"test/{metric}" for metric in in_table_order([*MAIN_SCORES, "rouge_l"])]
 _FACTS = ("seed", "status", "run_id", "baseline", "reused", "epochs", "kept_epoch", "parameters")
 
 
 def run_document(run: Run, workspace: Workspace) -> dict[str, Any]:
     trial = run.trials[0] if run.kind == "trial" and run.trials else None
     objective = trial.objective if trial else run.objective
-    tested = (name for name in MAIN_FIGURES if name.startswith("test/") and name in run.figures)
+    tested = (name for name in _SCORES if name in run.figures)
     return {
         "run_id": run.run_id,
         "name": run.name,

@@ -174,9 +174,11 @@ def training_command(trial: Trial, job: Job) -> str:
     corpus = job.options.corpus if job.kind != "evaluate" else None
     if trial.fold is not None and not job.options.folds:  # the job is about one fold of an earlier study
         options["folds"] = trial.prepared.snapshot.folds
+    trained_on = (trial.prepared.trained_on or trial.prepared).snapshot
+    options["allow_leaks"] |= bool(trained_on.shared)
     return command_line(
         "train",
-        {"corpus": corpus or str((trial.prepared.trained_on or trial.prepared).snapshot.corpus)}
+        {"corpus": corpus or str(trained_on.corpus)}
         | keys_that_give(trial.settings)
         | {"seed": trial.settings.seed}
         | {key: value for key, value in options.items() if value != OPTIONS[key].default},

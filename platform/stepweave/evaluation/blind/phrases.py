@@ -71,7 +71,7 @@ class LikelyPhrases:
                 near[ngram] += scale * times
         clues: list[Counts] = [near]
         for names, (before, after) in zip(known.names, self._contexts, strict=True):
-            around = {}
+            around: dict[Tokens, float] = {}
             for name, size in product(names, range(1, ORDERS)):
                 around |= {
                     (*left, *name[:size]): share for left, share in before if len(left) + size <= ORDERS
