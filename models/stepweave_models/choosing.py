@@ -3,6 +3,7 @@
 R steps, K candidates, L words, T terms.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -12,28 +13,33 @@ from torch import Tensor
 from stepweave_models.batch import PAD
 from stepweave_models.photo_words import terms_of
 
-_HALVINGS = 24
+_HALVINGS = 20
+
+Pick = Callable[[Tensor], Tensor]  # from merits (R, K) to each step's candidate (R)
 
 
 @dataclass
 class Chooser:
-    """It takes the highest merit − word_cost · length, as a merit alone may favour long or short texts."""
+    """It goes by merit − word_cost · length, as a merit alone may favour long or short texts."""
 
     word_cost: float = 0.0
-    offers: list[tuple[Tensor, Tensor]] | None = None  # if it is a list, it gains all merits and lengths
+    offers: list[tuple[Tensor, Tensor, Pick]] | None = None  # if it is a list, it gains each call's arguments
 
-    def charged(self, merits_RK: Tensor, lengths_RK: Tensor) -> Tensor:
+    def choose(
+        self, merits_RK: Tensor, lengths_RK: Tensor, pick: Pick = lambda each: each.argmax(1)
+    ) -> Tensor:
         if self.offers is not None:
-            self.offers.append((merits_RK, lengths_RK))
-        return merits_RK - self.word_cost * lengths_RK
+            self.offers.append((merits_RK, lengths_RK, pick))
+        return pick(merits_RK - self.word_cost * lengths_RK)
 
     def cost_for(self, length: float) -> float:
         """The cost at which the texts chosen from the offers so far have this mean length."""
-        merits_RK, lengths_RK = map(torch.cat, zip(*self.offers or (), strict=True))
 
         def excess(cost: float) -> float:
-            best_R1 = (merits_RK - cost * lengths_RK).argmax(1, keepdim=True)
-            return float(lengths_RK.gather(1, best_R1).float().mean()) - length
+            chosen = [
+                offer[1].gather(1, Chooser(cost).choose(*offer)[:, None]) for offer in self.offers or ()
+            ]
+            return float(torch.cat(chosen).float().mean()) - length
 
         low, high = -1 / length, 1 / length  # merits are cosines
         for _ in range(_HALVINGS):

@@ -21,9 +21,10 @@ from stepweave_models.search_options import SearchOptions, next_word_scores
 
 TOP_K = 50  # words that the nucleus is taken from, so that no vocabulary has to be sorted
 # Plain samples seldom hold the words that a reranker looks for, so its candidates are drawn otherwise: each
-# word that a text still lacks gains its prior, and a low temperature keeps the text fluent.
+# word that a text still lacks gains by its prior, and a low temperature keeps the text fluent.
+PRIOR_GAIN = 1.5
 RERANK_TEMPERATURE = 0.5
-LATEST_END = 2.0  # taken from the log-probability of the last candidate's end, and less from the others'
+LATEST_END = 1.5  # taken from the log-probability of the last candidate's end, and less from the others'
 
 
 class Sampler:
@@ -55,7 +56,7 @@ class Sampler:
         lots_NL = torch.cat([self._lots(*place) for place in steps.mask.nonzero().tolist()]).to(device)
         gains_NV = None
         if self._reranker:
-            gains_NV = steps.take(self._prior_BSV)[rows_N]
+            gains_NV = PRIOR_GAIN * steps.take(self._prior_BSV)[rows_N]
             gains_NV[:, EOS] = -torch.linspace(0, LATEST_END, count, device=device).repeat(
                 len(steps.places_N)
             )
@@ -64,10 +65,11 @@ class Sampler:
             return ended
         texts_RKL = ended[WRITTEN].unflatten(0, (-1, count))
         if self._reranker:
-            merits_RK = self._reranker.cosines(texts_RKL, steps.take(self._expected_BST))
+            known_RKL = texts_RKL.masked_fill(texts_RKL >= self._prior_BSV.shape[2], PAD)  # not a pointer's
+            merits_RK = self._reranker.cosines(known_RKL, steps.take(self._expected_BST))
         else:
             merits_RK = agreement(texts_RKL)
-        best_R = self._chooser.charged(merits_RK, (texts_RKL != PAD).sum(-1)).argmax(1)
+        best_R = self._chooser.choose(merits_RK, (texts_RKL != PAD).sum(-1))
         return select(ended, rows_N[::count] * count + best_R)
 
     def _lots(self, procedure: int, step: int) -> Tensor:

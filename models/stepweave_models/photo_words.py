@@ -20,7 +20,7 @@ FIRST_PAIR = 2**21  # no vocabulary is this large
 
 _WHOLE, _PLACE = math.sqrt(0.4), math.sqrt(0.1)  # beside 1 for the step's own photo
 _SMOOTHING = 0.3  # of a word's mean weight, added to its predicted one
-_COMMON = 0.5  # the share of the mean text that a step's text is still expected to match
+_COMMON = 0.25  # the share of the mean text that a step's text is still expected to match
 _LISTED = 1.0  # the weight of the materials' names, beside 1 for what the photos predict
 
 

@@ -66,6 +66,9 @@ def main():
     for case in cases(each for each in generators if each not in skipped):
         document["checks"].append(case | attempt(checks.check, device, **case))
         print(line(document["checks"][-1]), file=log, flush=True)
+    case = {"generator": "retrieval"}
+    document["checks"].append(case | attempt(checks.check_retrieval, device, **case))
+    print(line(document["checks"][-1]), file=log, flush=True)
     for precision in ("fp32", "bf16") if find_spec("timm") else ():
         case = {"encoder": "resnet18", "precision": precision}
         document["checks"].append(case | attempt(encoder.check, **case))

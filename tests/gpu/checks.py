@@ -11,15 +11,17 @@ from stepweave.storage import DiskLocation
 from stepweave.training import checkpoint
 from stepweave.training.update import apply_gradient, backward, optimizer_for
 from stepweave_models.config import GENERATORS
+from stepweave_models.photo_words import PhotoWords
 from stepweave_models.search_options import SearchOptions
 from tests.models.planted import collate, example
-from tests.models.zoo import build
+from tests.models.zoo import build, fitted
 
 CPU = torch.device("cpu")
 MIXED = collate([example(0, steps=4), example(1, steps=2, labeled=False), example(2, steps=3, missing=(1,))])
 FEW = [example(7, steps=3, materials=3), example(8, steps=2, materials=2)]
 TOLERANCE = {"fp32": 1e-3, "bf16": 0.15}  # relative, of each loss and of the whole gradient
 SEARCHES = SearchOptions(beam=2, max_words=4), SearchOptions(beam=1, max_words=4, photo_guidance=0.1)
+RERANKING = SearchOptions(beam=1, max_words=4, samples=4, top_p=0.5)
 MOST_UPDATES = 300
 # A real batch divides its loss by thousands of words. fp16 loses such small gradients, and bf16 does not.
 SMALL = 2.0**-20
@@ -40,9 +42,25 @@ def check(device, generator, variant, precision):
     for search in SEARCHES[: 1 + (precision == "fp32")]:
         texts = model.eval().generate(batch.to(device), search), reference.eval().generate(batch, search)
         assert texts[0] == texts[1], f"it writes other texts than the CPU under {search}"
+    if GENERATORS[generator].writes_text and precision == "fp32":
+        texts = [
+            each.generate(batch.to(its), RERANKING, reranker=PhotoWords(fitted()).to(its))
+            for each, its in ((model, device), (reference, CPU))
+        ]
+        assert texts[0] == texts[1], "it reranks other samples than the CPU"
     again = fresh()
     resume(state, checkpoint.State(again, optimizer_for(again, settings)), device, settings)
     return gaps | {"updates_to_overfit": updates}
+
+
+def check_retrieval(device, generator):
+    """It has no weights to train."""
+    reference, model = build(generator, "original"), build(generator, "original").to(device)
+    texts = model.generate(MIXED.to(device), SEARCHES[0]), reference.generate(MIXED, SEARCHES[0])
+    assert texts[0] == texts[1], "it copies other texts than the CPU"
+    gap = abs(model(MIXED.to(device))["text"].total.item() / reference(MIXED)["text"].total.item() - 1)
+    assert gap < TOLERANCE["fp32"], f"its loss differs by {gap:.1e}"
+    return {"loss_gap": gap}
 
 
 def compare(reference, model, device, settings):

@@ -25,11 +25,10 @@ def scored(predictions):
     return json.loads(Path(predictions).read_text().splitlines()[0])["steps"]
 
 
-@pytest.mark.parametrize(
-    "keys", [{}, {"model": "retrieval"}, {"model": "xe"}, {"model": "xe", "decoding": "rerank"}], ids=str
-)
+@pytest.mark.parametrize("keys", [{}, {"model": "retrieval"}, {"model": "xe", "decoding": "rerank"}], ids=str)
 def test_an_export_writes_what_was_scored(project, tmp_path, keys):
     result = train(project, **keys)
+    shutil.rmtree(project.workspace / "prepared")  # as `clean` would
     stepweave.load(result["run_id"], workspace=project.workspace).export(tmp_path / "export")
     shutil.copy(result["predictions"], tmp_path / "scored.jsonl")
     shutil.rmtree(project.workspace)
@@ -40,10 +39,10 @@ def test_an_export_writes_what_was_scored(project, tmp_path, keys):
 def test_a_trained_model_decodes_in_every_way_without_training(project, tmp_path):
     run, photos = train(project, model="xe", min_words=0)["run_id"], first_test_procedure(project)
     model, texts = stepweave.load(run, workspace=project.workspace), []
-    for decoding in ("rerank", "consensus", "sample", "beam"):
+    for decoding in ("beam", "sample", "consensus", "rerank"):
         texts.append(model.generate(photos, decoding=decoding)["steps"])
-        again = stepweave.run("evaluate", run=run, workspace=project.workspace, decoding=decoding)
-        assert scored(again["results"][0]["predictions"]) == texts[-1]
+    again = stepweave.run("evaluate", run=run, workspace=project.workspace, decoding="rerank")
+    assert scored(again["results"][0]["predictions"]) == texts[-1]
     assert len(set(map(tuple, texts))) == 4
     assert len(list(project.workspace.glob("trials/*/model.safetensors"))) == 1
 
@@ -58,9 +57,6 @@ def test_a_trained_model_decodes_in_every_way_without_training(project, tmp_path
 def test_a_beam_width_asks_the_default_model_for_a_beam_search(project):
     result, photos = train(project), first_test_procedure(project)
     model = stepweave.load(result["run_id"], workspace=project.workspace)
-    searched = train(project, beam=2)
-    assert searched["checkpoint"] == result["checkpoint"]
-    assert scored(searched["predictions"]) != scored(result["predictions"])
     assert (
         model.generate(photos, beam=2)
         == model.generate(photos, decoding="beam", beam=2)

@@ -97,6 +97,6 @@ def test_consensus_is_the_mean_cosine_over_words_and_pairs():
 def test_the_candidate_with_the_highest_merit_is_kept():
     chooser = Chooser(word_cost=0.05, offers=[])
     written = texts(build("xe", "original"), MIXED, chooser=chooser)
-    [(merits, lengths)] = chooser.offers
+    [(merits, lengths, _)] = chooser.offers
     best = (merits - 0.05 * lengths).argmax(1, keepdim=True)
     assert [len(step) for each in written for step in each] == lengths.gather(1, best)[:, 0].tolist()

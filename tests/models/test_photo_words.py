@@ -1,7 +1,7 @@
 """The regression from photos to words, and the generators that rest on it."""
 
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -50,7 +50,8 @@ def reference_targets():
 def test_it_is_scikit_learns_ridge_regression_onto_tf_idf(tensors):
     vectorizer, targets = reference_targets()
     assert tensors["photo_words.terms"].tolist() == sorted(vectorizer.vocabulary_)
-    ridge = Ridge(1, fit_intercept=False).fit(inputs(tensors, TRAIN).double(), targets - targets.mean(0))
+    ridge = Ridge(fitting.RIDGE, fit_intercept=False)
+    ridge.fit(inputs(tensors, TRAIN).double(), targets - targets.mean(0))
     np.testing.assert_allclose(tensors["photo_words.weights"], ridge.coef_, atol=1e-5)
 
     words, texts = PhotoWords(tensors), collate(UNSEEN[:1]).words_BSL[0]
@@ -62,7 +63,7 @@ def test_it_is_scikit_learns_ridge_regression_onto_tf_idf(tensors):
 def test_a_training_procedure_is_predicted_without_its_group(tensors):
     _, targets = reference_targets()
     others = np.repeat(np.array(GROUPS) != GROUPS[5], [len(each.words) for each in TRAIN])
-    ridge = Ridge(1, fit_intercept=False).fit(
+    ridge = Ridge(fitting.RIDGE, fit_intercept=False).fit(
         inputs(tensors, TRAIN)[others].double(), (targets - targets.mean(0))[others]
     )
     count = VOCABULARY - EOS - 1
@@ -70,6 +71,10 @@ def test_a_training_procedure_is_predicted_without_its_group(tensors):
     prior = PhotoWords(tensors).prior(collate(TRAIN[5:6]), VOCABULARY)[0]
     np.testing.assert_allclose(prior[:, EOS + 1 :], np.log((ratios.clip(0) + 0.3) / 1.3), atol=1e-3)
     assert not prior[:, : EOS + 1].any()
+
+
+def test_one_group_is_predicted_procedure_by_procedure():
+    assert PhotoWords(fit(groups=[0] * len(TRAIN))).prior(collate(TRAIN[:1]), VOCABULARY).abs().max() > 0.5
 
 
 def test_a_stored_model_needs_nothing_that_was_held_out(tensors):
@@ -124,12 +129,12 @@ def test_retrieval_reads_no_hidden_photo_and_the_materials_only_if_asked(tensors
     def listed(model):
         pairs = zip(write(model, batch), UNSEEN, strict=True)
         named = [(word, each) for own, each in pairs for step in own.steps for word in step]
-        return np.mean([word in sum(each.materials, []) for word, each in named if word >= FIRST_MATERIAL])
+        return np.mean([word in chain(*each.materials) for word, each in named if word >= FIRST_MATERIAL])
 
     assert listed(reading) > listed(blind)
 
 
-@pytest.mark.parametrize("length", [1.5, 2.5])
+@pytest.mark.parametrize("length", [2.2, 2.6])
 def test_a_cost_for_each_word_gives_the_wanted_length(tensors, length):
     model, search = build("retrieval", "original", use_materials=False, tensors=tensors), SearchOptions(1, 9)
     batch = collate(

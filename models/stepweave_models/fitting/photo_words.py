@@ -14,7 +14,7 @@ from stepweave_models.batch import EOS, PAD
 from stepweave_models.fitted import Batches
 from stepweave_models.photo_words import FIRST_PAIR, HELD_OUT, PREFIX, regressors, terms_of, tf_idf
 
-RIDGE = 1.0
+RIDGE = 3.0  # The least squared error asks for more, which makes every step's words too much alike.
 AXES = 128
 FOLDS = 10
 MOST_TERMS = 2**14
@@ -46,26 +46,25 @@ def fit_photo_words(batches: Batches, groups: Sequence[Hashable], steps: int) ->
             folds_N[rows_Z] * len(terms_T) + places_NL[rows_Z, at_Z],
             weights_NL[rows_Z, at_Z, None] * inputs_ND[rows_Z],
         )
+    usual_T = products_KTD[..., -1].sum(0) / steps  # the last regressor is 1
+    products_KTD -= usual_T[:, None] * squares_KDD[:, None, -1].float()  # Y is now its difference from that
     squares_DD, products_TD = squares_KDD.sum(0), products_KTD.sum(0)
-    usual_T = products_TD[:, -1] / steps  # the last regressor is 1
-
-    def solve(squares_DD: Tensor, products_TD: Tensor) -> Tensor:
-        """The weights that predict a text's difference from the usual one."""
-        centred_TD = products_TD - usual_T[: len(products_TD), None] * squares_DD[-1]
-        return (centred_TD @ (squares_DD + RIDGE * torch.eye(width)).inverse()).float()
-
     words = int((terms_T < FIRST_PAIR).sum())
     held_out = [
-        solve(squares_DD - own_DD, products_TD[:words] - own_TD[:words])
+        (products_TD[:words] - own_TD[:words]) @ _inverse(squares_DD - own_DD)
         for own_DD, own_TD in zip(squares_KDD, products_KTD, strict=True)
     ]
     tensors = {"mean": mean_F, "axes": axes_FP, "terms": terms_T, "idf": idf_T, "usual": usual_T}
     return {PREFIX + name: each for name, each in tensors.items()} | {
-        f"{PREFIX}weights": solve(squares_DD, products_TD),
+        f"{PREFIX}weights": products_TD @ _inverse(squares_DD),
         f"{HELD_OUT}weights": torch.stack(held_out),
         f"{HELD_OUT}folds": folds,
         "training_texts": texts_NL.unique(dim=0),
     }
+
+
+def _inverse(squares_DD: Tensor) -> Tensor:
+    return (squares_DD + RIDGE * torch.eye(len(squares_DD))).inverse().float()
 
 
 def _sample(batches: Batches, every: int) -> tuple[Tensor, Tensor]:
@@ -105,5 +104,7 @@ def _terms(texts_NL: Tensor) -> tuple[Tensor, Tensor]:
 
 def _folds(groups: Sequence[Hashable]) -> Tensor:
     """Each procedure's fold. The groups are dealt out in turn, from the largest down."""
+    if 2 * max(Counter(groups).values()) > len(groups):  # without that group, too little would be left
+        groups = range(len(groups))
     fold_of = {group: rank % FOLDS for rank, (group, _) in enumerate(Counter(groups).most_common())}
     return torch.tensor([fold_of[group] for group in groups])

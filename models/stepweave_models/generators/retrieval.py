@@ -3,7 +3,7 @@
 B procedures, S steps, R real steps, N training steps, L words, T terms, Z terms of all N, V vocabulary.
 """
 
-import math
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -45,19 +45,23 @@ class Retrieval(Frozen):
         return masked_loss(-scores_BSV.gather(2, batch.words_BSL), batch.words_BSL != PAD)
 
     def write(self, batch: Batch, chooser: Chooser) -> list[list[list[int]]]:
-        """A procedure gets no text twice, as long as there is another."""
         expected_TR = batch.steps.take(self.words.expected(batch)).T.contiguous()
         cosines_RN = F.embedding_bag(
             self.places_Z, expected_TR, self.starts_N, mode="sum", per_sample_weights=self.weights_Z
         ).T
-        merits_RN = chooser.charged(cosines_RN, (self.texts_NL != PAD).sum(1).expand_as(cosines_RN)).cpu()
-        procedures = []
-        for merits_SN in merits_RN.split(batch.steps.mask.sum(1).tolist()):
-            taken: list[int] = []
-            for merits_N in merits_SN:
-                best = merits_N.index_fill(0, torch.tensor(taken).long(), -math.inf).max(0)
-                taken.append(int(best.indices if best.values.isfinite() else merits_N.argmax()))
-            procedures.append(
-                [[word for word in text if word != PAD] for text in self.texts_NL[taken].tolist()]
-            )
-        return procedures
+        steps, lengths_N = batch.steps.mask.sum(1).tolist(), (self.texts_NL != PAD).sum(1)
+        picks_R = chooser.choose(cosines_RN, lengths_N.expand_as(cosines_RN), partial(_none_twice, steps))
+        return [
+            [[word for word in text if word != PAD] for text in texts_SL.tolist()]
+            for texts_SL in self.texts_NL[picks_R].split(steps)
+        ]
+
+
+def _none_twice(steps: list[int], merits_RN: Tensor) -> Tensor:
+    """Each step in turn takes the best text that its procedure has not used, as long as there is one."""
+    picks: list[int] = []
+    for merits_SN in merits_RN.split(steps):
+        first = len(picks)
+        for ranked in merits_SN.topk(min(merits_SN.shape)).indices.tolist():
+            picks.append(next((text for text in ranked if text not in picks[first:]), ranked[0]))
+    return torch.tensor(picks, device=merits_RN.device)

@@ -31,7 +31,7 @@ def fit(prepared: Prepared, name: str) -> None:
     elif name == "photo_words":
         snapshot = prepared.snapshot
         procedures = (entry.procedure for entry in snapshot.entries(prepared.workspace, "train"))
-        groups = [each.group or each.line for each in procedures]
+        groups = [each.joined or each.group or each.line for each in procedures]
         tensors = fit_photo_words(train, groups, snapshot.splits["train"].steps)
     elif name == "phases":
         tensors = fit_phases(train, _read(prepared, "words")["word_vectors"], _SEED)

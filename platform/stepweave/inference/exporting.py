@@ -13,7 +13,7 @@ from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
 from stepweave.features.encoders import published_resizing
 from stepweave.inference.model_files import Description, ModelFiles
-from stepweave.settings.defaults import RERANK, has_photo_words, language_model
+from stepweave.settings.defaults import RERANK, language_model
 from stepweave.storage import DiskLocation, Location
 from stepweave.storage.disk import new_folder
 from stepweave.storage.integrity import (
@@ -24,6 +24,7 @@ from stepweave.storage.integrity import (
     write_checked,
     write_checked_json,
 )
+from stepweave_models.config import GENERATORS
 
 DESCRIPTION_FILE = "stepweave.json"
 
@@ -48,7 +49,7 @@ def write_export(files: ModelFiles, destination: str | os.PathLike[str]) -> Path
         if files.plugin:
             write_checked(draft / _PLUGIN, read_checked(files.plugin))
         settings = description.settings
-        if settings.decoding == RERANK and not has_photo_words(settings):
+        if settings.decoding == RERANK and "photo_words" not in GENERATORS[settings.model].needs:
             write_checked(draft / _RERANKER, safetensors.torch.save(files.photo_words()))
         stored = TypeAdapter(Description).dump_python(description, mode="json")
         write_checked_json(draft / DESCRIPTION_FILE, {"version": _FORMAT, **stored})

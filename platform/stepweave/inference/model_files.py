@@ -16,7 +16,7 @@ from stepweave.settings.defaults import restated, without
 from stepweave.settings.schema import Settings
 from stepweave.settings.values import AUTO
 from stepweave.storage import Location
-from stepweave.storage.integrity import read_checked
+from stepweave.storage.integrity import is_whole, read_checked
 from stepweave.training.checkpoint import Tensors
 from stepweave.training.trial import SearchFit, Trial
 
@@ -62,7 +62,9 @@ class ModelFiles:
             trial.settings.weights,
             trial.prepared.language_model_folder,
             plugin,
-            trial.prepared.trained_on or trial.prepared,
+            trial.reranker_file
+            if is_whole(trial.reranker_file)
+            else trial.prepared.trained_on or trial.prepared,
         )
 
     def settings_with(self, changes: Mapping[str, Any]) -> Settings:

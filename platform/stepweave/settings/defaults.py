@@ -95,10 +95,6 @@ def retrieves(settings: Settings) -> bool:
     return _traits(settings).retrieves
 
 
-def has_photo_words(settings: Settings) -> bool:
-    return "photo_words" in _traits(settings).needs
-
-
 def samples(settings: Settings) -> bool:
     return settings.decoding not in (None, "beam")
 
@@ -119,10 +115,6 @@ def _can_quote(settings: Settings) -> bool:
 def _traits(settings: Settings) -> Traits:
     """A stored run may be that of a plugin which this process has not loaded yet."""
     return GENERATORS.get(settings.model, Traits(None))
-
-
-def require_quotable(settings: Settings) -> None:
-    restated(settings, {"quote": settings.quote})
 
 
 def restated(settings: Settings, changes: Mapping[str, Any]) -> Settings:
@@ -278,7 +270,7 @@ def keys_that_give(settings: Settings) -> dict[str, Any]:
     return {
         key: value
         for key, value in without(settings, "preset", "gpus").flat().items()
-        if value is not None and (key in always or value != _default(key, usual))
+        if (value is not None or key == "patience") and (key in always or value != _default(key, usual))
     }
 
 

@@ -151,7 +151,7 @@ class Settings:
     decoding: str | None = _key("beam", one_of(("beam", "sample", "consensus", "rerank")), trains=False)
     """How a step's text is chosen: {words}. `word_prior` reranks, unless `beam` or `length_penalty` is
     given"""
-    samples: int | None = _key(24, whole(2, 1000), trains=False)
+    samples: int | None = _key(48, whole(2, 1000), trains=False)
     """How many texts `consensus` and `rerank` draw for each step"""
     top_p: float | None = _key(0.9, number("a share above 0, up to 1", gt=0, le=1), trains=False)
     """Words are sampled from the likeliest ones that together have this probability"""

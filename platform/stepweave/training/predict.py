@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import safetensors.torch
 import torch
 
 from stepweave.evaluation.predictions import Prediction, read_predictions, write_predictions
@@ -10,12 +11,12 @@ from stepweave.features.collate import Collator
 from stepweave.features.fitting import photo_words_of
 from stepweave.features.swapping import Donors
 from stepweave.settings.defaults import RERANK, fits_search
+from stepweave.storage.integrity import write_checked
 from stepweave.training import distributed
 from stepweave.training.bundle import ModelBundle
 from stepweave.training.data import WorkerRows
 from stepweave.training.search_fit import fit_search
 from stepweave.training.trial import SearchFit, Trial, View
-from stepweave.training.writer import BATCH_SIZE as BATCH_SIZE
 from stepweave.training.writer import Writer
 from stepweave_models.infill import hide_step
 from stepweave_models.photo_words import PhotoWords
@@ -30,6 +31,9 @@ def write_missing_predictions(trial: Trial, shares: Mapping[str, WorkerRows], de
     writer = fitted_writer(trial, bundle, stored)
     if stored is None and distributed.rank() == 0:
         trial.save_search_fit(writer.fit)
+    if writer.reranker and not bundle.photo_words and distributed.rank() == 0:
+        tensors = photo_words_of(trial.prepared.trained_on or trial.prepared)
+        write_checked(trial.reranker_file, safetensors.torch.save(tensors))
     for view in missing:
         donors = Donors(trial.prepared, view.split) if view.swapped else None
         predictions = predict(writer, shares[view.split], view.hidden, donors)

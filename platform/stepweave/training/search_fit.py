@@ -4,7 +4,7 @@ Likelihood favours short texts, and a model that is made to go on may repeat its
 does shows only when it writes, so it first writes a part of the validation split.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -45,28 +45,32 @@ def fit_search(writer: Writer, prepared: Prepared) -> SearchFit:
 
 
 def _fit_beam(writer: Writer, rows: Sequence[Row], length: float, most_repeats: float) -> SearchFit:
+    """With the mildest ban under which the texts do not loop, up to the wanted length."""
     settings = replace(writer.settings, decoding="beam")
-    bans = list(_BANS if settings.no_repeat == AUTO else _BANS[:1])
+    bans = _BANS if settings.no_repeat == AUTO else _BANS[:1]
+    for ban in bans:
+        excesses: dict[int, float] = {}  # of the length, by `min_words`
+        min_words: int | None = 0
+        while min_words is not None:
+            texts = _texts(replace(writer, settings=settings, fit=SearchFit(min_words, ban)), rows)
+            if ban != bans[-1] and _repeats(texts) > most_repeats:
+                break
+            excesses[min_words] = _length(texts) / length - 1
+            min_words = _next_guess(excesses, round(length)) if settings.min_words == AUTO else None
+        else:
+            break
+    return SearchFit(min(excesses, key=lambda min_words: abs(excesses[min_words])), ban)
 
-    def excess(min_words: int) -> float:
-        """Of the texts' length, under the mildest ban that is left and keeps them from looping."""
-        while True:
-            texts = _texts(replace(writer, settings=settings, fit=SearchFit(min_words, bans[0])), rows)
-            if not bans[1:] or _repeats(texts) <= most_repeats:
-                return _length(texts) / length - 1
-            del bans[0]
 
-    # By false position. With `min_words` at the wanted length, the texts are somewhat longer than that.
-    tried = {0: excess(0)}
-    low, high, is_short = 0, round(length), settings.min_words == AUTO and tried[0] < -2 * _LEEWAY
-    while is_short and high - low > 1 and min(map(abs, tried.values())) > _LEEWAY / 2:
-        share = tried[low] / (tried[low] - tried.get(high, 3 * _LEEWAY))
-        guess = min(max(round(low + share * (high - low)), low + 1), high - 1)
-        tried[guess] = excess(guess)
-        low, high = (guess, high) if tried[guess] < 0 else (low, guess)
-    if is_short and high not in tried and min(map(abs, tried.values())) > _LEEWAY / 2:
-        tried[high] = excess(high)
-    return SearchFit(min(tried, key=lambda min_words: abs(tried[min_words])), bans[0])
+def _next_guess(excesses: Mapping[int, float], most: int) -> int | None:
+    """By false position. A model whose texts are nearly long enough by themselves is left alone."""
+    if excesses[0] > -2 * _LEEWAY or min(map(abs, excesses.values())) < _LEEWAY / 2:
+        return None
+    low = max(min_words for min_words, excess in excesses.items() if excess < 0)
+    high = min((min_words for min_words in excesses if min_words > low), default=most + 1)
+    # Texts go on to the end of their sentence, so at `most` they are somewhat too long.
+    share = excesses[low] / (excesses[low] - excesses.get(high, 3 * _LEEWAY))
+    return min(max(round(low + share * (high - low)), low + 1), high - 1) if high - low > 1 else None
 
 
 def _sample(prepared: Prepared, settings: Settings) -> list[Row]:

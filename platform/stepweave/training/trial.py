@@ -167,6 +167,11 @@ class Trial:
     def _search_file(self) -> Location:
         return self.folder / "predictions" / self.decoding_key / "search.json"
 
+    @property
+    def reranker_file(self) -> Location:
+        """For a model that has none of its own. The shards that it was fitted on may be cleaned away."""
+        return self._search_file.parent / "reranker.safetensors"
+
     def read_search_fit(self) -> SearchFit | None:
         """None if one is due."""
         if not fits_search(self.settings):
