@@ -78,7 +78,7 @@ def outside(project, scoring):
 
 @pytest.fixture(scope="module")
 def system(study, outside):
-    return outside(*study["pooled"][0]["predictions"], name="Theirs & co")
+    return outside(*study["pooled"][0]["predictions"], name="Theirs & co", reads=[])
 
 
 def test_each_seed_of_each_setting_covers_the_corpus_once(project, study):
@@ -150,9 +150,9 @@ def test_the_report_has_the_drop_the_domains_and_the_groups(study):
     halves = [
         float(each["mean"])
         for each in read_csv(study["report"], "domains.csv")
-        if (each["metric"], each["space.infill"]) == ("rouge_l", "0")
+        if (each["metric"], each["space.infill"]) == ("cider", "0")
     ]
-    assert (len(halves), fmean(halves)) == (2, pytest.approx(pooled["test"]["rouge_l"]))
+    assert (len(halves), fmean(halves)) == (2, pytest.approx(pooled["test"]["cider"]))
     assert "resample the 10 groups" in page
     assert "soups &amp; &lt;b&gt;stews" in page
 
@@ -262,7 +262,7 @@ def test_a_key_that_one_fold_ignores_still_has_its_rows(in_this_process, drawn_k
 def test_the_references_are_not_passed_off_as_a_system_nor_other_folds_as_the_same(study, project):
     file = project.folder / "echo.jsonl"
     shutil.copy(project.corpus / "procedures.jsonl", file)
-    keys = [*project.keys[:3], "min_count=1", f"predictions={file}"]
+    keys = [*project.keys[:2], "encoder=pixels", "min_count=1", f"predictions={file}"]
     echo = stepweave.run("evaluate", *keys, folds=2)
     assert any("50 of 50 texts are the references word for word" in note for note in echo["notes"])
     with pytest.raises(

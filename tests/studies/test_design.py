@@ -9,7 +9,8 @@ pytestmark = pytest.mark.usefixtures("no_ray")
 
 
 def dry_run(project, job, *arguments):
-    return stepweave.run(job, *project.keys, *arguments, dry_run=True)
+    keys = (key for key in project.keys if not key.startswith("model="))
+    return stepweave.run(job, *keys, *arguments, dry_run=True)
 
 
 def without_trees(project):

@@ -33,7 +33,7 @@ def evaluate(project, name, write, *keys):
         {"id": each["id"], "steps": [write(each)] * len(each["steps"])} for each in project.records("test")
     ]
     (file := project.folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    own = [key for key in project.keys if not key.startswith(("size", "model"))]
+    own = [*project.keys[:2], "encoder=pixels", "min_count=1"]
     return stepweave.run("evaluate", *own, *keys, predictions=file)
 
 
@@ -113,8 +113,8 @@ def test_a_loss_picks_the_best_setting_only_where_it_can_compare_them(project, k
 
 
 def test_ways_of_decoding_share_one_training_and_are_ranked_by_their_texts(prepared):
-    keys = [key for key in BARELY if not key.startswith(("min_words", "epochs"))]
-    result = stepweave.run("infill_schedule", *prepared.keys, *keys, "epochs=8", "space.min_words=[40,0]")
+    keys = [key for key in prepared.keys + BARELY if not key.startswith(("min_words", "epochs"))]
+    result = stepweave.run("infill_schedule", *keys, "epochs=8", "space.min_words=[40,0]")
     long, short = (trial["val"] for trial in result["trials"])
     assert (short["loss"] == long["loss"], short["bleu4"] == long["bleu4"]) == (True, False)
     assert result["best"]["min_words"] == (0 if short["bleu4"] > long["bleu4"] else 40)

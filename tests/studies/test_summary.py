@@ -19,12 +19,13 @@ def study(after_prepare, tmp_path_factory):
     untreed = {record["id"] for record in project.records("test")[:3]}
     project.edit(lambda record: record["id"] in untreed and record.pop("tree"))
     project.prepare_here(model="tree_only")
-    trials = [project.trial(model=model, trees="any", epochs=2) for model in MODELS]
+    trials = [project.trial(model=model, trees="any", use_materials=True, epochs=2) for model in MODELS]
     for trial in trials:
         train(trial)
         finished_result(trial, reused=False)
     space = ["space.model=[xe,tree_only]", "space.tau=[0.5]"]
-    keys = [*project.keys, "trees=any", "epochs=2", "infill=0", "seeds=[0]", "hide_step=null"]
+    keys = [key for key in project.keys if not key.startswith("model=")]
+    keys += ["trees=any", "use_materials=true", "epochs=2", "infill=0", "seeds=[0]", "hide_step=null"]
     return project, trials, stepweave.run("infill_schedule", *keys, *space)
 
 

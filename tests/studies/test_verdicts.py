@@ -88,7 +88,7 @@ def test_real_text_is_not_called_degenerate_but_one_word_a_step_is(trained, tmp_
             for r in project.records("test")
         ]
         (file := tmp_path / "theirs.jsonl").write_text("\n".join(map(json.dumps, lines)))
-        keys = [key for key in project.keys if not key.startswith("size")]
+        keys = [*project.keys[:2], "encoder=pixels", "min_count=1"]
         return " ".join(stepweave.run("evaluate", *keys, predictions=file)["notes"])
 
     assert "degenerate" not in notes(str)
@@ -170,7 +170,7 @@ def test_a_list_of_materials_or_of_verbs_does_not_beat_the_constant_text(trained
     text = ", ".join(name for name, _ in materials.most_common(15)) + ". Cut it. Add it. Mix it."
     lines = [{"id": each["id"], "steps": [text] * len(each["steps"])} for each in project.records("test")]
     (file := tmp_path / "lists.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    keys = [key for key in project.keys if not key.startswith("size")]
+    keys = [*project.keys[:2], "encoder=pixels", "min_count=1"]
     page = Path(stepweave.run("evaluate", *keys, predictions=file)["report"]).read_text()
     assert "lists has not beaten the floors on any of" in page
     assert result["floors"]["constant_text"]["materials_named"] > 90
