@@ -80,7 +80,7 @@ def test_a_study_searches_model_args_from_the_command_or_a_file(project):
         "space.model_args.layers=[1,2]",
     ]
     for job in ([file], [*typed, "baseline=null"]):
-        plan = stepweave.run(*job, *project.keys, "seeds=[0]", dry_run=True)
+        plan = stepweave.run(*job, *project.keys, "model=plain_gru", "seeds=[0]", dry_run=True)
         assert [each["params"] for each in plan["trials"]] == [{"model_args.layers": n} for n in (1, 2)]
         assert plan["to_train"] == 2
 

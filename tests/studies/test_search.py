@@ -14,7 +14,8 @@ from stepweave.studies.summary import summarise_so_far
 
 
 def plan_of(project, job, *arguments):
-    return StudyPlan(load(job, [*project.keys, *arguments], {}), project.planner().trial)
+    keys = (key for key in project.keys if not key.startswith("model="))
+    return StudyPlan(load(job, [*keys, *arguments], {}), project.planner().trial)
 
 
 def curve(*losses):

@@ -11,6 +11,7 @@ from stepweave.reports.folder import write_report, written_files
 from stepweave.runs.naming import report_folder
 from stepweave.runs.records import OPTUNA_FILE, Run, as_params, prefixed
 from stepweave.settings.job import Job
+from stepweave.settings.schema import is_setting
 from stepweave.settings.space import space_to_json
 from stepweave.storage import Location
 from stepweave.studies.lookup import with_other_texts
@@ -53,7 +54,11 @@ def _is_same_study(run: Run, draft: Run, plans: Sequence[StudyPlan]) -> bool:
     """A study keeps its run where its key has changed, as in a migration, and its trials have not."""
 
     def design(each: Run) -> object:
-        return each.kind, each.job, each.params | {"corpus": "", "tagger": ""}  # these two may have moved
+        # A command may now name what was the default then. The trials' keys below vouch for such settings.
+        params = {
+            key: value for key, value in each.params.items() if key in run.params or not is_setting(key)
+        }
+        return each.kind, each.job, params | {"corpus": "", "tagger": ""}  # these two may have moved
 
     if design(run) != design(draft):
         return False
