@@ -25,6 +25,7 @@ from stepweave.corpus.synthetic import draw_kitchen
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.digests import digest, digest_bytes
 from stepweave.evaluation import meteor_nltk
+from stepweave.evaluation.blind.writer import BlindWriter
 from stepweave.evaluation.entities.crf import Entity, Sentence, fit
 from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.predictions import Prediction
@@ -34,8 +35,8 @@ from stepweave.evaluation.scoring import ScoreOptions, score_predictions
 from stepweave.features import prepare
 from stepweave.features.embedding_models import EmbeddingModel
 from stepweave.features.encoders import build_encoder, published_resizing
-from stepweave.features.fitting import load_fitted
-from stepweave.features.floor_texts import constant_texts, read_floor_texts
+from stepweave.features.fitting import load_fitted, photo_words_of
+from stepweave.features.floor_texts import constant_texts, read_floor_texts, texts_without_photos
 from stepweave.features.shards import photos_of
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.features.swapping import Donors
@@ -52,12 +53,16 @@ from stepweave.training import distributed, loop
 from stepweave.training.bundle import ModelBundle
 from stepweave.training.data import WorkerRows, batch_sizes, labeled_sources
 from stepweave.training.loop import collator_for
-from stepweave.training.predict import as_prediction, search_for
+from stepweave.training.predict import fitted_writer
 from stepweave.training.trial import TEST, View, without_timings
+from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
+from stepweave_models.batch import EOS
 from stepweave_models.config import GENERATORS, SIZES
 from stepweave_models.model import Generated
+from stepweave_models.photo_words import PhotoWords
 from stepweave_models.search_options import Guide
+from tests.commands import UNFITTED
 from tests.embedding_models import write_image_text_model, write_sentence_encoder
 from tests.golden import inputs
 from tests.golden.outputs import TOLERANCE, Case
@@ -116,7 +121,8 @@ class Bench:
         return self._folder / str(next(self._numbers))
 
     def planner(self, corpus):
-        return Planner(Options(corpus=str(corpus)), Workspace.locate(self.new_path()), Progress())
+        options = Options(corpus=str(corpus), allow_leaks=True, meaning_model=None)
+        return Planner(options, Workspace.locate(self.new_path()), Progress())
 
     @cached_property
     def recipes(self):
@@ -156,7 +162,7 @@ class Bench:
             }
             planner = self._illustrated_planner
         usual = {"model": "plain", "size": "tiny", "tokenizer": "whitespace", "trees": "any", "batch_size": 8}
-        trial = (planner or self._shared_planner).trial(usual | given)
+        trial = (planner or self._shared_planner).trial(usual | UNFITTED | given)
         prepared = trial.prepared
         if not prepared.manifest_file.exists():
             with patch.object(Vocabulary, "build", return_value=VOCABULARY):
@@ -357,6 +363,20 @@ def _constant(bench):
     return {str(limit): constant_texts(bench.trial().prepared, limit) for limit in (None, 2)}
 
 
+@case("without_photos", "texts", also=("shards",))
+def _without_photos(bench):
+    def titled(split):
+        entries = trial.prepared.snapshot.entries(trial.prepared.workspace, split)
+        return [replace(each.procedure, title=" and ".join(each.procedure.materials[:2])) for each in entries]
+
+    trial, output = bench.trial(), {}
+    for reads, limit in [((), None), (("title",), None), (("materials",), 2), (("title", "materials"), None)]:
+        writer = BlindWriter(titled("train"), tokenizer_for("whitespace", "en"), reads, limit)
+        texts = list(map(writer.write, titled("val")))
+        output[f"{reads}, max_steps {limit}"] = [texts[0], digest(texts)]
+    return output | {"stored": digest(texts_without_photos(trial.prepared, 2, ("materials",)))}
+
+
 @case("embeddings", "texts_and_photos")
 def _embeddings(bench):
     texts = ["Fry the rice.", "stir " * 200]
@@ -385,6 +405,17 @@ case("fitted", "words", tolerance=2e-3)(partial(_fitted, need="words", file="wor
 case("fitted", "phases")(partial(_fitted, need="phases", file="phases"))
 case("fitted", "joint")(partial(_fitted, need="retrieval", file="joint"))
 case("fitted", "examples")(partial(_fitted, need="examples", file="examples"))
+case("fitted", "photo_words")(partial(_fitted, need="training_texts", file="photo_words"))
+
+
+@case("fitted", "photo_words_past_the_limits")
+@patch.multiple("stepweave_models.fitting.photo_words", AXES=8, MOST_STEPS=40, MOST_TERMS=50, MOST_WORDS=6)
+def _bounded_photo_words(bench):
+    """By what it predicts, for the sign of each principal axis is the library's choice."""
+    trial = bench.trial(bench.planner(bench.recipes))
+    words = PhotoWords(photo_words_of(trial.prepared), reads_materials=True)
+    batch = collator_for(trial).inputs(rows_of(trial.prepared, "val"))
+    return {"prior": sketch(words.prior(batch, VOCABULARY.size)), "expected": sketch(words.expected(batch))}
 
 
 @case("tree_rules", "trees")
@@ -640,6 +671,49 @@ def _search(bench):
     return {name: _brief(_predicted(bench, [View("val")], **each)) for name, each in given.items()}
 
 
+def _drawn(bench, **variants):
+    return {
+        name: _brief(_predicted(bench, [View("val")], gain=1.5, **each)) for name, each in variants.items()
+    }
+
+
+@case("decoding", "sampling")
+def _sampling(bench):
+    sample = {"decoding": "sample"}
+    return _drawn(
+        bench,
+        sample=sample,
+        seed=sample | {"seed": 1},
+        top_p=sample | {"top_p": 0.5},
+        limits=sample | {"min_words": 4, "no_repeat": 2, "model_args.cascades": True},
+        consensus={"decoding": "consensus", "samples": 6},
+    )
+
+
+@case("decoding", "reranking", also=("fitted",))
+def _reranking(bench):
+    rerank = {"decoding": "rerank", "samples": 6}
+    return _drawn(bench, materials=rerank, photos_alone=rerank | {"use_materials": False})
+
+
+@case("decoding", "search_fit", also=("fitted",))
+def _search_fit(bench):
+    def fitted(ending, **given):
+        """`ending` is added to the end mark's logit."""
+        trial = bench.trial(**dict.fromkeys(UNFITTED, "auto") | given)
+        bundle = replace(_with_named_weights(trial, gain=1.5), max_words=12)
+        bundle.model.generator.decoder.output.bias.data[EOS] += ending
+        return asdict(fitted_writer(trial, bundle).fit)
+
+    return {
+        "short texts": fitted(2),
+        "long texts": fitted(-9),
+        "repeats allowed": fitted(2, no_repeat=0),
+        "consensus": fitted(2, decoding="consensus", samples=6),
+        "rerank": fitted(2, decoding="rerank", samples=6),
+    }
+
+
 @case("decoding", "photo_guidance")
 def _guided_by_photos(bench):
     given = {"photo_guidance": 2.0, "length_penalty": 1.0, "min_words": 3}
@@ -666,9 +740,9 @@ def _guides(bench):
     bundle, rows = _with_named_weights(trial, gain=3.0), rows_of(trial.prepared, "test")[:1]
     start, *phrases = (tuple(VOCABULARY.encode(words.split())) for words in ("fry the", "red pepper", "tofu"))
     guides = {0: Guide(start), 1: Guide(phrases=tuple(phrases))}
-    search = search_for(bundle, trial.settings)
-    [output] = bundle.model.eval().generate(collator_for(trial).inputs(rows), search, guides)
-    return {"steps": as_prediction(bundle, trial.settings, rows[0], output).steps}
+    writer = Writer(bundle, trial.settings)
+    [prediction] = writer.write(rows, collator_for(trial).inputs(rows), guides)
+    return {"steps": prediction.steps}
 
 
 def _as_text(language, steps, drafts=None):
@@ -686,9 +760,8 @@ def _as_text(language, steps, drafts=None):
     found = drafts and [[(ids(text), likeness) for text, likeness in each] for each in drafts]
     output = Generated(list(map(ids, steps)), None, None, drafts=found)
     row = {"id": "", "language": language, "unseen": unseen}
-    return as_prediction(
-        ModelBundle(None, {}, vocabulary, 0), Settings(quote=bool(drafts)), row, output
-    ).steps
+    writer = Writer(ModelBundle(None, {}, vocabulary, 0), Settings(quote=bool(drafts)))
+    return writer.as_prediction(row, output).steps
 
 
 @case("decoding", "text")
@@ -796,11 +869,23 @@ def _generator_text(bench, name):
     output = {"text": _brief(_predicted(bench, gain=2.0, **search))}
     if name == "pretrained":
         output["quoted"] = _brief(_predicted(bench, gain=2.0, quote=True, **search))
+    if name == "word_prior":
+        output["reranked"] = _brief(_predicted(bench, gain=2.0, model=name, samples=6))
     return output
 
 
-for _name in GENERATOR_VERSIONS:
-    _also = ("fitted",) if _name == "pretrained" else ()  # its examples are the real ones
+@case("retrieval", "copying", also=("fitted", "decoding"))
+def _retrieval(bench):
+    def copied(**given):
+        train(trial := bench.trial(model="retrieval", **given), [View("val")])
+        text = trial.predictions(View("val")).read_bytes().decode()
+        return [trial.read_record()["history"][0]["val/loss"], *_brief(text)]
+
+    return {"photos alone": copied(), "materials": copied(use_materials=True)}
+
+
+for _name in (name for name in GENERATOR_VERSIONS if not GENERATORS[name].retrieves):
+    _also = ("fitted",) if _name in ("pretrained", "word_prior") else ()  # theirs is really fitted
     _also += ("photos", "photo_tokens") if _name == "vlm" else ()
     # Its gradients magnify a rounding error about ten times as much as the others' do.
     _tolerance = 5 * TOLERANCE if GENERATORS[_name].language_model else TOLERANCE

@@ -17,6 +17,7 @@ from stepweave.features.vocabulary import Vocabulary
 from stepweave.storage import DiskLocation
 from stepweave.training.bundle import ModelBundle
 from stepweave_models.config import GENERATORS, SIZES
+from stepweave_models.photo_words import without_held_out
 from tests.models.planted import collate, example
 from tests.models.zoo import build, fitted, totals
 
@@ -29,7 +30,7 @@ def by_name(tensors):
     drawn = {}
     for name, tensor in tensors.items():
         values = np.random.RandomState(zlib.crc32(name.encode())).uniform(-0.3, 0.3, tuple(tensor.shape))
-        if name.endswith(("phases.first", "phases.transitions", "running_var")):
+        if name.endswith(("phases.first", "phases.transitions", "photo_words.usual", "running_var")):
             values = np.exp(values) / np.exp(values).sum(-1, keepdims=True)
         drawn[name] = torch.tensor(values, dtype=tensor.dtype) if tensor.is_floating_point() else tensor
     return drawn
@@ -37,7 +38,8 @@ def by_name(tensors):
 
 def fingerprint(name):
     generator, variant, *extra = name.split()
-    model = build(generator, variant, tensors=by_name(fitted()), **(EXTRAS[extra[0]] if extra else {}))
+    tensors = by_name(without_held_out(fitted()))
+    model = build(generator, variant, tensors=tensors, **(EXTRAS[extra[0]] if extra else {}))
     model.load_state_dict(by_name(model.state_dict()))
     losses = totals(model, collate([example(200), example(201, missing=[1])]))
     return {
