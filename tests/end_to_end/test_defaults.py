@@ -1,0 +1,37 @@
+"""The default model on Ray: with no key that changes it, and with two workers."""
+
+import json
+from pathlib import Path
+
+import stepweave
+from stepweave.storage import DiskLocation
+from stepweave.storage.integrity import remove_checked
+from tests.commands import Project, without_ray
+
+
+def texts(file):
+    return {each["id"]: each["steps"] for each in map(json.loads, Path(file).read_text().splitlines())}
+
+
+def test_the_default_command_writes_texts_of_the_references_length(tmp_path):
+    result = Project(tmp_path).json("run", "train", "corpus=synthetic:60", "size=tiny", "epochs=8")
+    settings = json.loads(next(tmp_path.glob("workspace/trials/*/trained.json")).read_text())["settings"]
+    assert [settings[key] for key in ("model", "decoding", "min_words")] == ["word_prior", "rerank", "auto"]
+    assert 85 < result["test"]["length"] < 115
+    assert "without_photos" in result["floors"]
+
+
+def test_two_workers_rerank_to_the_texts_of_one(prepared):
+    """`xe` has no regression of its own, so the first worker fits that too, and hands it on."""
+    keys = ["decoding=rerank", "samples=6", "min_words=auto", "no_repeat=auto", "epochs=4", "workers=2"]
+    result = prepared.json("run", "train", *prepared.keys, *keys)
+    [folder] = prepared.workspace.glob("trials/*/predictions/*")
+    by_two, fit = texts(result["predictions"]), (folder / "search.json").read_text()
+    for file in DiskLocation(folder).children():
+        remove_checked(file)
+
+    with without_ray():
+        again = stepweave.run("evaluate", run=result["run_id"], workspace=prepared.workspace, workers=1)
+    assert texts(again["results"][0]["predictions"]) == by_two
+    assert (folder / "search.json").read_text() == fit
+    assert len(set(map(tuple, by_two.values()))) == len(prepared.records("test"))
