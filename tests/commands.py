@@ -26,7 +26,9 @@ from stepweave.studies.planner import Planner
 from stepweave.training.trial import TrialProgress
 from stepweave.workspace import Workspace
 
-QUICK = {"model": "xe", "encoder": "pixels", "size": "tiny", "min_count": 1}
+UNFITTED = {"min_words": 0, "no_repeat": 0}  # `auto` writes the validation split several times
+PLAIN_XE = {"model": "xe"} | UNFITTED
+QUICK = PLAIN_XE | {"encoder": "pixels", "size": "tiny", "min_count": 1}
 
 
 def in_process(work, calls, *_):
@@ -89,7 +91,9 @@ class Project:
 
     def planner(self, plugins=(), **options):
         use_plugins(map(location_of, plugins), only=True)
-        options = Options(corpus=str(self.corpus), plugins=tuple(plugins), **options)
+        options = Options(
+            corpus=str(self.corpus), plugins=tuple(plugins), **{"meaning_model": None} | options
+        )
         return Planner(options, Workspace.locate(self.workspace), Progress())
 
     def trial(self, plugins=(), **settings):

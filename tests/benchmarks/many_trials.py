@@ -8,14 +8,14 @@ from pathlib import Path
 
 import psutil
 
-from tests.commands import Project
+from tests.commands import PLAIN_XE, Project
 
 SEEDS = 5
 
 if __name__ == "__main__":
     trials = int(sys.argv[1]) if sys.argv[1:] else 500
     rates = [number / 10_000 for number in range(1, trials // SEEDS + 1)]
-    study = {
+    study = PLAIN_XE | {
         "corpus": "synthetic:30",
         "size": "tiny",
         "epochs": 1,

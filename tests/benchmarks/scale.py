@@ -66,7 +66,7 @@ def note_peaks(driver, peaks):
 
 def measure(project, job, is_done=lambda: False):
     started, peaks = time.monotonic(), defaultdict(int)
-    with project.start("run", job, f"corpus={project.corpus}", "size=tiny") as driver:
+    with project.start("run", job, f"corpus={project.corpus}", "model=xe", "size=tiny") as driver:
         while driver.poll() is None and not is_done():
             note_peaks(driver.pid, peaks)
             time.sleep(0.5)

@@ -20,8 +20,9 @@ from stepweave.corpus.reader import read_procedures
 from stepweave.storage import DiskLocation
 from stepweave.training.bundle import ModelBundle
 from stepweave.training.loop import collator_for
-from stepweave.training.predict import BATCH_SIZE, predict
+from stepweave.training.predict import predict
 from stepweave.training.update import apply_gradient, backward, optimizer_for
+from stepweave.training.writer import BATCH_SIZE, Writer
 from tests.benchmarks.speed.plain_vlm import PlainVLM
 from tests.commands import Project
 from tests.training.bench import shares_of
@@ -32,18 +33,18 @@ SETTINGS = {"model": "vlm", "batch_size": 2, "no_repeat": 0, "min_words": 30, "u
 
 
 def ours(trial, adapter):
-    writer, collator, shares = ModelBundle.untrained(trial), collator_for(trial), shares_of(trial)
-    torch.save(writer.model.generator.decoder.model.body.state_dict(), adapter)
-    optimizer, losses = optimizer_for(writer.model, trial.settings), []
+    bundle, collator, shares = ModelBundle.untrained(trial), collator_for(trial), shares_of(trial)
+    torch.save(bundle.model.generator.decoder.model.body.state_dict(), adapter)
+    optimizer, losses = optimizer_for(bundle.model, trial.settings), []
     with Clock() as training:
         for rows in shares["train"].in_order(trial.settings.batch_size):
-            total, count = backward(writer.model.train(), collator.with_targets(rows), trial.settings, 1)[
+            total, count = backward(bundle.model.train(), collator.with_targets(rows), trial.settings, 1)[
                 "text"
             ]
-            apply_gradient(writer.model, optimizer)
+            apply_gradient(bundle.model, optimizer)
             losses.append((total / count).item())
     with Clock() as writing:
-        texts = [list(each.steps) for each in predict(writer, shares["test"], trial.settings)]
+        texts = [list(each.steps) for each in predict(Writer(bundle, trial.settings), shares["test"])]
     return training, writing, losses, texts
 
 

@@ -20,7 +20,7 @@ PAGES = [
         ("extending", "generating", "reports", "scores", "training", "cross-validation", "other-systems"),
     ),
 ]
-BRIEFLY = [*(f"{key}={value}" for key, value in QUICK.items()), "epochs=2"]
+BRIEFLY = [*(f"{key}={value}" for key, value in QUICK.items()), "epochs=2", "meaning_model=null"]
 
 
 def write_guides(project):

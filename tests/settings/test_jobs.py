@@ -33,7 +33,7 @@ def job(name, *arguments):
         ("trian", "Did you mean train?"),
         ("train epoch=3", "no setting 'epoch'. Did you mean epochs?"),
         ("train infill=0-x", "infill is '0-x'; give the number of photos to hide"),
-        ("train epochs=0", "epochs is 0, but model=xe writes nothing"),
+        ("train epochs=0", "epochs is 0, but model=word_prior writes nothing"),
         pytest.param(f"train epochs={'9' * 5000}", "…; give a whole number from 0 to 10,000", id="digits"),
         ("train epochs=true", "epochs is True; give a whole number"),
         ("train gpus=0.0001", "a share of one GPU"),
@@ -44,7 +44,7 @@ def job(name, *arguments):
         ("search space.lr={low:1,high:2,log:often}", "space.lr.log is 'often'; give true or false"),
         ("train lr=nan", "lr is nan; give a number above 0"),
         ("train labeled_ratio=1/0", "labeled_ratio is '1/0'; give a share"),
-        ("train model=gpt", "model is 'gpt'; give one of xe,"),
+        ("train model=gpt", "model is 'gpt'; give one of word_prior,"),
         ("train lr=[0.1,0.2]", "give a study 'space.lr=[a,b]'"),
         ("train lr=0.1,0.2", "lr: cannot read"),
         ("ablation seeds=0,1", "as in 'seeds="),
@@ -54,6 +54,9 @@ def job(name, *arguments):
         ("train prune=true", "prune has no meaning for this job"),
         ("train workers=999 batch_size=999", "workers=999 with cpus=1"),
         ("train workers=2 batch_size=1", "Raise batch_size or lower workers"),
+        ("train decoding=greedy", "give one of beam, sample, consensus, rerank"),
+        ("train min_words=long", "give a whole number from 0 to 1,000, or auto"),
+        ("train top_p=0", "a share above 0"),
         ("train select=tree_steps", "variant=original predicts no tree"),
         ("temperature tau=5", "no key left to search"),
         ("temperature space.tau=[5,5.0]", "the same value twice"),
@@ -104,7 +107,7 @@ def test_the_studies_search_the_papers_values():
 def test_a_value_pins_a_searched_key_and_a_list_searches_a_set_one():
     pinned = job("lambda_grid", "lambda_tc=0.1", "space.model=[glac,ssid]")
     assert list(pinned.space) == ["lambda_t2i", "lambda_s2i", "model"]
-    assert pinned.given == {"lambda_tc": 0.1, "variant": "full"}
+    assert pinned.given == {"lambda_tc": 0.1, "variant": "full", "decoding": "beam"}
 
 
 @pytest.mark.parametrize(
@@ -154,7 +157,7 @@ def test_a_users_file_builds_on_a_bundled_job(data, tmp_path):
     (file := tmp_path / "mine.yml").write_bytes(data)
     own = load(file, ["epochs=7"], {})
     assert (own.name, own.kind, own.options.corpus) == ("mine", "study", "my corpus")
-    assert own.given == {"model": "images2seq", "variant": "full", "epochs": 7}
+    assert own.given == {"model": "images2seq", "variant": "full", "decoding": "beam", "epochs": 7}
     assert own.space == {"tau": [0.5, "anneal"], "lr": [0.001, 0.01]}
 
 

@@ -12,8 +12,12 @@ import pytest
 
 import stepweave
 from stepweave.services import free_ports
+from tests.commands import PLAIN_XE
 from tests.stored.make_served import JOBS, QUESTIONS, serving
 from tests.stored.samples import unpacked
+
+UPGRADE = [f"{key}={value}" for key, value in PLAIN_XE.items()]  # the defaults of release 0.2
+REPEATED = JOBS | {name: [*JOBS[name], *UPGRADE] for name in ("prepare", "study", "train")}
 
 
 @pytest.fixture(scope="module")
@@ -72,8 +76,11 @@ def test_its_jobs_train_nothing_and_keep_their_runs(served, then, ask):
     server = os.environ["MLFLOW_TRACKING_URI"]
     runs = served[0].mlflow(server)[1].keys()
     with patch("tests.training.bench.train_and_predict") as training:
-        for name, command in JOBS.items():
-            assert_has(ask(*command, "--json"), then[name], name)
+        for name, command in REPEATED.items():
+            now, before = ask(*command, "--json"), dict(then[name])
+            for note in before.pop("notes", ()):  # what follows its first sentence may be today's advice
+                assert any(each.startswith(note.partition(". ")[0]) for each in now["notes"])
+            assert_has(now, before, name)
     assert all(call.args[0].is_trained for call in training.call_args_list)
     now = served[0].mlflow(server)[1]
     assert (now.keys(), now[then["study"]["run_id"]].info.run_name) == (runs, "study-kitchen")
@@ -94,6 +101,6 @@ def test_an_interrupted_studys_trials_keep_their_ids_and_their_models(
         connection.execute(
             "DELETE FROM tags WHERE key = 'stepweave.record' AND run_uuid = ?", [then["run_id"]]
         )
-    now = ask(*JOBS["study"], "--json")
+    now = ask(*REPEATED["study"], "--json")
     assert [each["run_id"] for each in now["trials"]] == [each["run_id"] for each in then["trials"]]
     assert stepweave.load(then["trials"][0]["run_id"]).generate([None])["steps"]

@@ -17,7 +17,7 @@ from stepweave.jobs.running import load
 from stepweave.migration.files import migrate_files
 from stepweave.storage import DiskLocation
 from stepweave.training.checkpoint import newest_epoch
-from tests.commands import without_ray
+from tests.commands import UNFITTED, without_ray
 from tests.stored.samples import unpacked
 from tests.training.bench import train
 
@@ -35,6 +35,12 @@ def project(request, tmp_path, monkeypatch):
 @pytest.fixture
 def read_then(project):
     return json.loads((project.folder / "read.json").read_text())
+
+
+@pytest.fixture
+def unequal_inputs(monkeypatch):
+    """In the samples' study only `half` read the materials. Today all its settings do."""
+    monkeypatch.setattr("stepweave.studies.plan._comparing_fairly", lambda job, _: job)
 
 
 def assert_writes_its_predictions(project, model, trial):
@@ -134,6 +140,7 @@ def test_the_tagger_and_the_unfinished_epoch_open(project):
     assert [row["epoch"] for row in facts["history"]] == [1]
 
 
+@pytest.mark.usefixtures("unequal_inputs")
 def test_a_machine_that_lacks_one_of_its_scores_trains_nothing_and_replaces_none(project, read_then):
     then, [tagger] = read_then["study"], (project.workspace / "taggers").iterdir()
     with without_ray():
@@ -144,7 +151,32 @@ def test_a_machine_that_lacks_one_of_its_scores_trains_nothing_and_replaces_none
     ]
 
 
+def test_its_study_now_lacks_only_the_setting_that_read_no_materials(project):
+    plan = stepweave.run("study.yaml", *project.keys, dry_run=True)
+    assert {each["params"]["variant"]: each["reused"] for each in plan["trials"]} == {
+        "original": False,
+        "half": True,
+    }
+    alone = stepweave.run("train", *project.keys, epochs=8, batch_size=4, dry_run=True)
+    assert [each["reused"] for each in alone["trials"]] == [True]
+
+
+@pytest.mark.usefixtures("unequal_inputs")
+def test_with_todays_decoding_its_models_write_again_and_its_texts_stay(project, read_then):
+    def stored():
+        return {file: file.stat().st_mtime_ns for file in project.workspace.glob("trials/*/model.*")}
+
+    then, before = read_then["study"], stored()
+    with without_ray():
+        now = stepweave.run("study.yaml", **{k: v for k, v in project.settings.items() if k not in UNFITTED})
+    assert stored() == before
+    assert len(list(project.workspace.glob("trials/*/predictions/*/search.json"))) == len(now["trials"]) == 2
+    for trial in then["trials"]:
+        assert_writes_its_predictions(project, stepweave.load(trial["run_id"]), trial)
+
+
 @pytest.mark.skipif(not JAVA, reason="needs Java")
+@pytest.mark.usefixtures("unequal_inputs")
 def test_its_study_is_reused_whole_and_mlflow_gains_no_run(project, read_then, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(JAVA).parent), prepend=os.pathsep)
     then = read_then["study"]

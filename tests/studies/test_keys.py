@@ -14,6 +14,8 @@ from stepweave.training.trial import Trial
 from stepweave.training.trial_keys import decoding_key, result_key, training_key
 from stepweave_models.config import GENERATORS
 
+FITTED = {"min_words": "auto", "no_repeat": "auto"}
+PRIOR, RETRIEVAL = {"model": "word_prior"}, {"model": "retrieval"}
 FULL = {"model": "images2seq", "variant": "full", "labeled_ratio": "1/2"}
 
 
@@ -38,6 +40,15 @@ def redone(before, after):
         ({}, {"tau": 5, "labeled_ratio": 0.5, "lambda_tc": 1}, None),
         ({}, {"gpus": 0}, None),
         ({}, {"beam": 1}, "decoding"),
+        ({}, FITTED, "decoding"),
+        ({}, {"decoding": "rerank"}, "decoding"),
+        ({}, {"samples": 8, "top_p": 0.5}, None),
+        (PRIOR, {"samples": 8}, "decoding"),
+        (PRIOR, {"top_p": 0.5}, "decoding"),
+        (PRIOR, {"decoding": "beam"}, "decoding"),
+        ({"decoding": "sample"}, {"samples": 8, "beam": 1}, None),
+        (RETRIEVAL, {"seed": 1, "epochs": 3, "beam": 1, "min_count": 2}, None),
+        (RETRIEVAL, {"use_materials": True}, "training"),
         ({}, {"score_by": "group"}, "scoring"),
         ({"select": "rouge_l"}, {"beam": 1}, "training"),
         (FULL, {"tau": 5}, "training"),
@@ -70,6 +81,10 @@ def rename_material(record):
     record["materials"][0] = "salt"
 
 
+def regroup(record):
+    record["group"] = f"{record['split']} {record['id'][-1]}"
+
+
 def retitle(record):
     record["title"] = "Supper"
 
@@ -84,6 +99,8 @@ def retitle(record):
         ({}, drop_tree, "train", None),
         ({}, rename_material, "train", "scoring"),
         ({}, retitle, None, None),
+        (PRIOR, regroup, "train", "training"),
+        (RETRIEVAL, reword, "train", "training"),
         (FULL, drop_tree, "train", "training"),
         (FULL, rename_material, "train", "training"),
         (FULL, rename_material, "test", "decoding"),
@@ -113,6 +130,8 @@ def test_a_moved_corpus_and_workspace_keep_their_trials(project, tmp_path_factor
         ({}, "glac", None),
         ({}, "floors", None),
         ({}, "fitted", None),
+        ({"decoding": "rerank"}, "fitted", "decoding"),
+        (PRIOR, "fitted", "training"),
         (FULL, "fitted", "training"),
         (FULL, "tree_rules", None),
         ({"select": "rouge_l"}, "decoding", "training"),

@@ -24,12 +24,12 @@ from stepweave.runs.records import TrialResult
 from stepweave.settings.space import covering_points, read_space
 from stepweave.studies import search as search_of
 from stepweave.studies.plan import StudyPlan
-from stepweave.training import data, predict
+from stepweave.training import data, writer
 from stepweave.training.bundle import ModelBundle
 from stepweave.training.checkpoint import read_tensors
 from stepweave.training.loop import collator_for
-from stepweave.training.predict import as_prediction
 from stepweave.training.trial import without_timings
+from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
 from stepweave_models.generators import prompted
 from stepweave_models.generators.language_model import Prompt
@@ -86,31 +86,31 @@ def test_it_has_the_losses_gradients_and_texts_of_transformers_itself(
         "model_args.history": 20,
     }
     trial = project.prepare_here(**vlm | given)
-    writer, collator = ModelBundle.untrained(trial), collator_for(trial)
-    writer.model.load_state_dict(by_name(writer.model.state_dict(), gain=0.3))
+    bundle, collator = ModelBundle.untrained(trial), collator_for(trial)
+    bundle.model.load_state_dict(by_name(bundle.model.state_dict(), gain=0.3))
     plain = PlainVLM(tmp_path, trial.settings, resolution, trial.prepared.chat_format()["end"])
-    plain.take_adapter(writer.model)
+    plain.take_adapter(bundle.model)
     rows, photos = next(shares_of(trial)["val"].in_order(2)), trial.photos("val")
     procedures = [
         (each, [photo and photo.read() for photo in photos[each.id]]) for each in trial.truths("val")
     ]
 
-    total, count = writer.model(collator.with_targets(rows))["text"]
+    total, count = bundle.model(collator.with_targets(rows))["text"]
     (total / count).backward()
     (expected := plain.loss(procedures)).backward()
     assert_close(total / count, expected)
     theirs = dict(plain.model.get_decoder().named_parameters())
-    for name, parameter in writer.model.generator.decoder.model.body.named_parameters():
+    for name, parameter in bundle.model.generator.decoder.model.body.named_parameters():
         assert_close(parameter.grad, theirs[name].grad, rtol=1e-3, atol=1e-5)
 
     # Random weights would write special tokens and lone spaces, which do not survive a trip through text.
-    unwanted = [at for at, word in enumerate(writer.vocabulary.words[4:]) if word[0] in "<Ċ" or word == "Ġ"]
-    writer.model.generator.decoder.model.output.bias[[4 + each for each in unwanted]] = -1e4
+    unwanted = [at for at, word in enumerate(bundle.vocabulary.words[4:]) if word[0] in "<Ċ" or word == "Ġ"]
+    bundle.model.generator.decoder.model.output.bias[[4 + each for each in unwanted]] = -1e4
     plain.model.generation_config.suppress_tokens = [each for each in unwanted if each != plain.end]
-    outputs = writer.model.eval().generate(
+    outputs = bundle.model.eval().generate(
         collator.inputs(rows[:1]), SearchOptions(beam=1, max_words=4, min_words=2)
     )
-    steps = as_prediction(writer, trial.settings, rows[0], outputs[0]).steps
+    steps = Writer(bundle, trial.settings).as_prediction(rows[0], outputs[0]).steps
     assert list(steps) == plain.write(*procedures[0], min_words=2, max_words=4)
     assert len(set(steps)) > 1
 
@@ -191,16 +191,13 @@ def test_large_tokens_are_streamed(project, vlm, monkeypatch):
 
 def test_fewer_procedures_are_decoded_at_once_where_their_cache_is_large(project, vlm, monkeypatch):
     trial = project.prepare_here(**vlm)
-    writer, wider = ModelBundle.untrained(trial), replace(trial.settings, beam=2, photo_guidance=1)
-    state = writer.model.generator.decoder.model.begin([Prompt.joined([torch.zeros(1, 32)])], [[0]])
+    bundle, wider = ModelBundle.untrained(trial), replace(trial.settings, beam=2, photo_guidance=1)
+    state = bundle.model.generator.decoder.model.begin([Prompt.joined([torch.zeros(1, 32)])], [[0]])
     cached = sum(each.nbytes for name, each in state.items() if name.startswith(("keys", "values")))
-    assert writer.model.generator.decoder.model.cache_bytes == cached
-    monkeypatch.setitem(predict._CACHE_BYTES, "cpu", 5000 * cached)
-    assert (
-        32
-        > predict.procedures_at_once(writer, trial.settings)
-        >= 4 * predict.procedures_at_once(writer, wider)
-    )
+    assert bundle.model.generator.decoder.model.cache_bytes == cached
+    monkeypatch.setitem(writer._CACHE_BYTES, "cpu", 5000 * cached)
+    usual, fewer = (Writer(bundle, each).procedures_at_once for each in (trial.settings, wider))
+    assert 32 > usual >= 4 * fewer
 
 
 def test_shards_past_the_limit_are_refused_before_any_photo_is_encoded(project, vlm, monkeypatch):

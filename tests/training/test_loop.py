@@ -11,6 +11,7 @@ from stepweave.features.shards import write_shard
 from stepweave.jobs.annotating import annotate
 from stepweave.jobs.running import load
 from stepweave.progress import Progress
+from stepweave.settings.defaults import without
 from stepweave.storage.integrity import read_checked_table
 from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import StudyPlan
@@ -22,6 +23,7 @@ from stepweave.training.loop import collator_for, validate
 from stepweave.training.predict import predict
 from stepweave.training.trial import TEST, VAL, View, without_timings
 from stepweave.training.update import backward, counts_of_all
+from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
 from tests.models.zoo import RECURRENT
 from tests.training.bench import score_trial, shares_of, train
@@ -69,7 +71,7 @@ def test_the_stored_model_is_that_of_the_best_epoch_and_patience_ends_the_run(pr
 
 @pytest.mark.parametrize("model", RECURRENT)
 def test_an_untrained_model_knows_the_frequencies_of_the_words(prepared, model):
-    trial = prepared.trial(model=model)
+    trial = prepared.prepare_here(model=model) if model == "word_prior" else prepared.trial(model=model)
     bundle, collator, share = ModelBundle.untrained(trial), collator_for(trial), shares_of(trial)["train"]
     words = collator.with_targets(next(share.in_order(40))).words_BSL
     entropy = torch.distributions.Categorical(torch.bincount(words[words > 0]).float()).entropy().item()
@@ -199,7 +201,7 @@ def test_a_few_very_long_training_steps_do_not_set_how_long_a_model_writes(proje
     project.edit(lambda record: record["id"] in long and record["steps"][0].update(text="stir well " * 1500))
     trial = project.prepare_here(beam=1, max_steps=1)
     bundle = ModelBundle.untrained(trial)
-    [prediction, *_] = predict(bundle, WorkerRows(trial, "test"), trial.settings)
+    [prediction, *_] = predict(Writer(bundle, trial.settings), WorkerRows(trial, "test"))
     assert (bundle.max_words, len(prediction.steps[0].split())) == (3000, 500)
     assert (usual.prepared.has_long_steps, trial.prepared.has_long_steps) == (False, True)
     assert any("exceed 500 words" in note for note in notes_before([trial]))
@@ -241,8 +243,10 @@ def test_the_command_of_one_fold_gives_every_folds_own_settings_again(project):
         plans = StudyPlan.for_each_fold(job, Workspace.locate(project.workspace), Progress())
         return [plan.examples[0] for plan in plans]
 
-    project.edit(lambda record: record["id"].endswith("00") and record["steps"][0].update(text="stir " * 400))
-    job = load("train", [*project.keys, "preset=small_corpus", "folds=3", "epochs=20"], {})
+    keys = ["preset=small_corpus", "folds=3", "epochs=20", "min_words=auto", "decoding=consensus"]
+    job = load("train", [*project.keys, *keys], {})
     trials = settings_of(job)
     again = load("train", [*shlex.split(training_command(trials[0], job))[3:], project.keys[1]], {})
-    assert [each.settings for each in settings_of(again)] == [each.settings for each in trials]
+    assert [each.settings for each in settings_of(again)] == [
+        without(each.settings, "preset") for each in trials
+    ]

@@ -9,7 +9,7 @@ from stepweave.corpus.synthetic.recipes import invent_recipe
 from stepweave.features.collate import Collator
 from stepweave.settings.defaults import resolve
 from stepweave.training import loop
-from stepweave.training.predict import BATCH_SIZE
+from stepweave.training.writer import BATCH_SIZE
 from stepweave_models.batch import EOS
 from stepweave_models.config import ModelConfig
 from stepweave_models.model import build_model

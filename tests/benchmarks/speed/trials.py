@@ -9,14 +9,13 @@ from unittest.mock import patch
 
 import numpy as np
 
-from stepweave.settings.schema import read_value
 from stepweave.training import checkpoint
 from stepweave.training.bundle import ModelBundle
 from stepweave.training.data import Slice, WorkerRows
 from stepweave.training.loop import Loop
 from tests.benchmarks.scale import write_corpus
 from tests.benchmarks.speed.timing import Row
-from tests.commands import Project
+from tests.commands import PLAIN_XE, Project
 from tests.training.bench import Listener
 
 EPOCHS = 4
@@ -41,7 +40,8 @@ def gaps_between_files(project, pattern, *command):
 
     (watcher := threading.Thread(target=watch)).start()
     try:
-        result = project.json("run", *command, f"corpus={project.corpus}")
+        model = (f"{key}={value}" for key, value in PLAIN_XE.items())
+        result = project.json("run", *command, f"corpus={project.corpus}", *model)
     finally:
         ended.set()
         watcher.join()
@@ -66,7 +66,7 @@ def epoch(device):
     settings = {"size": "small", "batch_size": 64, "epochs": EPOCHS}
     with project_of(10_000) as project:
         result, ours = epochs_on_ray(project, device, **settings)
-        trial = project.planner().trial({key: read_value(key, raw) for key, raw in settings.items()})
+        trial = project.planner().trial(PLAIN_XE | settings)
         shares = {split: WorkerRows(trial, split) for split in ("train", "val")}
         files = {split: trial.prepared.shards(split) for split in shares}
         in_memory = {
