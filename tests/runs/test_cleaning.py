@@ -87,7 +87,8 @@ def test_a_removed_system_leaves_nothing_behind(project, ask):
     )
     assert any(path.startswith("predictions/") for path in files(project))
     ask("clean", "theirs")
-    assert {path.partition("/")[0] for path in files(project) - before} <= {"scores", "prepared", "findings"}
+    caches = {"scores", "prepared", "findings", "floors"}
+    assert {path.partition("/")[0] for path in files(project) - before} <= caches
 
 
 @pytest.mark.parametrize("typed", ["last", "prefix"])

@@ -7,6 +7,7 @@ import torch
 
 from stepweave.errors import JobError
 from stepweave.evaluation.predictions import read_predictions
+from stepweave.features import prepare
 from stepweave.features.shards import write_shard
 from stepweave.jobs.annotating import annotate
 from stepweave.jobs.running import load
@@ -69,13 +70,17 @@ def test_the_stored_model_is_that_of_the_best_epoch_and_patience_ends_the_run(pr
     assert stored["val/loss"] == pytest.approx(min(losses))
 
 
+@pytest.mark.usefixtures("in_this_process")
 @pytest.mark.parametrize("model", RECURRENT)
 def test_an_untrained_model_knows_the_frequencies_of_the_words(prepared, model):
-    trial = prepared.prepare_here(model=model) if model == "word_prior" else prepared.trial(model=model)
+    trial = prepared.trial(model=model)
+    prepare.make_fitted(trial.prepared, trial.needs, Progress())
     bundle, collator, share = ModelBundle.untrained(trial), collator_for(trial), shares_of(trial)["train"]
     words = collator.with_targets(next(share.in_order(40))).words_BSL
     entropy = torch.distributions.Categorical(torch.bincount(words[words > 0]).float()).entropy().item()
-    assert validate(trial, bundle, collator, share)["val/loss"] == pytest.approx(entropy, abs=0.15)
+    loss = validate(trial, bundle, collator, share)["val/loss"]
+    # `word_prior` also knows which words go with a photo.
+    assert loss < entropy if model == "word_prior" else loss == pytest.approx(entropy, abs=0.15)
 
 
 def test_patience_waits_for_the_last_stage_of_a_schedule(prepared):
