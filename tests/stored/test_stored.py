@@ -152,7 +152,7 @@ def test_a_machine_that_lacks_one_of_its_scores_trains_nothing_and_replaces_none
 
 
 def test_its_study_now_lacks_only_the_setting_that_read_no_materials(project):
-    plan = stepweave.run("study.yaml", *project.keys, dry_run=True)
+    plan = stepweave.run("study.yaml", *project.keys, "trials=null", dry_run=True)
     assert {each["params"]["variant"]: each["reused"] for each in plan["trials"]} == {
         "original": False,
         "half": True,
