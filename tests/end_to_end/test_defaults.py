@@ -2,6 +2,9 @@
 
 import json
 from pathlib import Path
+from statistics import fmean
+
+import pytest
 
 import stepweave
 from stepweave.storage import DiskLocation
@@ -13,11 +16,20 @@ def texts(file):
     return {each["id"]: each["steps"] for each in map(json.loads, Path(file).read_text().splitlines())}
 
 
+def mean_words(steps):
+    return fmean(len(step.split()) for step in steps)
+
+
 def test_the_default_command_writes_texts_of_the_references_length(tmp_path):
     result = Project(tmp_path).json("run", "train", "corpus=synthetic:60", "size=tiny", "epochs=8")
     settings = json.loads(next(tmp_path.glob("workspace/trials/*/trained.json")).read_text())["settings"]
     assert [settings[key] for key in ("model", "decoding", "min_words")] == ["word_prior", "rerank", "auto"]
-    assert 85 < result["test"]["length"] < 115
+    [corpus] = tmp_path.glob("workspace/corpora/*/*/procedures.jsonl")
+    lines = corpus.read_text().splitlines()
+    references = [step["text"] for line in lines for step in json.loads(line)["steps"]]
+    written = [step for steps in texts(result["predictions"]).values() for step in steps]
+    assert mean_words(written) == pytest.approx(mean_words(references), rel=0.15)
+    assert result["test"]["repetition"] < 10
     assert "without_photos" in result["floors"]
 
 
