@@ -26,7 +26,7 @@ def submitted(rig):
     files = [file for file in rig.project.corpus.rglob("*") if file.is_file()]
     corpus.map(lambda f: (corpus / str(f.relative_to(rig.project.corpus))).write_bytes(f.read_bytes()), files)
     (rig.project.folder / "ratios.yaml").write_text(OWN_STUDY)
-    submission = rig.submission("ratios.yaml", f"corpus={corpus}", "seeds=[0]")
+    submission = rig.submission("ratios.yaml", f"corpus={corpus}", "model=images2seq", "seeds=[0]")
     out, err = rig.project.command(*submission, "--wait", "--json")
     return json.loads(out), err
 

@@ -37,7 +37,7 @@ MADE_BY_THE_DRIVER = [
 MADE_ON_RAY = [
     *("prepared/*/manifest.json", "prepared/*/vocabulary.json", "prepared/*/test/*", "prepared/*/floors/*"),
     *("prepared/*/fitted/*/*", "trials/*/trained.json", "trials/*/model.safetensors"),
-    *("trials/*/predictions/*/test.jsonl", "scores/*"),
+    *("trials/*/predictions/*/test.jsonl", "trials/*/predictions/*/search.json", "scores/*"),
 ]
 
 

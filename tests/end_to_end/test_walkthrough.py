@@ -20,7 +20,8 @@ PAGES = [
         ("extending", "generating", "reports", "scores", "training", "cross-validation", "other-systems"),
     ),
 ]
-BRIEFLY = [*(f"{key}={value}" for key, value in QUICK.items()), "epochs=2", "meaning_model=null"]
+BRIEFLY = [f"{key}={value}" for key, value in QUICK.items() if key != "model"]
+BRIEFLY += ["epochs=2", "meaning_model=null"]
 
 
 def write_guides(project):

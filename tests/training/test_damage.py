@@ -71,6 +71,15 @@ def test_changed_photo_vectors_are_encoded_again(finished, copy, caplog):
     assert f"{files[0]} is damaged" in caplog.text
 
 
+def test_a_changed_fit_of_the_search_is_named_and_fitted_again(copy, caplog):
+    train(trial := copy.trial(**SETTINGS, no_repeat="auto"))
+    before, [file] = trial.read_search_fit(), spoil(copy, "trials/*/predictions/*/search.json")
+    assert not trial.is_predicted
+    train(trial)
+    assert trial.read_search_fit() == before
+    assert f"{file} is damaged" in caplog.text
+
+
 def test_a_changed_checkpoint_is_passed_over(prepared):
     train(trial := prepared.trial(epochs=3), last_epoch=2)
     spoil(prepared, "trials/*/epochs/00002.safetensors")
