@@ -6,8 +6,6 @@ variant: half
 size: tiny
 epochs: 9
 lr: 0.005
-length_penalty: 2
-min_words: 12
 baseline: null
 space:
   labeled_ratio: [1/8, 1]
