@@ -42,17 +42,18 @@ def filled(command, **names):
 
 @pytest.fixture(scope="module")
 def study(drawn_kitchen, tmp_path_factory):
-    """The project and the study's id, once the README's first three commands have run."""
+    """The project and the study's id, once the README's first three commands and an ablation have run."""
     project = Project(tmp_path_factory.mktemp("walkthrough"))
     shutil.copytree(drawn_kitchen, project.corpus)
     shutil.copytree(ROOT / "examples", project.folder / "examples")
     write_guides(project)
-    import_, check, run, *_ = commands("README.md")
+    import_, check, train, *_ = commands("README.md")
     project.command(*import_)
     assert project.json(*check)["procedures"] == 50
     shutil.copytree(project.folder / "my-guides", project.folder / "new-guides")
+    assert project.json(*train, *BRIEFLY)["test"]["bleu1"] > 0
     smaller = ["seeds=[0]", "space.model=[glac]", "space.variant=[original,full]", "hide_step=1"]
-    return project, project.json(*run, *BRIEFLY, *smaller)["run_id"]
+    return project, project.json("run", "ablation", *train[2:], *BRIEFLY, *smaller)["run_id"]
 
 
 @pytest.mark.parametrize(

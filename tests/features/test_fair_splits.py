@@ -127,6 +127,13 @@ def test_submit_refuses_before_it_uploads(project):
     assert not (project.workspace / "uploads").exists()
 
 
+def test_a_hashed_split_that_is_empty_gets_a_group(project):
+    names = [name for name in map("g{}".format, range(100)) if hashed_split(name) == "train"]
+    project.edit(lambda record: record.update(group=names[number(record) // 5], split=None))
+    assert [len(each) for each in numbers(project.planner()).values()] == [40, 5, 5]
+    assert stepweave.check(project.corpus)["problems"] == []
+
+
 def test_hashed_splits_keep_together_what_shares_a_photo(project):
     project.edit(lambda record: record.update(split=None))
     hashed = numbers(project.planner())

@@ -51,6 +51,11 @@ def test_a_products_folder_is_a_group(tmp_path, layout):
     assert check(corpus.folder)["problems"] == corpus.result["problems"] == []
 
 
+def test_a_product_whose_name_starts_like_a_language_is_a_group(tmp_path):
+    files = {name.replace("p", "PT-10", 1): each for name, each in site("{product}/{guide}.md").items()}
+    assert splits_by_group(imported(tmp_path, files)).keys() == {f"PT-10{n}" for n in PRODUCTS}
+
+
 @pytest.mark.parametrize(
     "layout", ["docs/{guide}.md", "handbook/{guide}.md", "docs/{guide}/index.md", "{guide}/1.txt"]
 )

@@ -138,6 +138,12 @@ def test_ranks_have_floors_and_the_references_own_score(project, study):
     assert logged["floor/constant_text/meaning"] == pytest.approx(50)
 
 
+def test_one_trial_of_the_study_has_floors_for_its_ranks(project, study, ask):
+    shown = ask("runs", study["trials"][0]["run_id"], "--workspace", project.workspace)
+    [floor] = (line for line in shown.splitlines() if "floor: constant_text" in line)
+    assert floor.count("50.00") == 2
+
+
 def test_the_report_has_the_drop_the_domains_and_the_groups(study):
     pooled, page = study["pooled"][0], Path(study["report"]).read_text()
     [line] = [

@@ -124,7 +124,7 @@ def test_ways_of_decoding_share_one_training_and_are_ranked_by_their_texts(prepa
 
 def test_a_study_of_tokenisers_has_no_best_and_is_refused(project):
     with pytest.raises(stepweave.InputError, match="once for each tokenizer"):
-        plan_of(project, "infill_schedule", "space.tokenizer=[en,whitespace]")
+        plan_of(project, "infill_schedule", "space.tokenizer=[en,whitespace]", "select=bleu4")
 
 
 def test_a_study_of_trees_that_are_all_chains_is_refused_before_it_trains(project):

@@ -29,14 +29,14 @@ class FairSplits:
 def own_splits(overlap: Overlap, are_hashed: bool) -> tuple[list[str], list[str]]:
     """The corpus's splits, and a note if they differ from the hash's, which stay wherever they are sound."""
     hashed = overlap.splits
-    can_mend = are_hashed and set(hashed) == set(SPLITS)
-    if not (can_mend and (overlap.leaks(hashed) or any(blind_splits(overlap, hashed)))):
+    is_thin = any(hashed.count(split) < max(1, int(_LEAST_SHARE * len(hashed))) for split in SPLITS)
+    if not (are_hashed and (is_thin or overlap.leaks(hashed) or any(blind_splits(overlap, hashed)))):
         return hashed, []
     splits = make_splits(overlap, [None] * len(hashed))[0]
     moved = sum(old != new for old, new in zip(hashed, splits, strict=True))
     note = (
         f"{moved:,} of the {len(splits):,} procedures are not in the split of their hash, so that those that "
-        "share text or a photo stay together, and every split has photos."
+        "share text or a photo stay together, and every split has photos and enough procedures."
     )
     return splits, [note] if moved else []
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from stepweave.evaluation.formulas import Array
 from stepweave.evaluation.ranks import Item, name_of
+from stepweave.evaluation.scores import Scores
 from stepweave.features.embedding_models import EmbeddingModel
 from stepweave.features.language_models import copy_files
 from stepweave.features.photo_cache import PhotoCache
@@ -28,6 +29,13 @@ class StoredEmbeddings:
         found = EmbeddingModel.find(metric, name)
         copies = copy_files(found.files, workspace.embedding_model(found.key))
         return StoredEmbeddings(replace(found, files=copies), workspace.embeddings(found.key))
+
+    @staticmethod
+    def behind(metric: str, scores: Scores, workspace: Workspace) -> "StoredEmbeddings":
+        """For finding other stored scores by the same model. It has no files, and cannot embed."""
+        signature = scores.signatures[metric].partition("|")[0].removeprefix("model:")
+        model = EmbeddingModel(metric, signature, signature, (), signature)
+        return StoredEmbeddings(model, workspace.embeddings(signature))
 
     @property
     def signature(self) -> str:

@@ -1,6 +1,7 @@
 """A snapshot with the splits that a job may use: nothing that is tested is also learned from."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ from stepweave.corpus.leaks.overlap import Overlap, Splits
 from stepweave.corpus.leaks.similar_photos import PhotoFile, perceptual_hash
 from stepweave.corpus.photo_checks import in_threads
 from stepweave.corpus.photos import BadFile
-from stepweave.corpus.problems import refuse
+from stepweave.corpus.problems import empty_split_problems, refuse
 from stepweave.corpus.records import SPLITS, Procedure
 from stepweave.corpus.splitting import (
     WAYS_OUT,
@@ -33,12 +34,17 @@ _SUGGESTED = "Trees that were drawn from a model's suggestion are used for train
 
 
 def with_fair_splits(
-    whole: Snapshot, workspace: Workspace, allow_leaks: bool, ways_out: str | None = WAYS_OUT
+    whole: Snapshot,
+    workspace: Workspace,
+    allow_leaks: bool,
+    ways_out: str | None = WAYS_OUT,
+    needs_splits: bool = True,
 ) -> Snapshot:
     """Splits that leak too much are refused with the `ways_out`. With None, the test split alone stays."""
     overlap = find_overlap(whole, workspace)
     splits, notes = own_splits(overlap, whole.has_hashed_splits and not allow_leaks)
-    if problems := list(blind_splits(overlap, splits)):
+    empty = empty_split_problems(Counter(splits)) if needs_splits else []
+    if problems := empty or list(blind_splits(overlap, splits)):
         refuse(whole.corpus, problems)
     fair = FairSplits(list(splits)) if allow_leaks else leave_out_leaks(overlap, splits, ways_out or "")
     if fair.problems and ways_out:

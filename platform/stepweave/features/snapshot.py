@@ -36,7 +36,7 @@ from stepweave.workspace import Workspace
 
 PART_SIZE = 256  # procedures in a part, and so in the shard that is made from it
 FACETS = ("steps", "materials", "trees", "references")  # what a trial may or may not read
-_SHARED_EARLIER = "The splits leak, which can raise scores: they share groups, text or photos."
+SHARED_EARLIER = "The splits leak, which can raise scores: they share groups, text or photos."
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class Snapshot:
     @staticmethod
     def from_json(stored: Mapping[str, Any], workspace: Workspace) -> "Snapshot":
         if stored.get("leaks") and "shared" not in stored:  # Earlier releases trained on them, with a note.
-            stored = {**stored, "leaks": [], "shared": _SHARED_EARLIER}
+            stored = {**stored, "leaks": [], "shared": SHARED_EARLIER}
         return _SNAPSHOT.validate_python(stored).within(workspace)
 
     def within(self, workspace: Workspace) -> "Snapshot":
@@ -196,7 +196,7 @@ def take_snapshot(
         files.name(part)
         add_part(snapshot, part, workspace)
     problems = sorted(files.problems.found(), key=lambda problem: problem.line or 0)
-    if needs_splits:
+    if needs_splits and not snapshot.has_hashed_splits:  # those may yet be mended
         problems += empty_split_problems(snapshot.summary()["splits"])
     if problems:
         refuse(corpus, problems)

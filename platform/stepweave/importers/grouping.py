@@ -20,7 +20,8 @@ _CHOICES = ("auto", "folder", "file", "title", "domain", "none")
 # Folders that arrange a site, and say nothing of what a guide is about.
 _NO_PRODUCT = re.compile(
     r"_?(docs?|documentation|contents?|pages|posts|articles|blog|src|source|site|wiki|products|projects"
-    r"|guides|manuals|tutorials|how-?tos?|recipes|stories|(en|ja|jp|zh|ko|de|fr|es|it|pt|ru|nl)([-_]\w{2,4})?)"
+    r"|guides|manuals|tutorials|how-?tos?|recipes|stories"
+    r"|(en|ja|jp|zh|ko|de|fr|es|it|pt|ru|nl)([-_]([a-z]{2}|hans|hant))?)"
 )
 
 
@@ -63,11 +64,12 @@ class Grouper:
             entry.group = str(as_name(name)) or None
         if sizes := Counter(entry.group for entry in free if entry.group):
             basis = self._group_by if self._group_by in ("file", "title", "domain") else "folder"
-            [(largest, size)] = sizes.most_common(1)
+            [(largest, size)], alone = sizes.most_common(1), len(free) - sizes.total()
+            others = f" The other {alone:,} stay without a group." if alone else ""
             log.note(
                 f"{sizes.total():,} procedures have no group in the source, and were grouped by {basis}. "
-                f"The largest group of {len(sizes):,} is {quote(largest)}, with {size:,} procedures. A group "
-                "stays in one split. To group in another way, give --group-by."
+                f"The largest group of {len(sizes):,} is {quote(largest)}, with {size:,} procedures.{others} "
+                "A group stays in one split. To group in another way, give --group-by."
             )
         elif free and self._group_by not in ("auto", "none"):
             raise InputError(

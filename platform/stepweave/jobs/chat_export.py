@@ -48,7 +48,7 @@ def export_chat(
         if folds:
             parts = split_into_folds(whole, folds, workspace, allow_leaks)
         else:
-            parts = [with_fair_splits(whole, workspace, allow_leaks, ways_out=_WAYS_OUT)]
+            parts = [with_fair_splits(whole, workspace, allow_leaks, _WAYS_OUT, needs_splits=False)]
         announce(notes := [*parts[0].leaks, *filter(None, [parts[0].shared])])
         progress.begin("Writing the photos")
         (folder / _IMAGES).mkdir()

@@ -106,7 +106,9 @@ def _on_corpus(trial: Trial, job: Job, progress: Progress) -> Trial:
     if not other.splits["test"].size:
         raise InputError(f'corpus={corpus} has no test split. Give some of its procedures "split": "test".')
     reading = _reading_photos_of(other, trial, job)
-    if is_its_own(other := with_fair_splits(other, workspace, allow_leaks, ways_out=None)):
+    if is_its_own(
+        other := with_fair_splits(other, workspace, allow_leaks, ways_out=None, needs_splits=False)
+    ):
         return trial
     seen = shared_with_model((prepared.trained_on or prepared).snapshot, other, workspace)
     if seen and not allow_leaks:

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from stepweave.digests import digest
 from stepweave.errors import InputError
+from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scores import metric_names
+from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.migration import open_store
 from stepweave.reports.combining import combine
 from stepweave.reports.comparison import Comparison
@@ -63,6 +65,11 @@ def with_floors(store: Store, brief: Run) -> Run:
     trial = stored_trial(store, own_run(store, result))
     if not (trial.is_predicted and trial.prepared.has_floors()):
         raise InputError(f"Run {run.run_id}: some of its files in the workspace are lost. Run its job again.")
+    tested = result.scores["test"]
+    ranks = (
+        StoredEmbeddings.behind(each, tested, store.workspace) for each in RANKS if each in tested.values
+    )
+    trial = replace(trial, embeddings=tuple(ranks))
     options = Options(swap_photos=SWAPPED.name in result.scores)
     plan = StudyPlan(Job("train", "evaluate", options, {}, {}), lambda _: trial)
     return summarise(run, [plan], {plan.examples[0]: replace(result, reused=True)}, run.notes)

@@ -13,11 +13,13 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from stepweave.corpus.records import PROCEDURES_FILE
 from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scores import Scores
 from stepweave.evaluation.scoring import unavailable
+from stepweave.features.snapshot import SHARED_EARLIER
 from stepweave.migration.files import migrate_files, read_old_trial
 from stepweave.migration.tracking import KEY, PUBLISHED, LocalRuns, OldRun
 from stepweave.reports.folder import written_files
@@ -119,6 +121,8 @@ class _Copier:
         elif PUBLISHED in old.tags:
             _note_loss(old)
         corpus = run.corpus or ({"name": old.params["corpus"]} if "corpus" in old.params else {})
+        if corpus and any(note.startswith(f"{PROCEDURES_FILE}:") for note in run.notes):  # only leaks' did
+            corpus = corpus | {"shared": SHARED_EARLIER}
         name = old.tags.get(names.NAME) or as_name(job, corpus.get("name", ""), old.id[:4])
         run = replace(
             run,

@@ -87,7 +87,8 @@ class Settings:
     copy: bool | None = _key(False, FLAG)
     """Whether the model can copy words from the materials list"""
     encoder: str | None = _key(None, one_of(ENCODERS))
-    """The photo encoder: {words}. The default is `siglip`, or `pixels` for `corpus=synthetic:N`"""
+    """The photo encoder: {words}. The default is `siglip`, `resnet50` if `weights` is given, or `pixels` for
+    `corpus=synthetic:N`"""
     weights: str | None = _key("hub", TEXT, trains=False)
     """The source of the photo encoder's weights: `hub` (Hugging Face), `torchvision` or a file"""
     photo_features: str = _key("raw", one_of(PHOTO_FEATURES))

@@ -12,7 +12,15 @@ from stepweave.evaluation.scoring import ScoreOptions, languages_of, unavailable
 from stepweave.features.snapshot import Snapshot
 from stepweave.features.swapping import require_donors
 from stepweave.progress import Progress
-from stepweave.settings.defaults import CHANDU_SELECT, LAMBDAS, has_tree, language_model, resolve, writes_text
+from stepweave.settings.defaults import (
+    CHANDU_SELECT,
+    LAMBDAS,
+    has_tree,
+    language_model,
+    resolve,
+    retrieves,
+    writes_text,
+)
 from stepweave.settings.job import Job
 from stepweave.settings.schema import ARGUMENT, SEARCH_KEYS, Options, Settings
 from stepweave.settings.space import Range, covering_points
@@ -107,7 +115,8 @@ def _comparing_fairly(job: Job, snapshot: Snapshot) -> Job:
     """All settings and the baseline read the same, and are compared by a figure that suits them all."""
     settings = _settings(job)
     for key in ("tokenizer", "score_by", "tagger"):
-        if settings[0].select == "loss" and len({getattr(each, key) for each in settings}) > 1:
+        is_fair = settings[0].select.startswith("tree_") or (key == "tagger" and settings[0].select != "loss")
+        if not is_fair and len({getattr(each, key) for each in settings}) > 1:
             raise InputError(
                 f"space.{key} changes what the scores count, so no value can be the best. Run the job once "
                 f"for each {key}."
@@ -200,6 +209,8 @@ def _why_labels_say_nothing(job: Job, trials: Sequence[Trial]) -> str | None:
 
 def _why(key: str, trial: Trial) -> str:
     settings, corpus = trial.settings, trial.prepared.snapshot.corpus
+    if retrieves(settings):
+        return "model=retrieval trains nothing, and has no decoder. Choose another model."
     if settings.flat().get(key) is not None and key != "trees":
         return "they come to the same thing on this corpus with these settings. Choose values further apart."
     if key in ("encoder", "weights"):

@@ -101,7 +101,10 @@ class Planner:
     def _for_photos(self, settings: Settings) -> Settings:
         if not self.snapshot.images:
             return without(settings, "encoder", "weights")
-        settings = replace(settings, encoder=settings.encoder or self._default_encoder)
+        usual = self._default_encoder
+        if usual == "siglip" and settings.weights != "hub":  # torchvision and state dicts go with the ResNets
+            usual = "resnet50"
+        settings = replace(settings, encoder=settings.encoder or usual)
         return without(settings, "weights") if settings.encoder == "pixels" else settings
 
     def _prepared(
