@@ -118,7 +118,8 @@ def test_real_guides_keep_the_steps_that_their_authors_marked(tmp_path, shared):
         "TOTEM": 29,
         "keyball": 73,
     }
-    assert (corpus.result["photos"], corpus.result["problems"]) == (17, [])
+    [problem] = corpus.result["problems"]  # only two of the guides come with their photos
+    assert (corpus.result["photos"], "no step in test has a photo" in problem["message"]) == (17, True)
 
 
 def test_numbered_files_pair_by_number(tmp_path):

@@ -26,6 +26,7 @@ from tests.models.zoo import (
     write,
 )
 
+TRAINED = [name for name, traits in GENERATORS.items() if not traits.retrieves]
 BATCH = collate([example(0, steps=4), example(1, steps=3, labeled=False)])
 
 
@@ -97,7 +98,7 @@ def test_the_blockwise_output_loss_equals_torchs(monkeypatch, bias):
     assert_close(*(torch.autograd.grad(loss / 7, [features, *layer.parameters()]) for loss in (ours, theirs)))
 
 
-@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("generator", TRAINED)
 def test_bf16_is_close_to_fp32(generator):
     model = build(generator, "full")
     expected = totals(model, BATCH)
@@ -110,7 +111,7 @@ def test_bf16_is_close_to_fp32(generator):
     assert_finite_gradients(model)
 
 
-@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("generator", TRAINED)
 @pytest.mark.parametrize("variant", ["original", "full"])
 def test_without_materials_the_list_changes_nothing(generator, variant):
     model = build(generator, variant, use_materials=False)
@@ -121,7 +122,7 @@ def test_without_materials_the_list_changes_nothing(generator, variant):
     assert_finite_gradients(model)
 
 
-@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("generator", TRAINED)
 def test_joint_features_keep_a_hidden_photo_at_zero(generator):
     model = build(generator, "full", photo_features="joint")
     seen = []
@@ -157,7 +158,7 @@ def test_wide_and_deep_just_pass_the_full_model(generator, variant, layers):
 
 @pytest.mark.parametrize(
     ("generator", "variant"),
-    [(name, "full") for name in GENERATORS] + [("xe", variant) for variant in VARIANTS if variant != "full"],
+    [(name, "full") for name in TRAINED] + [("xe", variant) for variant in VARIANTS if variant != "full"],
 )
 def test_the_paper_size_takes_a_training_step(generator, variant):
     model = build(

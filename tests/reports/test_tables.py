@@ -191,7 +191,8 @@ def test_a_column_with_two_signatures_is_refused(studies):
 
 def test_each_hidden_position_has_its_own_scores_and_floors(studies):
     record = studies.infill_schedule()
-    record.floors["nearest_photo"]["test_hide_1"] = studies.score(0.1, 99)
+    for floor in ("nearest_photo", "without_photos"):
+        record.floors[floor]["test_hide_1"] = studies.score(0.1, 99)
     study = Comparison.of(record)
     results = study.hidden
     cells = [results.means[study.rows[0], Column(f"test_hide_{k}", "bleu4")] for k in range(3)]

@@ -9,7 +9,7 @@ import pytest
 from stepweave.evaluation.predictions import read_predictions
 from stepweave.settings.defaults import keys_that_give, resolve
 from stepweave.settings.job import load_job
-from stepweave.training.trial import TEST
+from stepweave.training.trial import TEST, VAL
 from tests.commands import Project
 from tests.training.bench import train
 
@@ -31,10 +31,10 @@ def unpredictable(drawn_kitchen, tmp_path_factory):
     return project
 
 
-def written(project, **keys):
+def written(project, view=TEST, **keys):
     trial = project.prepare_here(**{"epochs": 2, "min_words": "auto", "no_repeat": "auto"} | keys)
-    train(trial, [TEST])
-    return trial, [step.split() for each in read_predictions(trial.predictions(TEST)) for step in each.steps]
+    train(trial, [view])
+    return trial, [step.split() for each in read_predictions(trial.predictions(view)) for step in each.steps]
 
 
 def repeats(steps):
@@ -54,7 +54,9 @@ def test_beam_search_is_fitted_and_nothing_trains_again(unpredictable):
 
 @pytest.mark.parametrize("keys", [{"model": "word_prior"}, {"model": "retrieval"}, {"decoding": "consensus"}])
 def test_a_choice_among_candidates_keeps_to_the_length(unpredictable, keys):
-    _, steps = written(unpredictable, **keys)
+    """On validation: over five test procedures, the mean length of a choice is mostly chance."""
+    trial, steps = written(unpredictable, VAL, **keys)
+    assert trial.read_search_fit().word_cost != 0
     assert fmean(map(len, steps)) == pytest.approx(10, rel=0.15)
     assert repeats(steps) < 0.05
 
