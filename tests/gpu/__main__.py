@@ -4,8 +4,11 @@ import argparse
 import json
 import sys
 import time
+import tomllib
 import traceback
+from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 
 import torch
 
@@ -15,6 +18,18 @@ from stepweave.extras import quiet_transformers
 from stepweave_models.config import GENERATORS
 from stepweave_models.layers import forbid_tf32
 from tests.gpu import checks, encoder, speed
+
+PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+TRANSFORMERS = next(each for each in PROJECT["dependencies"] if each.startswith("transformers"))
+
+
+def has_transformers():
+    """An older one, as a GPU image may bring, ignores the cache that it is given."""
+    if not (find_spec("transformers") and find_spec("peft")):
+        return False
+    from packaging.requirements import Requirement  # transformers needs it too
+
+    return version("transformers") in Requirement(TRANSFORMERS).specifier
 
 
 def cases(generators):
@@ -54,7 +69,7 @@ def main():
     forbid_tf32()
     torch.set_num_threads(1)
     generators, skipped = [name for name, traits in GENERATORS.items() if not traits.retrieves], []
-    if find_spec("transformers") and find_spec("peft"):
+    if has_transformers():
         quiet_transformers()
     else:
         skipped = [name for name in generators if GENERATORS[name].language_model]
@@ -80,7 +95,7 @@ def main():
     failed = sum(not row["passed"] for row in document["checks"] + document["speed"])
     document |= {"passed": not failed, "seconds": time.perf_counter() - started}
     if skipped:
-        print(f"Left out, for want of transformers and peft: {', '.join(skipped)}", file=log)
+        print(f"Left out, for want of peft and {TRANSFORMERS}: {', '.join(skipped)}", file=log)
     print(f"{failed or 'None'} failed, in {document['seconds']:.0f} s.", file=log)
     if arguments.json:
         print(json.dumps(document))
