@@ -56,6 +56,29 @@ _FINE_TUNING: dict[str, Argument] = {
     "no_repeat": 4,
 }
 
+# The fixed parts of what `vlm` is asked. The model's chat template goes around them.
+PHRASES = {
+    "opening": "A how-to guide.\n",
+    "title": "Title:",
+    "materials": "Materials:",
+    "comma": ",",
+    "history": "So far:",
+    "before": "Photo before:",
+    "after": "Photo after:",
+    "own": "Photo:",
+    "no_photo": " none",
+    "line_break": "\n",
+    "request": "Write the instructions for the step in this photo.",
+}
+# The `model_args` that shape a step's prompt.
+CHAT_ARGUMENTS: dict[str, Argument] = {
+    "neighbours": 1,
+    "history": 0,
+    "title": False,
+    "prompt": PHRASES["request"],
+    "shots": 0,
+}
+
 # A line here registers a generator, for the settings and for the contract tests alike.
 GENERATORS = {
     "word_prior": Traits(
@@ -111,21 +134,6 @@ GENERATORS = {
         language_model="name",
         has_tower=True,
     ),
-}
-
-# The fixed parts of what `vlm` is asked. The model's chat template goes around them.
-PHRASES = {
-    "opening": "A how-to guide.\n",
-    "title": "Title:",
-    "materials": "Materials:",
-    "comma": ",",
-    "history": "So far:",
-    "before": "Photo before:",
-    "after": "Photo after:",
-    "own": "Photo:",
-    "no_photo": " none",
-    "line_break": "\n",
-    "request": "Write the instructions for the step in this photo.",
 }
 
 
