@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from stepweave.corpus.check import check
     from stepweave.importers.importing import import_corpus
     from stepweave.jobs.comparing import compare
-    from stepweave.jobs.listing import results
+    from stepweave.jobs.listing import examples, results
     from stepweave.jobs.loading import load
     from stepweave.jobs.reporting import report
     from stepweave.jobs.running import run
@@ -27,6 +27,7 @@ __all__ = [
     "JobError",
     "check",
     "compare",
+    "examples",
     "generator",
     "import_corpus",
     "load",
@@ -41,6 +42,7 @@ __all__ = [
 _HOMES = {
     "check": "corpus.check",
     "compare": "jobs.comparing",
+    "examples": "jobs.listing",
     "generator": "plugins",
     "import_corpus": "importers.importing",
     "metric": "plugins",

@@ -133,6 +133,16 @@ class Scores:
             self, values={name: float(each) for name, each in values.items() if not np.isnan(each)}
         )
 
+    def by_unit(self) -> dict[str, dict[str, float]]:
+        """Each metric's formula on one unit's statistics. A unit lacks those that it has nothing for."""
+        found: dict[str, dict[str, float]] = {unit: {} for unit in self.units}
+        for metric in self.values:
+            formula = formula_of(metric)
+            for unit, value in zip(self.units, formula.apply(self.statistics[formula.table]), strict=True):
+                if not np.isnan(value):
+                    found[unit][metric] = float(value)
+        return found
+
     def prefers_less(self, metric: str) -> bool:
         return LESS_IS_BETTER in self.signatures.get(metric, "").split("|")
 

@@ -1,4 +1,4 @@
-"""`runs` and `results`: the jobs that a workspace has seen, and one job's trials, also while it runs."""
+"""`runs`, `results` and `examples`: the jobs that a workspace has seen, one job's trials, and their texts."""
 
 import os
 import shlex
@@ -69,6 +69,24 @@ def results(run: str, *, workspace: str | os.PathLike[str] | None = None) -> "pd
             f"Run {found.run_id} is {found.state}, and has no trials yet. Run its command again."
         )
     return pd.DataFrame(list(map(_row, trials)))
+
+
+def examples(run: str, *others: str, workspace: str | os.PathLike[str] | None = None) -> "pd.DataFrame":
+    """A row for each test procedure and finished trial of the runs, which are given as to `report`.
+
+    The columns are `id`, `group`, `setting`, the searched keys, `seed`, `prediction` and `reference` with a
+    step a line, and that one text's scores, such as `rouge_l`. A score that a text lacks is NaN.
+    """
+    import pandas as pd
+
+    from stepweave.jobs.reporting import comparison_of  # `runs` has no need of torch
+    from stepweave.reports.examples import example_table
+
+    comparison = comparison_of(store := open_store(workspace), run, *others)
+    columns, lines = example_table(store, comparison, comparison.rows)
+    if (table := pd.DataFrame(list(lines), columns=columns)).empty:
+        raise InputError(f"{run} has no finished trial. `stepweave runs {run}` says how its trials ended.")
+    return table.assign(**{name: table[name].map("\n".join) for name in ("prediction", "reference")})
 
 
 def _facts(trial: TrialResult) -> dict[str, Any]:

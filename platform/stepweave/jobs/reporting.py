@@ -13,6 +13,7 @@ from stepweave.migration import open_store
 from stepweave.reports.combining import combine
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.folder import write_report
+from stepweave.reports.spreadsheets import examples_csv
 from stepweave.runs.naming import report_folder
 from stepweave.runs.records import OPTUNA_FILE, SCORED_KINDS, Run
 from stepweave.runs.selectors import narrowed, require_results, select
@@ -43,17 +44,21 @@ def report(
     if metrics is not None and not out:
         raise InputError("--metrics needs --out DIR, so that the study's own report stays whole.")
     store = open_store(workspace)
-    selections = [select(store, typed, *SCORED_KINDS) for typed in (run, *others)]
-    runs = [with_floors(store, require_results(each.run)) for each in selections]
-    files = {OPTUNA_FILE: store.attachment(runs[0].optuna)} if runs[0].optuna and not others else {}
-    if others or selections[0].keys:
-        parts = [narrowed(each, selection.keys) for each, selection in zip(runs, selections, strict=True)]
-        comparison = combine(parts, digest([(each.run.run_id, each.keys) for each in selections]))
-    else:
-        comparison = Comparison.of(runs[0])
+    comparison = comparison_of(store, run, *others)
+    files, optuna = examples_csv(store, comparison), comparison.sources[0].run.optuna
+    files |= {OPTUNA_FILE: store.attachment(optuna)} if optuna and not others else {}
     folder = parse_location(out) if out else report_folder(comparison.run, store.workspace)
     columns = None if metrics is None else metric_names(metrics)
     return str(write_report(comparison, folder, metrics=columns, others=files, is_own=not out)[0])
+
+
+def comparison_of(store: Store, *typed: str) -> Comparison:
+    selections = [select(store, each, *SCORED_KINDS) for each in typed]
+    runs = [with_floors(store, require_results(each.run)) for each in selections]
+    if not (runs[1:] or selections[0].keys):
+        return Comparison.of(runs[0])
+    parts = [narrowed(each, selection.keys) for each, selection in zip(runs, selections, strict=True)]
+    return combine(parts, digest([(each.run.run_id, each.keys) for each in selections]))
 
 
 def with_floors(store: Store, brief: Run) -> Run:

@@ -2,16 +2,23 @@
 
 import csv
 import io
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from stepweave.errors import InputError
 from stepweave.evaluation.scores import in_table_order
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.escaping import csv_field
+from stepweave.reports.examples import example_table
 from stepweave.reports.means import Column, ScoreTable
 from stepweave.reports.rows import Row
+from stepweave.runs.store import Store
 
 _Fields = dict[str, object]
 
+log = logging.getLogger("stepweave")
+
+_MOST_EXAMPLES = 100_000  # lines, of about 2 kB each, which MLflow gets a copy of
 _MEANS = (
     *("best", "objective", "table", "view", "metric", "seeds", "mean", "low", "high", "beats_floors"),
     *("reference", "delta", "delta_low", "delta_high", "p", "p_holm", "signature", "note"),
@@ -43,10 +50,30 @@ def spreadsheets(comparison: Comparison) -> dict[str, bytes]:
     }
 
 
+def examples_csv(store: Store, comparison: Comparison) -> dict[str, bytes]:
+    """By its name. It alone needs the workspace, and a report does without it if texts are lost."""
+    rows, corpus = comparison.rows, comparison.run.corpus
+    if sum(len(scores.units) for row in rows for scores in row.scores("test")) > _MOST_EXAMPLES:
+        rows = [row for row in rows if row is comparison.headline or row in comparison.compared] or rows[:1]
+        log.warning("examples.csv has only the main settings, for its size. stepweave.examples gives all.")
+    columns, lines = example_table(store, comparison, rows)
+    shared = {"corpus": corpus["name"], "synthetic": corpus["synthetic"]}
+    try:
+        return {"examples.csv": as_csv([*columns, *shared], (line | shared for line in lines))}
+    except InputError as error:
+        log.warning("The report has no examples.csv. %s", error)
+        return {}
+
+
 def as_csv(header: Sequence[str], lines: Iterable[Mapping[str, object]]) -> bytes:
+    """A tuple of steps is one field, with a step a line."""
+
+    def field(value: object) -> object:
+        return "\n".join(map(str, map(csv_field, value))) if isinstance(value, tuple) else csv_field(value)
+
     writer = csv.DictWriter(text := io.StringIO(), header)
     writer.writeheader()
-    writer.writerows({key: csv_field(value) for key, value in line.items()} for line in lines)
+    writer.writerows({key: field(value) for key, value in line.items()} for line in lines)
     return text.getvalue().encode()
 
 

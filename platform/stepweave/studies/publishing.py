@@ -8,6 +8,7 @@ from stepweave.reports.comparison import Comparison
 from stepweave.reports.descriptions import describe as describe_comparison
 from stepweave.reports.floors import Floors
 from stepweave.reports.folder import write_report, written_files
+from stepweave.reports.spreadsheets import examples_csv
 from stepweave.runs.naming import report_folder
 from stepweave.runs.records import OPTUNA_FILE, Run, as_params, prefixed
 from stepweave.settings.job import Job
@@ -84,7 +85,7 @@ def publish(
         run = earlier  # a repeated job keeps the report that it has
     else:
         others = {OPTUNA_FILE: optuna()} if optuna else {}
-        files = write_report(comparison, folder, others=others, is_own=True)
+        files = write_report(comparison, folder, others=others | examples_csv(store, comparison), is_own=True)
         run = replace(
             run,
             description=describe_comparison(comparison),
