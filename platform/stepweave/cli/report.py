@@ -18,13 +18,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--metrics", metavar="a,b", help="the scores to show as table columns, such as bleu4,rouge_l"
     )
+    parser.add_argument(
+        "--reference",
+        metavar="ROW",
+        help="the row that the others are tested against: a setting such as model=xe, or one of the RUNs",
+    )
     add_workspace(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     from stepweave.jobs.reporting import report
 
-    print(
-        report(*arguments.runs, out=arguments.out, metrics=arguments.metrics, workspace=arguments.workspace)
-    )
+    options = {name: getattr(arguments, name) for name in ("out", "metrics", "reference", "workspace")}
+    print(report(*arguments.runs, **options))
     return 0

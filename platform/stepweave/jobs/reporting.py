@@ -13,6 +13,7 @@ from stepweave.migration import open_store
 from stepweave.reports.combining import combine
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.folder import write_report
+from stepweave.reports.reference import find_reference, setting_name
 from stepweave.reports.spreadsheets import examples_csv
 from stepweave.runs.naming import report_folder
 from stepweave.runs.records import OPTUNA_FILE, SCORED_KINDS, Run
@@ -21,7 +22,7 @@ from stepweave.runs.store import Store
 from stepweave.settings.job import Job
 from stepweave.settings.schema import Options
 from stepweave.storage import parse_location
-from stepweave.studies.lookup import own_run, stored_trial
+from stepweave.studies.lookup import own_run, stored_trial, with_other_texts
 from stepweave.studies.plan import StudyPlan
 from stepweave.studies.summary import summarise
 from stepweave.training.trial import SWAPPED
@@ -34,31 +35,42 @@ def report(
     *others: str,
     out: PathLike | None = None,
     metrics: str | Iterable[str] | None = None,
+    reference: str | None = None,
     workspace: PathLike | None = None,
 ) -> str:
     """Write the report of a study, a trial or another system, and return the path of its HTML page.
 
     Several runs make one table, in which `STUDY:key=value` is that setting alone. With `metrics`, the tables
-    of test scores have only those columns.
+    of test scores have only those columns. `reference` is the row that the others are tested against, as in
+    `model=xe`, or one of the runs.
     """
     if metrics is not None and not out:
         raise InputError("--metrics needs --out DIR, so that the study's own report stays whole.")
     store = open_store(workspace)
-    comparison = comparison_of(store, run, *others)
+    comparison = comparison_of(store, run, *others, reference=reference)
     files, optuna = examples_csv(store, comparison), comparison.sources[0].run.optuna
     files |= {OPTUNA_FILE: store.attachment(optuna)} if optuna and not others else {}
     folder = parse_location(out) if out else report_folder(comparison.run, store.workspace)
+    if reference and not out:  # the run's own report stays as its job wrote it
+        folder = folder.parent / f"{folder.name}-{digest(reference)[:8]}"
     columns = None if metrics is None else metric_names(metrics)
     return str(write_report(comparison, folder, metrics=columns, others=files, is_own=not out)[0])
 
 
-def comparison_of(store: Store, *typed: str) -> Comparison:
+def comparison_of(store: Store, *typed: str, reference: str | None = None) -> Comparison:
     selections = [select(store, each, *SCORED_KINDS) for each in typed]
     runs = [with_floors(store, require_results(each.run)) for each in selections]
     if not (runs[1:] or selections[0].keys):
-        return Comparison.of(runs[0])
+        return Comparison.of(_against(store, runs[0], reference) if reference else runs[0])
     parts = [narrowed(each, selection.keys) for each, selection in zip(runs, selections, strict=True)]
-    return combine(parts, digest([(each.run.run_id, each.keys) for each in selections]))
+    key = digest([(each.run.run_id, each.keys) for each in selections])
+    return combine(parts, key, typed.index(reference) if reference in typed else reference)
+
+
+def _against(store: Store, run: Run, reference: str) -> Run:
+    rows = {setting_name(row.params) or row.name: row for row in Comparison.of(run).rows}
+    name = find_reference(reference, {name: row.effective for name, row in rows.items()})
+    return with_other_texts(store, replace(run, reference=rows[name].params))
 
 
 def with_floors(store: Store, brief: Run) -> Run:

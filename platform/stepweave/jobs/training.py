@@ -174,6 +174,7 @@ def _study_document(comparison: Comparison, results: Results, workspace: Workspa
         "run_id": run.run_id,
         "best": None if run.folds else bests[0],
         "tied_with_best": [each.params for each in settings if params_of(each) in tied and not each.baseline],
+        **({"reference": reference.params} if (reference := comparison.reference) else {}),
         "trials": [_trial_document(trial, result) for trial, result in results.items()],
         "floors": comparison.floor_values(),
         **closing_fields(run, workspace),

@@ -9,6 +9,7 @@ from stepweave.evaluation.main_scores import WITHOUT_PHOTOS
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.floors import Floors, add_floors, kind_of, width
 from stepweave.reports.labels import THIS_MODEL, leak_caption, listing, params_name, value_name
+from stepweave.reports.reference import find_reference
 from stepweave.reports.rows import Row, has_choice
 from stepweave.runs.records import Run, Sample
 
@@ -16,8 +17,10 @@ _DIFFERENCES_NAMED = 3
 _TEXTS_SIDE_BY_SIDE = 4
 
 
-def combine(labelled: Sequence[tuple[Run, str]], key: str) -> Comparison:
-    """The rows keep their order, and each is tested against the first. Nothing is chosen among them.
+def combine(labelled: Sequence[tuple[Run, str]], key: str, reference: str | int | None = None) -> Comparison:
+    """The rows keep their order, and nothing is chosen among them.
+
+    Each is tested against the first, or the `reference`: a row's name or settings, or a run's position.
 
     A run may hold only some of its trials. Its label, such as "seed 1", is added to the names of its rows.
     """
@@ -31,13 +34,24 @@ def combine(labelled: Sequence[tuple[Run, str]], key: str) -> Comparison:
             "on one corpus, with the same folds."
         )
     floors, renamed = _floors(runs, names)
-    rows = [
-        _renamed(_with_floors(row, floors, own), part.run, names[part.run.run_id], label)
+    by_run = [
+        [
+            _renamed(_with_floors(row, floors, own), part.run, names[part.run.run_id], label)
+            for row in part.table_rows
+        ]
         for part, (_, label), own in zip(parts, labelled, renamed, strict=True)
-        for row in part.table_rows
     ]
+    rows = {row.name: row for each in by_run for row in each}
+    if isinstance(reference, int):
+        first, *others = by_run[reference]
+        reference = first.group if others else first.name
+    named = (
+        rows[find_reference(reference, {row.name: row.effective for row in rows.values()})]
+        if reference
+        else None
+    )
     run = replace(_shared(runs, names, key), floors=floors, samples=_samples(parts, names))
-    comparison = Comparison(run, list({row.name: row for row in rows}.values()), parts=parts)
+    comparison = Comparison(run, list(rows.values()), parts=parts, named=named)
     found = [metric for row in comparison.rows for metric in row.means("test")]
     if found and not comparison.metrics("test"):
         raise InputError(

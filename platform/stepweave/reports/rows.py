@@ -131,20 +131,6 @@ def setting_key(params: dict[str, Value]) -> frozenset[tuple[str, Value]]:
     return frozenset((key, value) for key, value in params.items() if value is not None)
 
 
-def reference_of(row: Row, rows: Sequence[Row]) -> Row:
-    """The setting that it is tested against, which may be itself. No score has a say in it."""
-    peers = [each for each in rows if each.group == row.group]
-    by_preference = [
-        *(each for each in rows if each.baseline and each.params.get("model") == row.params.get("model")),
-        *(each for each in peers if each.params.get("variant") == "original"),
-        # An ablation's tree table has no original, and this is the paper's baseline there.
-        *(each for each in rows if each.tree_only and "variant" in row.params),
-        *(each for each in peers if each.params.get("infill") == "0"),
-        *(each for each in peers if each.finished),
-    ]
-    return by_preference[0] if by_preference else row
-
-
 def _by_setting(trials: Iterable[TrialResult]) -> dict[object, list[TrialResult]]:
     settings: dict[object, list[TrialResult]] = {}
     for trial in trials:

@@ -9,6 +9,7 @@ from stepweave.reports.comparison import HIDDEN, SWAPPED, Comparison
 from stepweave.reports.escaping import printable
 from stepweave.reports.labels import leak_caption, params_as_typed
 from stepweave.reports.rows import Row
+from stepweave.reports.verdict import on_reference
 
 Grid = list[list[str]]  # the header, and then the rows
 
@@ -35,6 +36,12 @@ def terminal_blocks(comparison: Comparison) -> Iterator[Grid | str]:
             yield "With one seed, the settings cannot be tested against each other, so all count as tied."
         else:
             yield "= marks a setting that is not significantly worse than the best on validation."
+    if comparison.is_over and comparison.reference and comparison.contrast:
+        row, reference = comparison.contrast
+        leads = comparison.leads(row, reference, "test")
+        yield from on_reference(
+            row, reference, {each: leads[each] for each in comparison.main if each in leads}
+        )
     yield from comparison.verdict
 
 
@@ -112,7 +119,7 @@ def _label(comparison: Comparison, row: Row) -> str:
         mark, standing = "*", "" if row is comparison.chosen else "best"
     elif row in comparison.tied_with_best:
         mark, standing = "=", "tied"
-    aside = ", ".join(filter(None, (row.aside, standing)))
+    aside = ", ".join(filter(None, (row.aside, "reference" * (row is comparison.reference), standing)))
     name = printable(params_as_typed(row.params) or row.label)
     return f"{mark} {name}{f' ({aside})' if aside else ''}"
 

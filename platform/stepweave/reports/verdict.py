@@ -42,6 +42,16 @@ def on_folds(folds: Sequence[FoldRecord], objective: str) -> str:
     return f"Best by each fold's validation {objective}: {named or 'none'}."
 
 
+def on_reference(row: Row, reference: Row, leads: Mapping[str, Lead]) -> Iterator[str]:
+    def words(lead: Lead) -> str:
+        side = "better" if lead.delta * lead.direction > 0 else "worse"
+        judged = f"significantly {side}" if lead.significant else "not significant"
+        return f"{lead.delta:+z.1f} ({lead.interval[0]:z.1f} to {lead.interval[1]:z.1f}, {judged})"
+
+    if figures := "; ".join(f"{metric_name(metric)} {words(lead)}" for metric, lead in leads.items()):
+        yield f"“{row.name}” against the reference, “{reference.name}”: {figures}."
+
+
 def on_floors(subject: str, means: Mapping[str, Mean], explained: bool) -> Iterator[str]:
     beaten = [metric_name(metric) for metric, mean in means.items() if mean.beats_floors]
     scores = count(len(means), "main score")

@@ -109,6 +109,7 @@ class Run:
     sampled: bool = False  # a sampler picked the settings, in the order of `trials`; a range implies it
     select: str = "loss"  # or a score: what picks the best setting
     prefers_less: bool = False  # of the score that `select` names
+    reference: dict[str, Value] | None = None  # the params of the row that `reference=` names
     folds: list[FoldRecord] = field(default_factory=list)
     planned: int | None = None  # trials
 

@@ -114,10 +114,10 @@ def rows_named(run: Run, keys: dict[str, str]) -> list[TrialResult]:
         {key: value for key, value in _keys(row).items() if key in row.params or key in keys}
         for row in matching or finished
     )
-    choices = dict.fromkeys(f"\n  {run.run_id[:8]}:{_spelled(each)}" for each in shown)
+    choices = dict.fromkeys(f"\n  {run.run_id[:8]}:{spelled(each)}" for each in shown)
     fault = "several finished settings" if matching else "no finished setting"
     raise InputError(
-        f"{run.run_id[:8]}:{_spelled(keys)} names {fault} of {run.name}. "
+        f"{run.run_id[:8]}:{spelled(keys)} names {fault} of {run.name}. "
         f"Give one of:{''.join(list(choices)[:_SHOWN])}"
     )
 
@@ -176,7 +176,7 @@ def _keys(row: TrialResult) -> dict[str, Value]:
     return row.params | {"seed": row.seed} | ({} if row.fold is None else {"fold": row.fold})
 
 
-def _spelled(keys: dict[str, Value] | dict[str, str]) -> str:
+def spelled(keys: dict[str, Value] | dict[str, str]) -> str:
     return ",".join(f"{key}={_typed(value)}" for key, value in keys.items())
 
 

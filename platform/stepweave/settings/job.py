@@ -36,7 +36,7 @@ _TRAINING = {*SETTINGS, *_COMMON, *_SCORING, *_VIEWS, "corpus", "folds", "allow_
 _KINDS: dict[str, tuple[set[str], str]] = {
     "prepare": (_TRAINING, "corpus"),
     "train": (_TRAINING | {"seeds"}, "corpus"),
-    "study": (_TRAINING | {"seeds", "baseline", "prune", "trials", "minutes"}, "corpus"),
+    "study": (_TRAINING | {"seeds", "baseline", "reference", "prune", "trials", "minutes"}, "corpus"),
     "evaluate": (
         _COMMON | _SCORING | _VIEWS | {"run", "corpus", "allow_leaks", *SEARCH_KEYS, *_RESOURCES},
         "run",

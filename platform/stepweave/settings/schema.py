@@ -4,7 +4,7 @@ import json
 import shlex
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -219,6 +219,8 @@ class Options:
     """The seeds with which each setting is trained. The default for `train` is `[0]`"""
     baseline: str | None = _key(None, one_of(("original", "wide", "deep")))
     """A variant that a study also trains for comparison: `original`, `wide` or `deep`"""
+    reference: str | None = _key(None, replace(TEXT, wording="one setting of the study, as in 'model=xe'"))
+    """The setting that a study's other settings are tested against, as in `model=xe`. It changes no trial"""
     prune: bool = _key(False, FLAG)
     """Whether a study stops weak settings early"""
     trials: int | None = _key(None, whole(1))

@@ -12,6 +12,7 @@ from stepweave.evaluation.scoring import ScoreOptions, languages_of, unavailable
 from stepweave.features.snapshot import Snapshot
 from stepweave.features.swapping import require_donors
 from stepweave.progress import Progress
+from stepweave.reports.reference import find_reference, is_typed_as, setting_name, typed_pairs
 from stepweave.settings.defaults import (
     CHANDU_SELECT,
     LAMBDAS,
@@ -26,6 +27,7 @@ from stepweave.settings.schema import ARGUMENT, SEARCH_KEYS, Options, Settings
 from stepweave.settings.space import Range, covering_points
 from stepweave.settings.values import EACH
 from stepweave.studies.planner import Planner, require_whole_units
+from stepweave.studies.pooling import row_params
 from stepweave.training.trial import SWAPPED, TEST, VAL, Params, Trial, View
 from stepweave.training.trial_keys import result_key
 from stepweave.workspace import Workspace
@@ -51,6 +53,7 @@ class StudyPlan:
         """`resources` are settings for this job's workers alone."""
         self.job, self._make_trial, self._resources = job, make_trial, resources or {}
         self.seeds = (make_trial({}).settings.seed,) if job.kind == "evaluate" else job.options.seeds
+        self.reference: Params | None = None
         self.views: tuple[View, ...] = ()
         # The first seed of every setting in a grid. Of a sampled space, settings that reach all its values
         # and ends. Between them, they need all that any trial can need.
@@ -79,6 +82,9 @@ class StudyPlan:
             if all(faults := [why_refused(job, plan.examples) for plan in plans]):
                 raise InputError(faults[0])
         require_whole_units([trial for plan in plans for trial in plan.examples])
+        reference = _reference(job.options.reference, plans) if job.options.reference else None
+        for plan in plans:
+            plan.reference = reference
         return plans
 
     def trial(self, params: Params, seed: int, baseline: bool = False) -> Trial:
@@ -95,6 +101,10 @@ class StudyPlan:
         is_comparable = writes_text(trial.settings) or self.select.startswith("tree_") or not self._has_text
         return is_comparable and not trial.baseline
 
+    def may_be_pruned(self, trial: Trial) -> bool:
+        is_reference = self.reference is not None and self.reference.items() <= trial.params.items()
+        return self.job.options.prune and not is_reference
+
     def _baselines(self, examples: Sequence[Trial]) -> Iterator[Trial]:
         """One for each generator, with the first listed value of every other searched key."""
         variant = self.job.options.baseline
@@ -105,6 +115,33 @@ class StudyPlan:
             params = listed | ({"model": model} if "model" in listed else {}) | {"variant": variant}
             trial = self.trial(params, self.seeds[0], baseline=True)
             yield replace(trial, params=trial.effective_params)
+
+
+def _reference(typed: str, plans: Sequence[StudyPlan]) -> Params:
+    """The searched keys of that row, without those that its model ignores."""
+    job, pairs = plans[0].job, typed_pairs(typed)
+    trials = [trial for plan in plans for trial in plan.baselines + plan.examples]
+    if job.is_sampled:  # its examples are not all combinations of the listed values
+        lists = ((key, each) for key, each in job.space.items() if key in pairs and isinstance(each, list))
+        named = {key: value for key, each in lists for value in each if is_typed_as(key, value, pairs[key])}
+        trials += [plan.trial(each.params | named, plan.seeds[0]) for plan in plans for each in plan.examples]
+    params_of = row_params(trials)
+    ranges = [key for key, each in job.space.items() if isinstance(each, Range)]
+    rows = {setting_name(params_of(each)): each for each in trials}
+    drawn = {
+        name for name, each in rows.items() if any(params_of(each).get(key) is not None for key in ranges)
+    }
+    try:
+        name = find_reference(typed, {name: rows[name].settings.flat() for name in rows if name not in drawn})
+    except InputError as error:
+        if not drawn:
+            raise
+        later = (
+            f"Settings with {' or '.join(ranges)} are yet to be drawn, so name one of them after the study, "
+            "with `stepweave report RUN --reference`."
+        )
+        raise InputError(f"{error}\n{later}" if rows.keys() - drawn else f"reference: {later}") from None
+    return {key: value for key, value in params_of(rows[name]).items() if value is not None}
 
 
 def _settings(job: Job) -> list[Settings]:

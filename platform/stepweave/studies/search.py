@@ -153,7 +153,7 @@ class Search:
     def report(self, trial: Trial, history: History) -> bool:
         """Takes a running trial's epochs so far, and returns whether it may go on."""
         self._add_curve(trial, history)
-        if not (self._options.prune and self._asked[trial].should_prune()):
+        if not (self._plan.may_be_pruned(trial) and self._asked[trial].should_prune()):
             return True
         running = self._study.get_trials(deepcopy=False)[self._asked[trial].number]
         rivals = sorted(each.user_attrs["key"] for each in self._pruner.rivals(self._study, running))
@@ -163,7 +163,7 @@ class Search:
 
     def pruned_history(self, trial: Trial) -> History | None:
         """A pruned trial stays pruned in any study that holds the rivals it lost to, and in no other."""
-        if self._options.prune and self._is_first_seed(trial) and not trial.is_trained:
+        if self._plan.may_be_pruned(trial) and self._is_first_seed(trial) and not trial.is_trained:
             for file in filter(is_whole, (trial.folder / "pruned").children()):
                 pruning = readable(read_checked_json(file), _FORMAT, file)
                 if set(pruning["rivals"]) <= {each.key for each in self.first_seeds}:

@@ -11,6 +11,7 @@ from stepweave.digests import digest
 from stepweave.evaluation.scoring import scored_units
 from stepweave.features.floor_texts import constant_texts
 from stepweave.features.snapshot import Snapshot, Split
+from stepweave.reports.comparison import Comparison
 from stepweave.reports.floors import Floors, add_floors
 from stepweave.reports.thumbnails import inline_jpeg
 from stepweave.runs.records import FoldRecord, Run, Sample, TrialResult
@@ -68,6 +69,7 @@ def summarise_so_far(run: Run, plans: Sequence[StudyPlan], results: Results, pla
         sampled=job.is_sampled,
         select=plans[0].select,
         prefers_less=minimises(plans[0].select),
+        reference=plans[0].reference,
         planned=planned,
         done=sum(result.status in ("finished", "pruned") for result in results.values()),
         trials=list(rows.values()),
@@ -88,6 +90,11 @@ def summarise(run: Run, plans: Sequence[StudyPlan], results: Results, notes: lis
     bests = best_trials(run, results)
     shown = [best or plan.examples[0] for plan, best in zip(plans, bests, strict=True)]
     has_text = all(best and writes_text(best.settings) for best in bests)
+    if run.reference is not None and not Comparison.of(run).named:
+        notes = [
+            *notes,
+            f"The reference {describe(run.reference)} was never drawn, so the default stands in.",
+        ]
     run = describe_test(replace(run, command=job.command, notes=notes), shown)
     run = replace(
         run,

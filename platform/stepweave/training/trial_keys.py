@@ -129,7 +129,7 @@ def study_options(job: Job) -> dict[str, Any]:
     return {
         name: value
         for name, value in counted_settings(job.options).items()
-        if name not in (*PLACEMENT_KEYS, "name")
+        if name not in (*PLACEMENT_KEYS, "name", "reference")
     }
 
 
