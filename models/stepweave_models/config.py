@@ -1,7 +1,7 @@
 """What a model is, in plain values. No torch here: settings are checked before it loads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Argument = str | int | float | bool
@@ -40,6 +40,8 @@ class Traits:
     language_model: str | None = None  # the argument that names its pretrained weights
     retrieves: bool = False  # it copies training steps, and has no weights, decoder or variants
     has_tower: bool = False  # it reads each photo as the tokens of a vision tower
+    dropout: float | None = None  # its own, in place of that of each size that has any
+    base: str | None = None  # the bundled generator that a plugin's class extends
 
     @property
     def writes_text(self) -> bool:
@@ -87,6 +89,7 @@ GENERATORS = {
         needs=frozenset({"photo_words"}),
         reads_materials=False,
         defaults={"decoding": "rerank", "epochs": 40, "patience": 4, "lr": 0.003},
+        dropout=0.5,
     ),
     "retrieval": Traits(
         f"{_HERE}.retrieval:Retrieval",
@@ -154,6 +157,15 @@ class ModelConfig:
     # Its transformers "config", the id of the "line_end" that ends a step, and perhaps its "chat" format.
     language_model: dict[str, Any] | None = None
     precision: str = "fp32"
+    width: int | None = None  # None leaves these two to the size
+    dropout: float | None = None
+    label_smoothing: float = 0.0
+
+    @property
+    def layers(self) -> Size:
+        usual = usual_size(self.generator, self.size)
+        dropout = usual.dropout if self.dropout is None else self.dropout
+        return replace(usual, width=self.width or usual.width, dropout=dropout)
 
     def __post_init__(self) -> None:
         choices = {
@@ -166,6 +178,11 @@ class ModelConfig:
         for key, allowed in choices.items():
             if getattr(self, key) not in allowed:
                 raise ValueError(f"{key} is {getattr(self, key)!r}; give one of {', '.join(allowed)}.")
+
+
+def usual_size(generator: str, size: str) -> Size:
+    usual, own = SIZES[size], GENERATORS[generator].dropout
+    return replace(usual, dropout=own) if own and usual.dropout else usual
 
 
 def predicts_trees(generator: str, variant: str) -> bool:

@@ -67,7 +67,7 @@ class Pointer(nn.Module):
     def __init__(self, words: PhraseVectors, hidden: int, width: int) -> None:
         super().__init__()
         self.words = words
-        self.reader = BiRNN(nn.LSTM, words.width + 1, width // 2)
+        self.reader = BiRNN(nn.LSTM, words.width + 1, math.ceil(width / 2))
         self.query = nn.Linear(hidden, width)
 
     def read(self, batch: Batch, ids_BP: Tensor) -> Sources:
@@ -76,7 +76,7 @@ class Pointer(nn.Module):
         opens_BMT1 = torch.zeros_like(vectors_BMTE[..., :1])
         opens_BMT1[:, :, 0] = 1
         inputs_BPE = torch.cat([vectors_BMTE, opens_BMT1], dim=-1).flatten(1, 2)
-        return Sources(self.reader(inputs_BPE, batch.material_words), ids_BP)
+        return Sources(self.reader(inputs_BPE, batch.material_words)[..., : self.query.out_features], ids_BP)
 
     def forward(self, logits_RV: Tensor, hidden_RH: Tensor, keys_RPK: Tensor, ids_RP: Tensor) -> Tensor:
         """Log-probabilities (R, V + P). A word's is the sum over all the ways to write it."""

@@ -10,12 +10,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stepweave_models.batch import NO_PARENT, PAD, Batch
 from stepweave_models.choosing import Chooser
-from stepweave_models.config import GENERATORS, SIZES, ModelConfig, predicts_trees, reads_vectors
+from stepweave_models.config import GENERATORS, ModelConfig, predicts_trees, reads_vectors
 from stepweave_models.contrastive import Contrast
 from stepweave_models.copying import FORGOTTEN, Pointer, inner_guide, outer_ids, relabel
 from stepweave_models.decoding import write_steps
@@ -25,7 +24,7 @@ from stepweave_models.generators.decoder import Cue, Decoder, Draft
 from stepweave_models.generators.retrieval import Retrieval
 from stepweave_models.infill import beside_its_hidden_step, without_hidden
 from stepweave_models.layers import standardise
-from stepweave_models.losses import Loss
+from stepweave_models.losses import Loss, cross_entropy
 from stepweave_models.nucleus import Sampler
 from stepweave_models.photo_words import PhotoWords
 from stepweave_models.search_options import Guide, SearchOptions
@@ -37,6 +36,7 @@ from stepweave_models.tree.vae import PhotoVAE
 __all__ = ["Generated", "Loss", "Model", "build_model"]
 
 GROWN_LAYERS = {"wide": 1, "deep": 4}
+_OUR_LOSSES = frozenset({"text", "tree", "tc", "t2i", "s2i"})
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Model(nn.Module):
     def __init__(self, config: ModelConfig, fitted: Fitted, encoder: EncoderShape | None = None) -> None:
         super().__init__()
         self.config, self.grown_encoder = config, encoder
-        size = SIZES[config.size]
+        size = config.layers
         self.joint = JointPhotos(fitted) if config.photo_features == "joint" else None
         as_vectors = config.use_materials and reads_vectors(config.generator, config.variant)
         self.materials = PhraseVectors(fitted["word_vectors"]) if as_vectors else None
@@ -102,11 +102,15 @@ class Model(nn.Module):
             frozen_type=torch.bfloat16 if config.precision == "bf16" else torch.float32,
         )
         self.generator = generator = pkgutil.resolve_name(implementation)(plan)
+        generator._label_smoothing = config.label_smoothing
         if config.copy and self.materials:
             generator.decoder.pointer = Pointer(self.materials, generator.decoder.rnn.hidden_size, size.width)
 
     def forward(self, batch: Batch, tau: float = 0.5) -> dict[str, Loss]:
-        """The terms of Eq. 6, unweighted, and the generator's own. Outside training nothing is sampled."""
+        """The terms of Eq. 6, unweighted, and the generator's own.
+
+        Outside training nothing is sampled, and the text's loss is plain cross-entropy.
+        """
         if self.retrieval:
             return {"text": self.retrieval(batch)}
         temperature = tau if self.training else None
@@ -119,12 +123,21 @@ class Model(nn.Module):
         if batch.words_BSL is None:
             raise ValueError("The text loss needs a batch with its words.")
 
-        if self.reprediction:
+        if taken := encoded.cue.losses.keys() & _OUR_LOSSES:
+            raise ValueError(
+                f"Cue.losses has {min(taken)!r}, which names one of the model's own losses. Rename yours, or "
+                "change the text's loss in `word_losses`."
+            )
+
+        has_own_loss = self.training and type(self.generator).word_losses is not Generator.word_losses
+        if self.reprediction or has_own_loss:
             logits_NV = self.generator.decoder(encoded.cue, batch).float()
-            total = F.cross_entropy(logits_NV, batch.targets_N, reduction="sum")
-            losses |= self.reprediction(logits_NV, temperature, encoded.links, encoded.photos_BSF, batch)
+            total = self._summed_word_losses(self.generator, logits_NV, batch)
+            if self.reprediction:
+                losses |= self.reprediction(logits_NV, temperature, encoded.links, encoded.photos_BSF, batch)
         else:
-            total = self.generator.decoder.loss(encoded.cue, batch)
+            smoothing = self.config.label_smoothing * self.training
+            total = self.generator.decoder.summed_cross_entropy(encoded.cue, batch, smoothing)
         losses["text"] = Loss(total, (batch.words_BSL != PAD).sum())
         if self.tree_lstm:
             losses["t2i"] = self.tree2image(encoded.tree_BSH, encoded.photos_BSF, batch)
@@ -190,6 +203,15 @@ class Model(nn.Module):
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
+    def _summed_word_losses(self, generator: Generator, logits_NV: Tensor, batch: Batch) -> Tensor:
+        if not self.training:
+            return cross_entropy(logits_NV, batch.targets_N).sum()
+        losses_N = generator.word_losses(logits_NV, batch)
+        # A mean over this batch would weigh each word by how the update is shared out.
+        if getattr(losses_N, "shape", None) != logits_NV.shape[:1]:
+            raise ValueError('`word_losses` must return one loss for each word, as reduction="none" does.')
+        return losses_N.float().sum()
+
     def _encode(self, batch: Batch, tau: float | None) -> _Encoded:
         batch = without_hidden(batch)
         pointer, inner = getattr(self.generator and self.generator.decoder, "pointer", None), batch
@@ -231,15 +253,21 @@ class Model(nn.Module):
 
 
 def build_model(config: ModelConfig, fitted: Fitted) -> Model:
-    return Model(config, fitted, grown_encoder(config, fitted))
+    """A new one, to be trained."""
+    model = Model(config, fitted, grown_encoder(config, fitted))
+    if model.generator and hasattr(model.generator.decoder, "loss"):
+        raise ValueError(
+            "Training never calls a decoder's `loss`. Put yours in the generator's `word_losses`."
+        )
+    return model
 
 
 def grown_encoder(config: ModelConfig, fitted: Fitted) -> EncoderShape | None:
     """For wide and deep, the smallest encoder that passes the full model's parameter count (Appendix B)."""
     if config.variant not in GROWN_LAYERS or not GENERATORS[config.generator].writes_text:
         return None
-    layers, size = GROWN_LAYERS[config.variant], SIZES[config.size]
-    hiddens = range(size.growth, 1000 * size.growth, size.growth)
+    layers, size = GROWN_LAYERS[config.variant], config.layers
+    hiddens = range(size.growth, 1000 * max(size.growth, size.width // 16), size.growth)
 
     def count(hidden: int) -> int:
         return Model(config, fitted, EncoderShape(hidden, layers)).parameter_count()

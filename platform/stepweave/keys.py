@@ -13,6 +13,7 @@ from dataclasses import asdict, fields, replace
 from typing import Any
 
 from stepweave.digests import digest
+from stepweave.settings.defaults import given_by_size
 from stepweave.settings.schema import SEARCH_KEYS, Options, Settings
 from stepweave_models.config import GENERATORS, PHRASES
 
@@ -143,7 +144,9 @@ def at_first_versions() -> Iterator[None]:
 def stage_code(place: str, *stages: str, generator: str | None = None) -> str:
     """What stands for the code of these stages at this place in a key."""
     versions = {stage: STAGE_VERSIONS[stage] for stage in stages}
-    if generator and GENERATORS[generator].paper != "plugin":
+    if generator and GENERATORS[generator].paper == "plugin":
+        generator = GENERATORS[generator].base
+    if generator:
         versions[generator] = GENERATOR_VERSIONS[generator]
     raised = {name: version for name, version in versions.items() if version > 1}
     return digest(_VERSION_1[place], raised) if raised and not _AT_FIRST_VERSIONS.get() else _VERSION_1[place]
@@ -151,6 +154,8 @@ def stage_code(place: str, *stages: str, generator: str | None = None) -> str:
 
 def counted_settings(chosen: Settings | Options) -> dict[str, Any]:
     defaults = {each.name: each.default for each in fields(chosen)}
+    if isinstance(chosen, Settings):
+        defaults |= given_by_size(chosen)
     return _without_neutral(asdict(chosen), defaults, _ALWAYS_COUNTED)
 
 

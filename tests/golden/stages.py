@@ -545,14 +545,15 @@ def _with_named_weights(trial, gain=1.0):
     return replace(bundle, max_words=6)
 
 
-def _with_dropout():
-    return patch.dict(SIZES, tiny=replace(SIZES["tiny"], dropout=0.2))
+def _with_dropout(trial):
+    return replace(
+        trial, settings=replace(trial.settings, dropout=GENERATORS[trial.settings.model].dropout or 0.2)
+    )
 
 
 def _gradients(trial, rows=None):
     """One training batch with all its noise: the losses, and the gradient of each part of the model."""
-    with _with_dropout():
-        model = _with_named_weights(trial).model.train()
+    model = _with_named_weights(_with_dropout(trial)).model.train()
     batch = collator_for(trial).with_targets(rows or rows_of(trial.prepared, "train")[2:9])
     torch.manual_seed(0)
     losses, parts = loop.backward(model, batch, trial.settings, tau=0.7), {}
@@ -601,8 +602,7 @@ def _trained(trial):
 def _loop(bench):
     """λ is so large that the gradient is clipped in some updates, but not in all."""
     given = {"variant": "full", "labeled_ratio": 0.5, "copy": True, "infill": "0-1", "tau": "anneal"}
-    with _with_dropout():
-        return _trained(bench.trial(epochs=2, lr=0.002, lambda_t2i=26.0, **given))
+    return _trained(_with_dropout(bench.trial(epochs=2, lr=0.002, lambda_t2i=26.0, **given)))
 
 
 @case("training", "schedule_and_accumulation")

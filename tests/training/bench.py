@@ -10,6 +10,7 @@ from stepweave.studies.experiment import finished_result
 from stepweave.studies.outputs import Output, score
 from stepweave.studies.recording import Recorder
 from stepweave.tracking.tracker import Tracker
+from stepweave.training.bundle import ModelBundle
 from stepweave.training.data import WorkerRows
 from stepweave.training.loop import train_and_predict
 from stepweave.training.trial import TEST, VAL
@@ -31,6 +32,13 @@ class Listener:
 
 def shares_of(trial):
     return {split: WorkerRows(trial, split) for split in ("train", "val", "test")}
+
+
+def in_training_without_chance(trial):
+    """With no τ, neither trees nor words are sampled."""
+    model = ModelBundle.untrained(trial).model.eval()
+    model.training = True
+    return model
 
 
 def train(trial, views=(VAL, TEST), last_epoch=None):

@@ -235,7 +235,7 @@ def test_each_update_has_the_learning_rate_that_transformers_gives_it(prepared, 
     monkeypatch.setattr(
         loop,
         "apply_gradient",
-        lambda _, optimizer: rates.append(optimizer.param_groups[0]["lr"]) or torch.zeros(()),
+        lambda _, optimizer, clip: rates.append(optimizer.param_groups[0]["lr"]) or torch.zeros(()),
     )
     train(trial, views=())
     # 14 batches make 5 updates an epoch. Its warm-up starts one update earlier, at a rate of 0.

@@ -12,20 +12,19 @@ from torch.testing import assert_close
 
 from stepweave.errors import InputError
 from stepweave.training import distributed
-from stepweave.training.bundle import ModelBundle
 from stepweave.training.loop import collator_for
 from stepweave.training.update import backward, replicate
-from tests.training.bench import shares_of
+from tests.training.bench import in_training_without_chance, shares_of
 
 # How many of seven rows the first worker gets. With all seven, the second has none left.
 CUTS = (2, 7)
 
 
 def gradient(trial, rows, counts=True):
-    # In evaluation mode the tree and the VAEs draw no noise, which would differ between processes.
-    model = ModelBundle.untrained(trial).model.eval()
+    trial.use_plugins()
+    model = in_training_without_chance(trial)  # noise would differ between processes
     replica = replicate(model)
-    backward(replica, collator_for(trial).with_targets(rows), trial.settings, 0.5, counts)
+    backward(replica, collator_for(trial).with_targets(rows), trial.settings, None, counts)
     return {name: parameter.grad for name, parameter in model.named_parameters()}
 
 
@@ -45,8 +44,9 @@ def work_as(rank, folder, trial, rows):
     dist.destroy_process_group()
 
 
-def test_two_workers_get_the_gradient_that_one_gets_from_the_same_batch(prepared, tmp_path):
-    trial = prepared.trial(variant="full", labeled_ratio=0.5)
+def test_two_workers_get_the_gradient_that_one_gets_from_the_same_batch(own, tmp_path):
+    """With a plugin's text loss, and every loss of `full`."""
+    trial = own(variant="full", labeled_ratio=0.5)
     trial = replace(trial, settings=replace(trial.settings, lambda_tc=0.5, lambda_t2i=0.3, lambda_s2i=0.2))
     rows = next(shares_of(trial)["train"].in_order(7))
     assert len({collator_for(trial).is_labeled(row) for row in rows}) == 2

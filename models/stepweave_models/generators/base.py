@@ -1,6 +1,6 @@
 """What a generator is given, and what it must provide.
 
-B procedures, S steps, I input width.
+B procedures, S steps, I input width, N real words, V vocabulary.
 """
 
 from abc import ABC, abstractmethod
@@ -15,6 +15,7 @@ from stepweave_models.batch import Batch
 from stepweave_models.config import Argument
 from stepweave_models.fitted import Fitted
 from stepweave_models.generators.decoder import Cue, Decoder
+from stepweave_models.losses import cross_entropy
 
 
 class EncoderShape(NamedTuple):
@@ -41,6 +42,7 @@ class Generator(nn.Module, ABC):
     """Built from a `Plan`. It knows nothing of variants or infilling: both arrive through its inputs."""
 
     decoder: Decoder
+    _label_smoothing = 0.0
 
     @abstractmethod
     def forward(self, inputs_BSI: Tensor, batch: Batch) -> Cue:
@@ -48,3 +50,14 @@ class Generator(nn.Module, ABC):
 
         The batch's text may be used for `Cue.losses`, and for nothing else.
         """
+
+    def word_losses(self, logits_NV: Tensor, batch: Batch) -> Tensor:
+        """The training loss (N) of each word of `batch.targets_N`. Validation never calls this.
+
+        An update minimises their mean over all its batches and workers.
+        """
+        return cross_entropy(logits_NV, batch.targets_N, self._label_smoothing)
+
+    def configure_optimizer(self, groups: list[dict[str, Any]], lr: float) -> torch.optim.Optimizer | None:
+        """None stands for AdamW. `groups` hold the whole model's weights, with their `weight_decay`."""
+        return None

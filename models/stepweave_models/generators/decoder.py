@@ -8,12 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stepweave_models.batch import PAD, Batch
 from stepweave_models.copying import Sources
-from stepweave_models.losses import Loss
+from stepweave_models.losses import Loss, cross_entropy
 from stepweave_models.ragged import Ragged
 
 State = dict[str, Tensor]  # one row per hypothesis, so that a search can reorder it without knowing more
@@ -63,9 +62,9 @@ class Decoder(nn.Module, ABC):
     def forward(self, cue: Cue, batch: Batch) -> Tensor:
         """Teacher forcing: the logits (N, V) for `batch.targets_N`."""
 
-    def loss(self, cue: Cue, batch: Batch) -> Tensor:
-        """The summed cross-entropy of those logits, for a caller that has no other use for them."""
-        return F.cross_entropy(self(cue, batch).float(), batch.targets_N, reduction="sum")
+    def summed_cross_entropy(self, cue: Cue, batch: Batch, smoothing: float) -> Tensor:
+        """Of those logits, for a caller that has no other use for them. A decoder may never hold them all."""
+        return cross_entropy(self(cue, batch).float(), batch.targets_N, smoothing).sum()
 
     @abstractmethod
     def begin(self, cue: Cue, steps: Ragged, before: State) -> State:

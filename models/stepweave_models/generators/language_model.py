@@ -28,9 +28,9 @@ from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from stepweave_models.batch import EOS
 from stepweave_models.generators.base import Plan
 from stepweave_models.generators.decoder import State
+from stepweave_models.losses import IMPOSSIBLE
 
 WEIGHTS = "lm."  # starts their names among the fitted tensors
-_IMPOSSIBLE = -1e4
 _GROUPED = "stepweave_sdpa"
 
 
@@ -67,7 +67,7 @@ class LanguageModel(nn.Module):
             is_tied = torch.equal(inputs_VD, outputs_VD)
             self.output.weight = self.embedding.weight if is_tied else nn.Parameter(outputs_VD)
             self.output.bias = nn.Parameter(torch.zeros_like(self.output.weight[:, 0]))
-            self.output.bias[(ids_V == end) & (torch.arange(len(ids_V)) != EOS)] = _IMPOSSIBLE
+            self.output.bias[(ids_V == end) & (torch.arange(len(ids_V)) != EOS)] = IMPOSSIBLE
             self.body = whole.get_decoder() if "chat" in plan.language_model else whole.base_model
             self.body.set_input_embeddings(None)
             _freeze_all_but_lora(self, rank)

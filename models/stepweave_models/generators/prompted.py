@@ -48,13 +48,13 @@ class PromptedDecoder(Decoder):
         logits_NV: Tensor = self.model.output(torch.cat([states[at] for at in range(len(prompts))]))
         return logits_NV
 
-    def loss(self, cue: Cue, batch: Batch) -> Tensor:
+    def summed_cross_entropy(self, cue: Cue, batch: Batch, smoothing: float) -> Tensor:
         prompts, texts = self._with_true_texts(cue, batch)
 
         def of_group(group: list[int]) -> Tensor:
             hidden_ND = self._read([prompts[at] for at in group], [texts[at] for at in group])
             targets_N = torch.tensor([word for at in group for word in texts[at]], device=hidden_ND.device)
-            return output_loss(self.model.output, hidden_ND, targets_N)
+            return output_loss(self.model.output, hidden_ND, targets_N, smoothing)
 
         inputs = [*self.model.parameters(), *(each.inputs_TD for each in prompts)]
         return _summed_in_turn((partial(of_group, group) for group in _groups(prompts)), inputs)

@@ -46,10 +46,10 @@ class RecurrentDecoder(Decoder):
     def forward(self, cue: Cue, batch: Batch) -> Tensor:
         return self._logits(*self._read(cue, batch))
 
-    def loss(self, cue: Cue, batch: Batch) -> Tensor:
+    def summed_cross_entropy(self, cue: Cue, batch: Batch, smoothing: float) -> Tensor:
         if self.pointer:
-            return super().loss(cue, batch)
-        return output_loss(self.output, self._features(*self._read(cue, batch)), batch.targets_N)
+            return super().summed_cross_entropy(cue, batch, smoothing)
+        return output_loss(self.output, self._features(*self._read(cue, batch)), batch.targets_N, smoothing)
 
     def begin(self, cue: Cue, steps: Ragged, before: State) -> State:
         given = self._given(cue, steps.places_N)

@@ -6,7 +6,7 @@ can teach a linear model. So the regression says what a step is about, and the d
 B procedures, S steps, I input width, D width, R words or hypotheses, H hidden width, V vocabulary.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +19,6 @@ from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
 from stepweave_models.generators.xe import ResidualBiGRU
 from stepweave_models.photo_words import PhotoWords
 
-DROPOUT = 0.5
 # The network reads the photos too, but at this scale it learns from them only after the rest has settled.
 # At full scale it has a small corpus by heart within a few epochs.
 PHOTO_SCALE = 0.1
@@ -33,7 +32,6 @@ class ExpectedWords(Cue):
 class WordPrior(Generator):
     def __init__(self, plan: Plan) -> None:
         super().__init__()
-        plan = replace(plan, dropout=plan.dropout and DROPOUT)
         self.words = PhotoWords(plan.fitted)
         self.local = nn.Sequential(nn.Dropout(plan.dropout), nn.Linear(plan.input_width, plan.width))
         self.topic = nn.LayerNorm(plan.width)
@@ -66,8 +64,8 @@ class PriorDecoder(RecurrentDecoder):
         nn.init.zeros_(self.gate.weight)
         nn.init.ones_(self.gate.bias)
 
-    def loss(self, cue: Cue, batch: Batch) -> Tensor:
-        return Decoder.loss(self, cue, batch)
+    def summed_cross_entropy(self, cue: Cue, batch: Batch, smoothing: float) -> Tensor:
+        return Decoder.summed_cross_entropy(self, cue, batch, smoothing)
 
     def _given(self, cue: Cue, steps_R: Tensor) -> State:
         assert isinstance(cue, ExpectedWords)

@@ -8,7 +8,7 @@ from stepweave.errors import InputError
 from stepweave.plugins import PLUGIN_METRICS
 from stepweave.settings.schema import ARGUMENT, SEARCH_KEYS, Settings
 from stepweave.settings.values import AUTO
-from stepweave_models.config import GENERATORS, Traits, predicts_trees
+from stepweave_models.config import GENERATORS, Traits, predicts_trees, reads_vectors, usual_size
 
 RERANK = "rerank"
 _PUBLISHED_SEARCH = {
@@ -153,6 +153,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     )
     # A quarter of the width learns as quickly at four times the rate.
     defaults["lr"] = 0.004 if settings.size == "tiny" else 0.001
+    defaults |= given_by_size(settings)
     own = (_FOR_A_SMALL_CORPUS if settings.preset == SMALL_CORPUS else {}) | dict(traits.defaults)
     if given.keys() & _BEAM_KEYS:
         own["decoding"] = "beam"
@@ -171,7 +172,16 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         settings = without(settings, "min_count", "copy")
     if not _can_quote(settings):
         settings = without(settings, "quote")
+    if not reads_vectors(settings.model, settings.variant or "original"):  # it has no layers of ours
+        settings = without(settings, "width", "dropout")
+    if not settings.epochs:
+        settings = without(settings, "weight_decay", "label_smoothing", "clip")
     return without(settings, *_ignored(settings), *_unused_in_decoding(settings))
+
+
+def given_by_size(settings: Settings) -> dict[str, Any]:
+    usual = usual_size(settings.model, settings.size)
+    return {"width": usual.width, "dropout": usual.dropout}
 
 
 def without(settings: Settings, *keys: str) -> Settings:
@@ -187,7 +197,7 @@ def _unused_in_decoding(settings: Settings) -> tuple[str, ...]:
 
 def _ignored(settings: Settings) -> tuple[str, ...]:
     if not writes_text(settings):
-        return ("variant", "tau", "forget_gate", "copy", *SEARCH_KEYS, *LAMBDAS)
+        return ("variant", "tau", "forget_gate", "copy", "label_smoothing", *SEARCH_KEYS, *LAMBDAS)
     if not has_tree(settings):
         return ("trees", "labeled_ratio", "tau", "forget_gate", *LAMBDAS)
     return ("lambda_tc", "lambda_s2i") if settings.variant == "half" else ()
@@ -248,9 +258,11 @@ def departures(settings: Settings) -> list[str]:
     if paper is None:
         return []
     traits = GENERATORS[settings.model]
-    expected = paper | {"model": settings.model}
+    expected = paper | {"model": settings.model, "weight_decay": 0.0, "label_smoothing": 0.0}
+    if settings.size == paper["size"]:
+        expected |= given_by_size(settings)
     if settings.preset == "chandu":
-        expected["select"] = CHANDU_SELECT
+        expected |= {"select": CHANDU_SELECT, "clip": Settings.clip}
     if traits.paper == settings.preset == "nishimura":
         expected |= dict(zip(LAMBDAS, traits.lambdas, strict=True))
     elif traits.paper != settings.preset:
@@ -264,7 +276,7 @@ def departures(settings: Settings) -> list[str]:
 
 def keys_that_give(settings: Settings) -> dict[str, Any]:
     """The reverse of `resolve`: what a user has to name to get these settings."""
-    usual = resolve({"model": settings.model}).flat()
+    usual = resolve({"model": settings.model}).flat() | given_by_size(settings)
     # These follow from other keys unless they are named.
     always = ("model", "use_materials", "lr")
     return {

@@ -75,7 +75,11 @@ class Settings:
     model_args: dict[str, Argument] = field(default_factory=dict, metadata={"trains": False})
     """Settings specific to `pretrained`, `vlm` or a plugin's generator, given as `model_args.KEY=value`"""
     size: str = _key("small", one_of(SIZES))
-    """The layer widths: {words}"""
+    """The defaults of `width` and `dropout`: {words}"""
+    width: int | None = _key(None, whole(8, 8192))
+    """The width from which every layer's follows. The default depends on `size`"""
+    dropout: float | None = _key(None, values.PROBABILITY)
+    """The dropout rate in training. The default depends on `size` and `model`"""
     # The identity holds the count for each epoch, so that 0-0 and 0 are one trial.
     infill: str = _key("0", values.SCHEDULE, trains=False)
     """Photos hidden per procedure in training: a number, or a schedule such as `0-1-2-2`. `inet` has its
@@ -131,6 +135,12 @@ class Settings:
     """Adam's β₁"""
     adam_beta2: float = _key(0.999, values.DECAY)
     """Adam's β₂"""
+    weight_decay: float | None = _key(0.0, values.WEIGHT)
+    """Decoupled weight decay, as in AdamW. Biases and normalisation layers have none"""
+    label_smoothing: float | None = _key(0.0, values.PROBABILITY)
+    """The share of each word's target that training spreads over the vocabulary. Validation has none"""
+    clip: float | None = _key(10.0, values.WEIGHT)  # Chandu et al., Table 6. Nishimura et al. state none.
+    """The largest norm of an update's gradient. 0 means no limit"""
     batch_size: int = _key(16, whole(1))
     """Procedures per batch, summed over all workers"""
     accumulate: int = _key(1, whole(1))

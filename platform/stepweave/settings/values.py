@@ -130,6 +130,7 @@ POSITIVE = number("a number above 0", gt=0)
 WEIGHT = number("a number from 0 up, such as 0.01", ge=0)
 SHARE = number("a share from 0 to 1, such as 0.25 or 1/4", ge=0, le=1)
 DECAY = number("a number from 0 to just under 1, such as 0.9", ge=0, lt=1)
+PROBABILITY = replace(DECAY, wording="a number from 0 to just under 1, such as 0.1")
 GPU_SHARE = replace(
     number("0, 1, or a share of one GPU such as 0.25", ge=0, le=1),
     after=_only_if(lambda share: not 0 < share < 0.001),

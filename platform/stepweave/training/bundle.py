@@ -54,6 +54,9 @@ class ModelBundle:
             arguments=settings.model_args,
             language_model=_describe(prepared, vocabulary),
             precision=settings.precision,
+            width=settings.width,
+            dropout=settings.dropout,
+            label_smoothing=settings.label_smoothing or 0.0,
         )
         fitted = load_fitted(prepared, trial.needs)
         torch.manual_seed(settings.seed)

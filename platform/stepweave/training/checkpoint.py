@@ -14,6 +14,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError
 
+from stepweave.errors import JobError
 from stepweave.storage import DamagedFile, Location
 from stepweave.storage.integrity import (
     is_whole,
@@ -41,8 +42,23 @@ class State:
 
 def save_epoch(folder: Location, state: State) -> None:
     groups = {"model": state.model.state_dict(), "best": state.best_weights}
-    groups |= {f"adam{index}": moments for index, moments in state.optimizer.state_dict()["state"].items()}
-    facts = {"history": state.history, "kept_epoch": state.kept_epoch}
+    optimizer = state.optimizer.state_dict()  # its tensors go beside the weights, and the rest into the JSON
+    plain = {}
+    for index, kept in optimizer["state"].items():
+        groups[f"adam{index}"] = {name: each for name, each in kept.items() if torch.is_tensor(each)}
+        plain[index] = {name: each for name, each in kept.items() if not torch.is_tensor(each)}
+    facts = {
+        "history": state.history,
+        "kept_epoch": state.kept_epoch,
+        "optimizer": optimizer | {"state": plain},
+    }
+    try:
+        json.dumps(facts)
+    except TypeError:
+        raise JobError(
+            f"a checkpoint cannot hold the state of {type(state.optimizer).__name__}. Choose an optimiser "
+            "that keeps only tensors and numbers for each weight, and only numbers for each group."
+        ) from None
     write_tensors(folder / f"{len(state.history):05}.safetensors", groups, facts)
     for file in folder.children():
         if file.name < f"{len(state.history) - _KEPT + 1:05}":
@@ -61,7 +77,10 @@ def restore(state: State, groups: dict[str, Tensors], facts: dict[str, Any]) -> 
     moments = {
         int(name.removeprefix("adam")): each for name, each in groups.items() if name.startswith("adam")
     }
-    state.optimizer.load_state_dict(state.optimizer.state_dict() | {"state": moments})
+    optimizer = state.optimizer.state_dict() | facts.get("optimizer", {})
+    for index, plain in optimizer["state"].items():
+        moments[int(index)] = moments.get(int(index), {}) | plain
+    state.optimizer.load_state_dict(optimizer | {"state": moments})
     state.history, state.best_weights = facts["history"], groups["best"]
 
 

@@ -80,6 +80,8 @@ class Loop:
         self.collator = collator_for(trial)
         self.hidden = hidden_by_epoch(self.settings)
         self.state = State(bundle.model, optimizer_for(bundle.model, self.settings))
+        # A plugin's optimiser may give its groups different rates, which the schedule scales alike.
+        self.lr_factors = [group["lr"] / self.settings.lr for group in self.state.optimizer.param_groups]
         self.replica = replicate(bundle.model)
 
     def run(self) -> History | None:
@@ -138,9 +140,9 @@ class Loop:
             for part, counts in parts:
                 for name, loss in backward(self.replica, part, settings, tau, counts, totals).items():
                     sums[name] += torch.stack([loss.total, loss.count])
-            for group in self.state.optimizer.param_groups:
-                group["lr"] = lr_at(settings, epoch * updates + number, settings.epochs * updates)
-            norm = apply_gradient(self.replica, self.state.optimizer)
+            for group, factor in zip(self.state.optimizer.param_groups, self.lr_factors, strict=True):
+                group["lr"] = factor * lr_at(settings, epoch * updates + number, settings.epochs * updates)
+            norm = apply_gradient(self.replica, self.state.optimizer, settings.clip)
             if number % _CHECK_EVERY == 0:
                 _refuse_divergence(norm.item(), epoch, settings)
             self.listener.advanced(epoch + number / updates)

@@ -1,6 +1,8 @@
 """One update of a model's weights, over all workers. It needs only torch, so `tests.gpu` runs it anywhere."""
 
+import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,8 +14,6 @@ from stepweave_models.batch import Batch
 from stepweave_models.model import Loss, Model
 from stepweave_models.ragged import send
 
-_MAX_GRADIENT_NORM = 10.0  # Chandu et al., Table 6. Nishimura et al. state none.
-
 
 def replicate(model: nn.Module) -> nn.Module:
     if distributed.size() == 1:
@@ -24,7 +24,18 @@ def replicate(model: nn.Module) -> nn.Module:
 
 def optimizer_for(model: nn.Module, settings: Settings) -> torch.optim.Optimizer:
     learned = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return torch.optim.Adam(learned, settings.lr, (settings.adam_beta1, settings.adam_beta2), fused=True)
+    # Checkpoints number the weights in this order, so without decay they stay one group.
+    groups: list[dict[str, Any]] = [{"params": learned, "weight_decay": 0.0}]
+    if settings.weight_decay:
+        groups = [
+            {"params": [each for each in learned if each.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [each for each in learned if each.ndim <= 1], "weight_decay": 0.0},
+        ]
+    generator = getattr(model, "generator", None)
+    own: torch.optim.Optimizer | None = generator and generator.configure_optimizer(groups, settings.lr)
+    return own or torch.optim.AdamW(
+        groups, settings.lr, (settings.adam_beta1, settings.adam_beta2), fused=True
+    )
 
 
 def counts_of_all(model: Model, parts: Sequence[tuple[Batch, bool]]) -> dict[str, torch.Tensor]:
@@ -63,9 +74,11 @@ def backward(
     return {name: Loss(total, count) for name, (total, count) in zip(losses, everyone, strict=True)}
 
 
-def apply_gradient(model: nn.Module, optimizer: torch.optim.Optimizer) -> torch.Tensor:
+def apply_gradient(
+    model: nn.Module, optimizer: torch.optim.Optimizer, clip: float | None = Settings.clip
+) -> torch.Tensor:
     """Applies the gradient, and returns its norm before clipping."""
-    norm = nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM)
+    norm = nn.utils.clip_grad_norm_(model.parameters(), clip or math.inf)
     optimizer.step()
-    optimizer.zero_grad()
+    model.zero_grad()
     return norm
