@@ -99,7 +99,8 @@ class Workspace:
         return self.root / "trials"
 
     def plugin(self, key: str) -> Location:
-        return self.root / "plugins" / f"{key}.py"
+        """A folder's key is its digest and `.zip`."""
+        return self.root / "plugins" / (key if key.endswith(".zip") else f"{key}.py")
 
     def language_model(self, key: str) -> Location:
         return self.root / "language_models" / key

@@ -30,7 +30,8 @@ DESCRIPTION_FILE = "stepweave.json"
 
 _FORMAT = 3  # which states the encoder's resizing
 _MODEL_FILE, _ENCODER_FILE, _CODE = "model.safetensors", "encoder.safetensors", "code"
-_LANGUAGE_MODEL, _PLUGIN, _RERANKER = "language_model", "plugin.py", "reranker.safetensors"
+_LANGUAGE_MODEL, _RERANKER = "language_model", "reranker.safetensors"
+_PLUGINS = {"py": "plugin.py", "zip": "plugin.zip"}
 
 
 def write_export(files: ModelFiles, destination: str | os.PathLike[str]) -> Path:
@@ -47,7 +48,7 @@ def write_export(files: ModelFiles, destination: str | os.PathLike[str]) -> Path
         for file in files.language_model.children() if files.language_model else ():
             write_checked(draft / _LANGUAGE_MODEL / file.name, read_checked(file))
         if files.plugin:
-            write_checked(draft / _PLUGIN, read_checked(files.plugin))
+            write_checked(draft / _PLUGINS[files.plugin.name.rpartition(".")[2]], read_checked(files.plugin))
         settings = description.settings
         if settings.decoding == RERANK and "photo_words" not in GENERATORS[settings.model].needs:
             write_checked(draft / _RERANKER, safetensors.torch.save(files.photo_words()))
@@ -73,13 +74,13 @@ def read_export(folder: Location, trust_code: bool = False) -> ModelFiles:
         description = TypeAdapter(Description).validate_python(stored)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / DESCRIPTION_FILE} is damaged. {again}") from None
-    if (has_plugin := (folder / _PLUGIN).exists()) and not trust_code:
+    plugin = next((folder / name for name in _PLUGINS.values() if (folder / name).exists()), None)
+    if plugin and not trust_code:
         raise InputError(
-            f"This model's generator is the program {folder / _PLUGIN}, which opening it would run. If you "
+            f"This model's generator is the program {plugin}, which opening it would run. If you "
             "trust that file, use `generate --trust-code` or `load(trust_code=True)`. Other commands "
             "take the run's id."
         )
-    plugin = folder / _PLUGIN if has_plugin else None
     if plugin:
         require_whole(plugin)
     encoder_file = folder / _ENCODER_FILE if description.encoder_content else None

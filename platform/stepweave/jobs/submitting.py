@@ -22,6 +22,7 @@ from stepweave.settings.defaults import resolve
 from stepweave.settings.job import Job
 from stepweave.settings.space import covering_points
 from stepweave.storage import DiskLocation, Location, parse_location
+from stepweave.studies.planner import keep_plugins
 from stepweave.tracking.database import check_tracking
 from stepweave.tracking.ui import server_page
 from stepweave.workspace import Workspace
@@ -95,8 +96,13 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
             with_fair_splits(snapshot, workspace, job.options.allow_leaks)
         corpus = str(upload_corpus(snapshot, workspace, progress))
     files = {key: reachable(key, getattr(job.options, key)) for key in ("data", "run", *_MODELS)}
-    for key in ("plugins", "predictions"):
-        files[key] = tuple(reachable(key, file) for file in getattr(job.options, key))
+    files["predictions"] = tuple(reachable("predictions", file) for file in job.options.predictions)
+    files["plugins"] = tuple(
+        str(workspace.plugin(*keep_plugins([each], workspace)))
+        if parse_location(each).is_folder()
+        else reachable("plugins", each)
+        for each in job.options.plugins
+    )
     return replace(
         job,
         options=replace(job.options, workspace=str(workspace.root), corpus=corpus, **files),

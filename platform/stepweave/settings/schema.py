@@ -201,7 +201,7 @@ class Options:
     """The folder or `s3://…` path for results. The default is `$STEPWEAVE_WORKSPACE` if set, or
     `./workspace`"""
     plugins: tuple[str, ...] = _key((), values.PATHS)
-    """Python files with your own generators and metrics"""
+    """Python files or folders with your own generators and metrics"""
     max_parallel: int | None = _key(None, whole(1))
     """The most trials that run at once. The default is as many as fit"""
     ray_train: bool = _key(False, FLAG)

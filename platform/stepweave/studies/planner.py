@@ -19,7 +19,7 @@ from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Snapshot, Split
 from stepweave.features.sources import SYNTHETIC, read_corpus
 from stepweave.features.tower import Tower
-from stepweave.plugins import load_plugin
+from stepweave.plugins import load_plugin, use_plugins
 from stepweave.progress import Progress
 from stepweave.settings.defaults import (
     has_tower,
@@ -46,6 +46,7 @@ class Planner:
         self.workspace, self._options, corpus = workspace, options, str(options.corpus)
         workspace.create()
         self._plugins = keep_plugins(options.plugins, workspace)
+        use_plugins(map(workspace.plugin, self._plugins))  # the keys follow these, even after an edit
         self.snapshot = read_corpus(corpus, workspace, progress, needs_splits=not options.folds)
         if not options.folds:
             whole, self.snapshot = (
@@ -140,12 +141,11 @@ class Planner:
 
 def keep_plugins(files: Sequence[str], workspace: Workspace) -> tuple[str, ...]:
     """Copies them into the workspace, where the workers and later commands find them by content."""
-    keys = []
-    for file in map(parse_location, files):
-        keys.append(load_plugin(file).digest)
-        if not is_whole(workspace.plugin(keys[-1]), content=keys[-1]):
-            write_checked(workspace.plugin(keys[-1]), file.read_bytes())
-    return tuple(keys)
+    plugins = [load_plugin(parse_location(file)) for file in files]
+    for plugin in plugins:
+        if not is_whole(workspace.plugin(plugin.key), content=plugin.digest):
+            write_checked(workspace.plugin(plugin.key), plugin.source)
+    return tuple(plugin.key for plugin in plugins)
 
 
 def find_embeddings(

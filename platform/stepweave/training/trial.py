@@ -77,7 +77,7 @@ class Trial:
     prepared: Prepared
     tree_kinds: dict[str, tuple[str, ...]]  # by split: those that count as labels, or as truth
     labels: int  # how many training procedures keep their tree
-    plugins: tuple[str, ...] = ()  # their digests
+    plugins: tuple[str, ...] = ()  # their keys in the workspace
     key: str = ""  # all that decides the trained weights
     decoding_key: str = ""  # all else that decides the predictions
     # The rest says what a job wants of the trial, and is not stored with it.
@@ -219,7 +219,7 @@ class Trial:
     def use_plugins(self) -> None:
         for plugin in reversed(self.plugins):  # `evaluate` may have added a later version of a generator
             file = self.prepared.workspace.plugin(plugin)
-            require_content(file, plugin, "Run a job with that plugin to restore it.")
+            require_content(file, plugin.removesuffix(".zip"), "Run a job with that plugin to restore it.")
             use_plugins([file])
 
     @property

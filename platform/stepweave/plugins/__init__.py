@@ -1,10 +1,11 @@
-"""Generators and metrics that a user defines in a Python file of their own."""
+"""Generators and metrics that a user defines in a Python file or a folder of their own."""
 
+import ast
 import re
 import sys
 import traceback
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import redirect_stdout
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
@@ -13,12 +14,14 @@ from typing import TypeVar
 
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
-from stepweave.storage import Location
+from stepweave.plugins import archive, imports
+from stepweave.storage import Location, StorageError
 from stepweave_models.config import GENERATORS, Argument, Traits
 
 T = TypeVar("T")
 
 _MARK = "_stepweave_plugin"
+_OWN_FILE = re.compile(rf"{_MARK}|.*?/{archive.UNPACKED}[^/]+/(.+)")
 _BUILT_IN = dict(GENERATORS)
 _NEEDS = {"words": {"words"}, "phases": {"words", "phases"}, "retrieval": {"retrieval"}}
 _OUR_SCORES = (
@@ -38,11 +41,19 @@ class Metric:
 PLUGIN_METRICS: dict[str, Metric] = {}  # those that settings may name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plugin:
+    source: bytes = field(repr=False)  # its file, or its folder as an archive
     digest: str
+    modules: imports.Modules
+    package: str | None = None  # the name by which its modules import it
     generators: dict[str, Traits] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        """For `Workspace.plugin`."""
+        return f"{self.digest}.zip" if archive.is_archive(self.source) else self.digest
 
 
 def generator(
@@ -73,8 +84,8 @@ def metric(name: str, *, photos: bool = False, less_is_better: bool = False) -> 
 def use_plugins(files: Iterable[Location], only: bool = False) -> None:
     """Makes their names known to this process.
 
-    `only` is for those of a new job: earlier plugins are forgotten, and a name that is taken is refused.
-    A stored model's plugin is taken as it is, so that it still opens after a release has taken its name.
+    `only` is for those of a new job: earlier plugins are forgotten, and one that takes a name or imports
+    the user's other code is refused. A stored model's plugin is taken as it is, so that it always opens.
     """
     if only:
         PLUGIN_METRICS.clear()
@@ -83,7 +94,7 @@ def use_plugins(files: Iterable[Location], only: bool = False) -> None:
         GENERATORS.update(_BUILT_IN)
     seen: dict[str, Location] = {}
     for file in files:
-        plugin = load_plugin(file)
+        plugin = load_plugin(file, is_new=only)
         for name in [*plugin.generators, *plugin.metrics]:
             if seen.setdefault(name, file) != file:
                 raise InputError(f"plugins: {seen[name]} and {file} both define {name}. Rename one.")
@@ -107,44 +118,80 @@ def _require_own_names(plugin: Plugin, file: Location) -> None:
                 raise InputError(f"plugins: {file}: {other} has a {key} of another type. Rename yours.")
 
 
-def load_plugin(file: Location) -> Plugin:
-    if file.is_folder() or not file.exists():
-        raise InputError(f"plugins: there is no file {file}. Give the path of a Python file.")
-    source = file.read_bytes()
-    try:
-        with redirect_stdout(sys.stderr):  # stdout may be meant for one JSON document
-            plugin = _run(source)
-    except (Exception, SystemExit) as error:  # whatever the user's code may raise
-        raise InputError(f"plugins: {file}{where_and_why(error)}") from None
+def load_plugin(file: Location, is_new: bool = False) -> Plugin:
+    """`file` may be a folder. It is read each time, and run once for each content."""
+    if not (file.is_folder() or file.exists()):
+        raise InputError(f"plugins: there is no {file}. Give the path of a Python file or of a folder.")
+    with _blaming(file):
+        plugin = _read(_packed(file) if file.is_folder() else file.read_bytes())
+        try:
+            _run(plugin)
+        finally:  # only now, as it may have added to sys.path. This also explains an import that failed.
+            if is_new:
+                imports.require_no_outside_code(plugin.modules, file, plugin.package)
     if not (plugin.generators or plugin.metrics):
         raise InputError(f'plugins: {file} has no @stepweave.generator("NAME") or @stepweave.metric("NAME").')
     return plugin
 
 
 def where_and_why(error: BaseException) -> str:
-    """The line of the plugin that raised, and the error."""
-    lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == _MARK]
-    line = error.lineno if isinstance(error, SyntaxError) else lines[-1] if lines else None
+    """The line of the plugin that raised, with its file if there are several, and the error."""
+    places = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
+    own = [(found[1], line) for file, line in places if (found := _OWN_FILE.fullmatch(file))]
+    if isinstance(error, SyntaxError):
+        own.append((None if error.filename == _MARK else error.filename, error.lineno))
+    path, line = own[-1] if own else (None, None)
     reason = error.msg if isinstance(error, SyntaxError) else error
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-    place = f", line {line}" if line else ""
-    return f"{place}: {kind}{reason}"
+    return f"{f', {path}' if path else ''}{f', line {line}' if line else ''}: {kind}{reason}"
+
+
+@contextmanager
+def _blaming(file: Location) -> Iterator[None]:
+    try:
+        with redirect_stdout(sys.stderr):  # stdout may be meant for one JSON document
+            yield
+    except StorageError:
+        raise
+    except (Exception, SystemExit) as error:  # whatever the user's code may raise
+        raise InputError(f"plugins: {file}{where_and_why(error)}") from None
+
+
+def _packed(folder: Location) -> bytes:
+    if not (modules := imports.parse(files := archive.read_folder(folder))):
+        raise InputError("this folder has no Python file.")
+    return archive.pack(files, imports.own_name(folder.name, modules))
 
 
 @cache
-def _run(source: bytes) -> Plugin:
+def _read(source: bytes) -> Plugin:
+    if not archive.is_archive(source):
+        return Plugin(source, digest_bytes(source), {"": ast.parse(source, _MARK)})
+    files, package = archive.unpack(source)
+    return Plugin(source, digest_bytes(source), imports.parse(files), package)
+
+
+@cache
+def _run(plugin: Plugin) -> None:
     """The module is named by its content, which so becomes part of its generators' identity."""
-    plugin = Plugin(digest_bytes(source))
-    name = f"{_MARK}_{plugin.digest}"
-    sys.modules[name] = module = ModuleType(name)
-    exec(compile(source, _MARK, "exec"), vars(module))
-    for variable, value in vars(module).items():
+    name, is_folder = f"{_MARK}_{plugin.digest}", archive.is_archive(plugin.source)
+    if is_folder:
+        modules = imports.import_folder(name, archive.on_disk(plugin.source), plugin.modules, plugin.package)
+    else:
+        sys.modules[name] = ModuleType(name)
+        exec(compile(plugin.source, _MARK, "exec"), vars(sys.modules[name]))
+        modules = [sys.modules[name]]
+    marked: dict[str, object] = {}
+    for variable, value in [each for module in modules for each in vars(module).items()]:
         if mark := getattr(value, "__dict__", {}).get(_MARK):
+            if is_folder:
+                if marked.setdefault(mark[0], value) is not value:
+                    raise InputError(f"it defines {mark[0]} twice. Rename one, or move it out of the folder.")
+                setattr(modules[0], variable := f"{_MARK}_{mark[0]}", value)
             if isinstance(mark[1], Metric):
                 plugin.metrics[mark[0]] = replace(mark[1], function=value)
             else:
                 plugin.generators[mark[0]] = replace(mark[1], implementation=f"{name}:{variable}")
-    return plugin
 
 
 def _checked(name: str) -> str:
