@@ -13,6 +13,7 @@ from stepweave.evaluation.significance import compare
 from stepweave.plugins import use_plugins
 from stepweave.storage import parse_location
 from stepweave.training.trial import TEST
+from stepweave_models.config import GENERATORS
 from tests.training.bench import score_trial, train, train_and_record
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -54,6 +55,17 @@ def test_a_generators_identity_is_its_code_and_its_arguments(project, tmp_path):
     copy.write_text(f"{copy.read_text()}# an edit")
     for changed in (keys(copy), keys(GENERATOR, layers=2)):
         assert (changed[0] == own, changed[1] == other) == (False, True)
+
+
+@pytest.mark.parametrize("base", ["XE", "WordPrior", "SSiL", "INet"])
+def test_a_subclass_of_a_bundled_generator_has_its_settings_and_needs(project, tmp_path, base):
+    source = f"from stepweave import generator\nfrom stepweave_models.parts import {base}\n"
+    source += f"@generator('mine', arguments={{'weight': 1.0}})\nclass Mine({base}): pass"
+    (file := tmp_path / "mine.py").write_text(source)
+    name = base.lower().replace("prior", "_prior")
+    own, theirs = (project.trial([str(file)], model=model) for model in ("mine", name))
+    assert own.settings.flat() == theirs.settings.flat() | {"model": "mine", "model_args.weight": 1}
+    assert (own.needs, GENERATORS["mine"].base) == (theirs.needs, name)
 
 
 def test_a_stored_model_still_opens_when_a_later_release_takes_its_plugins_name(prepared, tmp_path):

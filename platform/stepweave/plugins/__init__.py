@@ -191,7 +191,22 @@ def _run(plugin: Plugin) -> None:
             if isinstance(mark[1], Metric):
                 plugin.metrics[mark[0]] = replace(mark[1], function=value)
             else:
-                plugin.generators[mark[0]] = replace(mark[1], implementation=f"{name}:{variable}")
+                plugin.generators[mark[0]] = replace(
+                    _inherited(mark[1], value), implementation=f"{name}:{variable}"
+                )
+
+
+def _inherited(own: Traits, marked: object) -> Traits:
+    """A subclass of a bundled generator has its defaults and fitted tensors, and so compares fairly."""
+    bundled = {each.implementation: name for name, each in _BUILT_IN.items() if not each.language_model}
+    for each in getattr(marked, "__mro__", ()):
+        if name := bundled.get(f"{each.__module__}:{each.__name__}"):
+            base = _BUILT_IN[name]
+            arguments = {**base.arguments, **own.arguments}
+            return replace(
+                base, paper=own.paper, base=name, needs=base.needs | own.needs, arguments=arguments
+            )
+    return own
 
 
 def _checked(name: str) -> str:
