@@ -4,6 +4,7 @@ import logging
 import time
 
 from stepweave.cli.display import progress_display
+from stepweave.cli.output import Notes
 
 STAGE, DETAIL = "Reading [bold]a[/b] :smile: {0}", "[/]\x1b[2J"
 
@@ -33,7 +34,7 @@ def test_a_terminal_shows_text_as_it_is_and_notes_above_the_bar(monkeypatch, cap
         "COLUMNS": "99",
     }.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(logger := logging.getLogger("stepweave"), "handlers", [logging.StreamHandler()])
+    monkeypatch.setattr(logger := logging.getLogger("stepweave"), "handlers", [Notes()])
     with progress_display() as progress:
         progress.begin(STAGE)
         progress.update(0.5, DETAIL)

@@ -8,6 +8,7 @@ import pytest
 from stepweave.cli.main import build_parser, main
 from stepweave.jobs.running import load
 from stepweave.settings.schema import key_table
+from tests.commands import without_ray
 from tests.manual import ROOT, blocks, commands
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,10 +38,13 @@ def test_the_studies_page_opens_with_real_output_and_its_file_is_a_study(tmp_pat
     assert "Trials to train: 12." in capsys.readouterr().out
 
 
-def test_the_python_example_runs(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(blocks("docs/training.md", "python")[0], names := {})
-    assert names["plan"]["to_train"] == 1
+    with without_ray():  # The last example needs a reader's own photos.
+        exec("".join(blocks("docs/python.md", "python")[:-1]), names := {})
+    assert set(names["gains"].index) == set(names["titles"])
+    assert names["gains"].notna().all()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,7 +2,8 @@
 
 A function does what the command of its name does, and returns what that prints with `--json`.
 `report` returns the path of its page, `import_corpus` is `import`, `load` gives a trained model,
-`results` a pandas table of trials, and `generator` and `metric` mark plugins.
+`results` and `examples` pandas tables of trials and of their texts, and `read_corpus` the procedures.
+`generator` and `metric` mark plugins.
 Everything else in this package is private.
 """
 
@@ -12,14 +13,15 @@ from typing import TYPE_CHECKING, Any
 from stepweave.errors import InputError, JobError
 
 if TYPE_CHECKING:
+    from stepweave.cli.run import run
     from stepweave.cli.score import score
     from stepweave.corpus.check import check
     from stepweave.importers.importing import import_corpus
     from stepweave.jobs.comparing import compare
     from stepweave.jobs.listing import examples, results
     from stepweave.jobs.loading import load
+    from stepweave.jobs.reading import read_corpus
     from stepweave.jobs.reporting import report
-    from stepweave.jobs.running import run
     from stepweave.plugins import generator, metric
 
 __all__ = [
@@ -32,6 +34,7 @@ __all__ = [
     "import_corpus",
     "load",
     "metric",
+    "read_corpus",
     "report",
     "results",
     "run",
@@ -47,9 +50,10 @@ _HOMES = {
     "import_corpus": "importers.importing",
     "metric": "plugins",
     "load": "jobs.loading",
+    "read_corpus": "jobs.reading",
     "report": "jobs.reporting",
     "results": "jobs.listing",
-    "run": "jobs.running",
+    "run": "cli.run",
     "score": "cli.score",
 }
 

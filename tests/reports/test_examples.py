@@ -106,12 +106,10 @@ def test_rows_average_to_the_tables_figure(study, examples):
         assert by_steps == pytest.approx(figures(study["report"])[setting, "meaning"])
 
 
-def test_a_row_has_the_scores_of_its_text_alone(study, examples, tmp_path):
+def test_a_row_has_the_scores_of_its_text_alone(study, examples):
     metrics = [name for name in METRICS if name.startswith(("bleu", "rouge"))]
     for row in examples(f"{study['run_id']}:infill=0,seed=1").itertuples():
-        for name in ("prediction", "reference"):
-            (tmp_path / name).write_text(getattr(row, name).replace("\n", " "))
-        alone = stepweave.score(tmp_path / "prediction", tmp_path / "reference", metrics=metrics)
+        alone = stepweave.score([row.prediction], [row.reference], metrics=metrics)
         assert [getattr(row, name) for name in metrics] == pytest.approx([alone[name] for name in metrics])
 
 

@@ -1,24 +1,41 @@
-"""The progress display: one live line on a terminal, and a line now and then in a log."""
+"""The progress display: live on a terminal and in a notebook, and a line now and then in a log."""
 
 import logging
 import math
 import sys
 import time
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from importlib import import_module
 
 import rich.progress
 from rich.console import Console
 from rich.text import Text
 
-from stepweave.cli.output import duration, plain
+from stepweave.cli.output import Notes, duration, plain
 from stepweave.progress import Progress
 
-_LOG_EVERY = 30  # seconds
+
+@contextmanager
+def notes_on_stderr() -> Iterator[None]:
+    """For a program that has not set up logging. Python's fallback would write them to Ray's log."""
+    logger, notes = logging.getLogger("stepweave"), Notes()
+    if not logger.hasHandlers():
+        logger.addHandler(notes)
+    try:
+        yield
+    finally:
+        logger.removeHandler(notes)
 
 
 @contextmanager
 def progress_display() -> Iterator[Progress]:
+    if Console().is_jupyter:
+        warnings.filterwarnings("ignore", "IProgress not found")  # tqdm misses widgets that nothing here uses
+        with closing(_Notebook()) as notebook:
+            yield notebook
+        return
     # Bound to stderr as it is now: while Ray runs, `sys.stderr` is its log file.
     console = Console(file=sys.stderr, markup=False, highlight=False, emoji=False)
     display = _Display(console)
@@ -27,16 +44,16 @@ def progress_display() -> Iterator[Progress]:
         return
 
     def print_above(record: logging.LogRecord) -> bool:
-        console.print(handler.format(record))
+        console.print(notes.format(record))
         return False
 
-    [handler] = logging.getLogger("stepweave").handlers
-    handler.addFilter(print_above)
+    notes = next((each for each in logging.getLogger("stepweave").handlers if type(each) is Notes), Notes())
+    notes.addFilter(print_above)
     try:
         with display.bar:
             yield display
     finally:
-        handler.removeFilter(print_above)
+        notes.removeFilter(print_above)
 
 
 class _Status(rich.progress.ProgressColumn):
@@ -47,6 +64,8 @@ class _Status(rich.progress.ProgressColumn):
 
 
 class _Display(Progress):
+    _PAUSE = 30  # seconds between two lines about one stage
+
     def __init__(self, console: Console) -> None:
         self.bar = rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
@@ -68,11 +87,40 @@ class _Display(Progress):
 
     def update(self, share: float, detail: str = "") -> None:
         self.bar.update(self._task, total=1 if share else None, completed=share, detail=plain(detail))
-        if time.monotonic() - self._said > _LOG_EVERY:
+        if time.monotonic() - self._said > self._PAUSE:
             [task] = self.bar.tasks
             self._log(f"{task.description}: {share:.0%}, {_Status().render(task)}")
 
     def _log(self, line: str) -> None:
         if self.bar.disable:
             self.bar.console.print(line, soft_wrap=True)
+        self._said = time.monotonic()
+
+
+class _Notebook(_Display):
+    """One output that is replaced: the stages so far with their times, and how far the last has come."""
+
+    _PAUSE = 1
+
+    def __init__(self) -> None:
+        super().__init__(Console(quiet=True, force_jupyter=False, force_interactive=False))
+        self._ended: dict[str, float] = {}  # seconds, by stage. Each fold repeats some.
+        display = import_module("IPython.display").display
+        self._output = display({"text/plain": "Starting"}, raw=True, display_id=True)
+
+    def begin(self, stage: str) -> None:
+        self._end_stage()
+        super().begin(stage)
+
+    def close(self) -> None:
+        self._end_stage()
+        self._log(f"In all: {duration(sum(self._ended.values()))}")
+
+    def _end_stage(self) -> None:
+        [task] = self.bar.tasks
+        self._ended[task.description] = self._ended.get(task.description, 0) + (task.elapsed or 0)
+
+    def _log(self, line: str) -> None:
+        ended = (f"{stage}: {duration(seconds)}" for stage, seconds in self._ended.items() if seconds >= 1)
+        self._output.update({"text/plain": "\n".join([*ended, line])}, raw=True)
         self._said = time.monotonic()

@@ -11,7 +11,7 @@ from importlib import import_module
 from importlib.metadata import version
 from keyword import iskeyword
 
-from stepweave.cli.output import plain
+from stepweave.cli.output import Notes, plain
 from stepweave.errors import InputError, JobError
 
 # A command's module imports its work inside `execute`, so that `--help` loads neither Ray nor torch.
@@ -53,10 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def guarded(command: Callable[[], int]) -> int:
     """Runs a command, and returns its exit status. SIGTERM and a closed terminal count as Ctrl-C."""
-    notes = logging.StreamHandler()
-    notes.setFormatter(_NoteFormatter())
     logger = logging.getLogger("stepweave")
-    logger.handlers, logger.propagate = [notes], False
+    logger.handlers, logger.propagate = [Notes()], False
     endings = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN]
     before = {each: signal.signal(each, signal.default_int_handler) for each in endings}
     try:
@@ -78,8 +76,3 @@ def guarded(command: Callable[[], int]) -> int:
         for each, handler in before.items():
             signal.signal(each, handler)
         logger.handlers, logger.propagate = [], True
-
-
-class _NoteFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return f"note: {plain(record.getMessage())}"

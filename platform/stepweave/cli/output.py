@@ -1,9 +1,10 @@
 """What commands print. Users' text is never read as markup, and cannot steer the terminal."""
 
 import json
+import logging
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from rich.cells import cell_len
 
@@ -12,6 +13,13 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def plain(text: object) -> str:
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
+
+
+class Notes(logging.StreamHandler[TextIO]):
+    """Writes to stderr as it is now: while Ray runs, `sys.stderr` is its log file."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return f"note: {plain(record.getMessage())}"
 
 
 def say(line: str) -> None:

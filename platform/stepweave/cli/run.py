@@ -1,12 +1,39 @@
 """Run a job: demo, prepare, train, evaluate, generate, tagger, a study, or your own YAML file."""
 
 import argparse
+import logging
+import os
+from contextlib import nullcontext
+from typing import Any
 
 from stepweave.cli.options import add_json, add_keys
 from stepweave.cli.output import print_json, print_table
 from stepweave.errors import InputError, JobError
+from stepweave.progress import Progress
 
 _STUDIES = "labeled_ratio, temperature, lambda_grid, infill_schedule, ablation, search"
+
+
+def run(
+    job: str | os.PathLike[str], *arguments: str, dry_run: bool = False, progress: bool = True, **keys: Any
+) -> dict[str, Any]:
+    """Run a bundled job or a YAML file, as in `run("train", "epochs=5", corpus=folder)`.
+
+    A study's space is a mapping: `space={"infill": [0, 1]}`. A study returns even if some trials failed.
+    """
+    from stepweave.cli.display import notes_on_stderr, progress_display
+    from stepweave.jobs import running
+
+    with notes_on_stderr():
+        loaded = running.load(job, arguments, keys)
+        try:
+            with progress_display() if progress else nullcontext(Progress()) as display:
+                result = running.execute(loaded, dry_run, display)
+        except KeyboardInterrupt:  # without the pages of Ray's frames that a notebook would show
+            raise KeyboardInterrupt("The same call goes on from where this one stopped.") from None
+        if result.failure:
+            logging.getLogger("stepweave").warning("%s", result.failure)
+    return result.document
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from stepweave.cli.options import add_json
@@ -12,14 +12,16 @@ File = str | os.PathLike[str]
 
 
 def score(
-    hypotheses: File,
-    references: File | Sequence[File],
+    texts: File | Iterable[str],
+    references: File | Iterable[File] | Iterable[str | Iterable[str]],
     *,
     metrics: str | Iterable[str] | None = None,
     tokenized: bool = False,
     meaning_model: File | None = None,
 ) -> dict[str, Any]:
-    """Score each text of `hypotheses` against those with its id, or on its line, in the reference files.
+    """Score a list of texts against the reference, or the list of references, at each one's position.
+
+    Or score each text of a file against those with its id, or on its line, in the reference files.
 
     Returns each metric's score, and under "signature" each metric's signature. With `tokenized`, texts are
     cut at spaces alone and keep their case. A metric that cannot be computed is left out with a warning,
@@ -34,7 +36,7 @@ def score(
 
         return EmbeddingModel.find("meaning", os.fspath(meaning_model or MEANING_MODEL))
 
-    return score_files(hypotheses, references, metrics, tokenized, sentence_encoder)
+    return score_files(texts, references, metrics, tokenized, sentence_encoder)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +62,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-
     scores = score(
         arguments.hypotheses,
         arguments.references,

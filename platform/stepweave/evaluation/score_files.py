@@ -1,24 +1,28 @@
-"""Scores files of texts, which are matched by their ids, or else line by line."""
+"""Scores files or lists of texts, which are matched by their ids, or else by position."""
 
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+import reprlib
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from statistics import fmean
 from typing import Any
 
 from stepweave.corpus.languages import UNSPACED, by_script
+from stepweave.corpus.problems import quote
 from stepweave.errors import InputError
 from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.ranks import Embeddings, measure_ranks
 from stepweave.evaluation.scores import METRICS, Scores, known_metrics, metric_names
 from stepweave.evaluation.text_files import (
+    LONGEST_TEXT,
     FileText,
     keyed_texts,
     read_lines,
     require_each_once,
     require_ids,
     require_short,
+    steps_in,
 )
 from stepweave.evaluation.text_metrics import Target, measure_texts
 from stepweave.storage import Location, parse_location
@@ -34,21 +38,22 @@ _BY_DEFAULT = tuple(
     metric for metric in METRICS if not metric.startswith((*_NEED_A_CORPUS, "action_", *RANKS))
 )
 _LONGEST_MEAN_WORD = 5  # Japanese and Chinese words average two characters
+_NO_LISTS = (str, bytes, Mapping, Set)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal's output brings them
 
 
 def score_files(
-    hypotheses: File,
-    references: File | Sequence[File],
+    hypotheses: object,
+    references: object,
     metrics: str | Iterable[str] | None,
     tokenized: bool,
     sentence_encoder: Callable[[], Embeddings],
 ) -> dict[str, Any]:
     wanted = _BY_DEFAULT if metrics is None else _named(metrics)
-    references = [references] if isinstance(references, str | os.PathLike) else references
-    if not references:
-        raise InputError("Give at least one reference file.")
-    written, expected = _read_matched(list(map(parse_location, [hypotheses, *references])))
+    if isinstance(hypotheses, str | os.PathLike):
+        written, expected = _read_matched(_files(hypotheses, references))
+    else:
+        written, expected = _by_position(_listed("texts", hypotheses), _listed("references", references))
     whole = [tuple(map("\n".join, texts)) for texts in expected]
     languages = by_script(list(map("\n".join, whole)))
     texts, targets = list(map("\n".join, written)), list(map(Target, whole, languages))
@@ -79,10 +84,64 @@ def _named(metrics: str | Iterable[str]) -> tuple[str, ...]:
     for name in names:
         if name.startswith(_NEED_A_CORPUS):
             raise InputError(
-                f"{name} needs a corpus's materials, trees or photos, which text files lack. "
+                f"{name} needs a corpus's materials, trees or photos, which texts alone lack. "
                 "`stepweave run evaluate predictions=FILE corpus=DIR` reports it."
             )
     return names
+
+
+def _listed(name: str, given: object) -> list[object]:
+    """A pandas column and a NumPy array are lists too. A table would give its columns' names."""
+    if isinstance(given, Iterable) and not (isinstance(given, _NO_LISTS) or hasattr(given, "columns")):
+        return list(given)
+    raise InputError(
+        f"{name} is of type {type(given).__name__}. Give texts and references both as lists in the same "
+        "order, or both as files."
+    )
+
+
+def _by_position(texts: Sequence[object], references: Sequence[object]) -> _Matched:
+    if len(texts) != len(references) or not texts:
+        raise InputError(
+            f"texts has {len(texts):,} items and references {len(references):,}. Give at least one text, "
+            "and for each text its reference or a list of its references."
+        )
+    expected = []
+    for at, given in enumerate(references):
+        place = f"references[{at}]"
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        steps = [_steps(place, each) for each in (_listed(place, given) if several else [given])]
+        if not any(steps):
+            raise InputError(f"{place} is blank. Give it a reference, or leave it and its text out.")
+        expected.append(list(filter(None, steps)))
+    return [_steps(f"texts[{at}]", text) for at, text in enumerate(texts)], expected
+
+
+def _steps(place: str, text: object) -> Steps:
+    if not isinstance(text, str):
+        raise InputError(
+            f"{place} is {reprlib.repr(text)}, and not a text. Give a string with a step on each line, "
+            "which is empty for a missing text."
+        )
+    if len(text) > LONGEST_TEXT:
+        raise InputError(f"{place} has more than {LONGEST_TEXT:,} characters. Give one text an item.")
+    return steps_in("text", text) or ()
+
+
+def _files(hypotheses: File, references: object) -> list[Location]:
+    is_one = isinstance(references, str | os.PathLike)
+    files: list[Any] = [hypotheses, *([references] if is_one else _listed("references", references))]
+    if not files[1:]:
+        raise InputError("Give at least one reference file.")
+    for file in files:
+        # `Path.exists` raises for a text that is too long to be a name.
+        is_text = isinstance(file, str) and " " in file and "://" not in file and not os.path.exists(file)  # noqa: PTH110
+        if is_text or not isinstance(file, str | os.PathLike):
+            raise InputError(
+                f"There is no file {quote(str(file))}. Give files or, in Python, both the texts and the "
+                "references as lists."
+            )
+    return list(map(parse_location, files))
 
 
 def _read_matched(files: Sequence[Location]) -> _Matched:

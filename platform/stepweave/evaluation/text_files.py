@@ -225,7 +225,7 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
         keys += [key for key in _EITHER if key in record]
     if keys[1:]:
         raise InputError(f"{file}, {place}: either of {_some(keys)} may be the text. Keep one.")
-    texts = [_steps(key, record[key]) for key in keys] + [_steps("text", other) for other in others]
+    texts = [steps_in(key, record[key]) for key in keys] + [steps_in("text", other) for other in others]
     if not texts or None in texts:
         raise InputError(
             f'{file}, {place}: there is no text. Give "steps" as a list of texts, or "text" as one, beside '
@@ -240,7 +240,7 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
         yield FileText(None if name is None else str(name).strip(), steps or (), place, record)
 
 
-def _steps(key: str, value: Any) -> tuple[str, ...] | None:
+def steps_in(key: str, value: Any) -> tuple[str, ...] | None:
     """A whole text has a step on each line. Of a chat, the last message is the text."""
     if key == "messages":
         last = value[-1] if isinstance(value, list) and value else None

@@ -36,12 +36,15 @@ _SNAPSHOT_FILE = "snapshot.json"
 def read_corpus(
     corpus: str, workspace: Workspace, progress: Progress, needs_text: bool = True, needs_splits: bool = True
 ) -> Snapshot:
-    folder = _draw(corpus, workspace, progress) if corpus.startswith(SYNTHETIC) else parse_location(corpus)
+    folder = corpus_folder(corpus, workspace, progress)
     progress.begin("Checking the corpus")
     return uploaded_snapshot(folder, workspace) or take_snapshot(folder, workspace, needs_text, needs_splits)
 
 
-def _draw(corpus: str, workspace: Workspace, progress: Progress) -> Location:
+def corpus_folder(corpus: str, workspace: Workspace, progress: Progress) -> Location:
+    """A synthetic corpus is drawn into the workspace."""
+    if not corpus.startswith(SYNTHETIC):
+        return parse_location(corpus)
     digits = corpus.removeprefix(SYNTHETIC)
     if not re.fullmatch("[0-9]{1,6}", digits) or (size := int(digits)) not in _SYNTHETIC_SIZES:
         raise InputError(

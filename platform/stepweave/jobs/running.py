@@ -30,14 +30,6 @@ _FUNCTIONS = {
 }
 
 
-def run(job: str | os.PathLike[str], *arguments: str, dry_run: bool = False, **keys: Any) -> dict[str, Any]:
-    """Run a bundled job or a YAML file, as in `run("train", "epochs=5", corpus=folder)`.
-
-    A study's space is a mapping: `space={"infill": [0, 1]}`. A study returns even if some trials failed.
-    """
-    return execute(load(job, arguments, keys), dry_run, Progress()).document
-
-
 def load(job: str | os.PathLike[str], arguments: Sequence[str], keys: Mapping[str, Any]) -> Job:
     overrides = parse_arguments(arguments) | {key: _plain(value) for key, value in keys.items()}
     loaded = load_job(os.fspath(job), overrides)
@@ -75,6 +67,8 @@ def execute(job: Job, dry_run: bool, progress: Progress) -> JobResult:
 
 def _plain(value: Any) -> Any:
     """As YAML would give it."""
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays, and a pandas column
+        return value.tolist()
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range):
