@@ -2,7 +2,5 @@
 defaults: [/search_spaces/search@space, _self_]
 job: study
 decoding: beam
-model: images2seq
-variant: full
 trials: 20
 prune: true

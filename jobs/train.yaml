@@ -1,2 +1,2 @@
-# Train one model, and score it beside the floors.
-job: train
+# Train one model, and score it beside the floors. With a `space`, this is a study.
+{}

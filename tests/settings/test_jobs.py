@@ -133,6 +133,11 @@ def test_the_commands_seeds_replace_the_files_in_either_spelling(written, typed,
     assert job(file, typed).options.seeds == (4,)
 
 
+def test_train_with_a_space_is_a_study():
+    study = job("train", "space.dropout=[0,0.3]")
+    assert (study.kind, study.options.seeds, job("train").kind) == ("study", (0, 1, 2), "train")
+
+
 def test_a_path_is_never_read_as_hydra_syntax():
     assert load("train", ["corpus=a,b [${oc.env:HOME}]"], {}).options.corpus == "a,b [${oc.env:HOME}]"
 
@@ -208,14 +213,17 @@ def test_a_preset_yields_to_given_keys_and_lists_them_as_departures():
 
 
 def test_a_files_own_keys_replace_those_of_its_base(tmp_path):
-    text = "defaults: [search]\ncorpus: c\ninfill: 1\nspace.lr: [1, 2]\nspace: {tau: {low: 1, high: 2}}\n"
+    text = (
+        "defaults: [search]\ncorpus: c\ninfill: 1\nspace.lr: [1, 2]\nspace: {dropout: {low: 0, high: 0.1}}\n"
+    )
     (file := tmp_path / "mine.yaml").write_text(text)
     own = load(file, [], {})
     assert own.given["infill"] == "1"
     assert own.space == {
         "lr": [1, 2],
-        "tau": Range(1, 2, log=False),
-        "lambda_tc": Range(0.001, 0.1, log=True),
+        "dropout": Range(0, 0.1, log=False),
+        "weight_decay": Range(0.001, 1, log=True),
+        "label_smoothing": Range(0, 0.2, log=False),
     }
 
 

@@ -32,7 +32,7 @@ def print_result(job: Job, dry_run: bool, result: JobResult) -> None:
     paths = {
         key: document[key] for key in ("report", "checkpoint", "predictions", "tagger") if key in document
     }
-    if job.name == "train" and document.get("pooled"):
+    if job.name == "train" and not job.space and document.get("pooled"):
         paths["predictions"] = document["pooled"][0]["predictions"][0]
     lines: dict[str, str] = {"run": document["run_id"], **{key: _short(path) for key, path in paths.items()}}
     if lines.get("report", "").startswith("s3://"):

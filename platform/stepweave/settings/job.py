@@ -118,7 +118,7 @@ def _check_keys(job: str, kind: str, keys: Mapping[str, Any], space: Any) -> Non
         if isinstance(raw, list) and key in SETTINGS and key != "seed":
             raise InputError(f"{typed} takes one value. To try several, give a study 'space.{typed}=[a,b]'.")
     if space and kind != "study":
-        raise InputError(f"A {kind} job searches nothing. Leave out space, or run a study such as `search`.")
+        raise InputError(f"A {kind} job searches nothing. Leave out space, or give it to `train`.")
     for key in required.split():
         if keys.get(key) is None:
             raise InputError(f"{job} needs {key}=…  ({meaning_of(key)}).")
