@@ -54,9 +54,13 @@ def test_a_trained_model_decodes_in_every_way_without_training(project, tmp_path
         model.generate(photos, top_p=0.5)
 
 
-def test_a_beam_width_asks_the_default_model_for_a_beam_search(project):
+def test_a_beam_width_asks_the_default_model_for_a_beam_search(project, caplog):
     result, photos = train(project), first_test_procedure(project)
     model = stepweave.load(result["run_id"], workspace=project.workspace)
+    model.generate(photos, samples=4)
+    assert "not fitted" not in caplog.text
+    model.generate(photos, decoding="consensus")
+    assert f"run={result['run_id']} decoding=consensus" in caplog.text
     assert (
         model.generate(photos, beam=2)
         == model.generate(photos, decoding="beam", beam=2)

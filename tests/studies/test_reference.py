@@ -11,11 +11,13 @@ import stepweave
 from stepweave.jobs.running import load
 from stepweave.plugins import use_plugins
 from stepweave.progress import Progress
+from stepweave.reports.combining import combine
 from stepweave.reports.comparison import Comparison
 from stepweave.storage import DiskLocation
 from stepweave.studies.plan import StudyPlan
 from stepweave.studies.search import Search
 from stepweave.workspace import Workspace
+from stepweave_models.config import SIZES
 from tests.reports.studies import Studies, failed
 from tests.studies.test_plugins import GENERATOR
 from tests.studies.test_search import play
@@ -141,3 +143,14 @@ def test_every_output_follows_the_reference_and_nothing_trains_again(prepared, i
     [name] = references_in(stepweave.report(*runs, reference=runs[1], workspace=prepared.workspace))
     assert name.endswith("XE")
     assert "several rows" in ask("report", *runs, "--reference", "size=tiny", *workspace, status=2)
+
+
+def test_single_runs_are_named_by_a_width_only_where_the_size_does_not_give_it(studies):
+    def names(*shapes):
+        run = studies.record("train", {}, [studies.trial({}, 0, 0.5)], [0])
+        settings = ({"model": "xe", "size": size, "width": width} for size, width in shapes)
+        runs = [(replace(run, run_id=str(each), settings=each), "") for each in settings]
+        return [row.name for row in combine(runs, "key").rows]
+
+    assert names(("paper", 512), ("tiny", SIZES["tiny"].width)) == ["XE, size = paper", "XE, size = tiny"]
+    assert names(("paper", 512), ("paper", 8)) == ["XE, width = 512", "XE, width = 8"]

@@ -12,7 +12,7 @@ from stepweave.features.encoders import Resizing, find_encoder
 from stepweave.features.fitting import photo_words_of
 from stepweave.features.shards import Prepared
 from stepweave.plugins import load_plugin
-from stepweave.settings.defaults import restated, without
+from stepweave.settings.defaults import chooses, restated, without
 from stepweave.settings.schema import Settings
 from stepweave.settings.values import AUTO
 from stepweave.storage import Location
@@ -77,6 +77,19 @@ class ModelFiles:
                 f"`stepweave run evaluate run={self.description.run_id} {key}=auto` makes."
             )
         return restated(own, changes)
+
+    def about_fit(self, settings: Settings) -> list[str]:
+        """Fitting a length takes the validation split, which an export lacks."""
+        own = self.description
+        if (
+            not (chooses(settings) and settings.min_words == AUTO)
+            or own.search_fit.decoding == settings.decoding
+        ):
+            return []
+        return [
+            f"The length of the texts is not fitted for decoding={settings.decoding}. To fit it, use the run "
+            f"that `stepweave run evaluate run={own.run_id} decoding={settings.decoding}` makes."
+        ]
 
     def photo_words(self) -> Tensors:
         if isinstance(self.reranker, Location):

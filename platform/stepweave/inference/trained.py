@@ -66,7 +66,8 @@ class TrainedModel:
             at: self._guide(step, row) for at, step in enumerate(steps) if step.starts_with or step.contains
         }
         longest = self._engine.writer(settings).search.max_words
-        for note in [*self._notes(steps, names, language, title), *about_length(settings, longest)]:
+        notes = [*self._notes(steps, names, language, title), *self._engine.files.about_fit(settings)]
+        for note in [*notes, *about_length(settings, longest)]:
             logging.getLogger("stepweave").warning("%s", note)
         [written] = self._engine.write([row | {"id": ""}], settings, guides)
         return {"steps": list(written.steps or ())} | ({"tree": written.tree} if written.tree else {})

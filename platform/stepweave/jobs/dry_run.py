@@ -16,7 +16,8 @@ from stepweave.workspace import Workspace
 
 def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> JobResult:
     plans = StudyPlan.for_each_fold(job, workspace, progress)
-    announce(notes := notes_before([trial for plan in plans for trial in plan.examples + plan.baselines]))
+    examples = [trial for plan in plans for trial in plan.examples + plan.baselines]
+    announce(notes := notes_before(examples, plans[0].job.given))
 
     trials, pruned, undrawn = [], [], []
     for plan in plans:

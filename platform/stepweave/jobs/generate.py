@@ -31,7 +31,8 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
     settings = origin.settings_with({"workers": 1, "cpus": 1, "gpus": None} | job.given)
     workspace.create()
     snapshot = read_corpus(str(job.options.corpus), workspace, progress, needs_text=False, needs_splits=False)
-    announce(notes := ["The model learned from a synthetic corpus."] if origin.description.synthetic else [])
+    notes = ["The model learned from a synthetic corpus."] if origin.description.synthetic else []
+    announce(notes := notes + origin.about_fit(settings))
 
     model = digest_bytes(origin.model_file.read_bytes())
     tower = None

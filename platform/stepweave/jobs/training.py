@@ -33,7 +33,8 @@ from stepweave.workspace import Workspace
 
 def train(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) -> JobResult:
     plans = StudyPlan.for_each_fold(job, workspace, progress)
-    announce(notes := notes_before([trial for plan in plans for trial in plan.examples + plan.baselines]))
+    examples = [trial for plan in plans for trial in plan.examples + plan.baselines]
+    announce(notes := notes_before(examples, plans[0].job.given))
     if job.kind == "study":
         return _study(plans, notes, workspace, cluster, progress)
     with Tracker(workspace) as tracker:

@@ -1,7 +1,7 @@
 """One comparison of several runs: studies, single trials and other systems."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from stepweave.errors import InputError
@@ -12,6 +12,8 @@ from stepweave.reports.labels import THIS_MODEL, leak_caption, listing, params_n
 from stepweave.reports.reference import find_reference
 from stepweave.reports.rows import Row, has_choice
 from stepweave.runs.records import Run, Sample
+from stepweave.settings.values import Value
+from stepweave_models.config import GENERATORS, SIZES, usual_size
 
 _DIFFERENCES_NAMED = 3
 _TEXTS_SIDE_BY_SIDE = 4
@@ -112,7 +114,7 @@ def _samples(parts: Sequence[Comparison], names: dict[str, str]) -> list[Sample]
 def _names(runs: Sequence[Run]) -> dict[str, str]:
     """In a table, a study goes by its job and generator, and a single model by what tells it from others."""
     single = [run.settings for run in runs if run.kind != "system" and not run.space]
-    keys = dict.fromkeys(key for each in single for key in each if key != "model")
+    keys = dict.fromkeys(key for each in single for key in _chosen(each) if key != "model")
     varied = [key for key in keys if len({each[key] for each in single if key in each}) > 1]
     names = {}
     for run in runs:
@@ -126,6 +128,13 @@ def _names(runs: Sequence[Run]) -> dict[str, str]:
             names[run.run_id] = params_name({key: run.settings.get(key) for key in shown})
     taken = list(names.values())
     return {run: name if taken.count(name) == 1 else f"{name} (run {run[:8]})" for run, name in names.items()}
+
+
+def _chosen(settings: Mapping[str, Value]) -> list[str]:
+    """Without a width and a dropout that only follow from the size and the generator."""
+    model, size = str(settings.get("model")), str(settings.get("size"))
+    usual = vars(usual_size(model if model in GENERATORS else "xe", size)) if size in SIZES else {}
+    return [key for key, value in settings.items() if usual.get(key) != value]
 
 
 def _floors(runs: Sequence[Run], names: dict[str, str]) -> tuple[Floors, list[dict[str, str]]]:

@@ -21,6 +21,7 @@ from stepweave.settings.defaults import (
 from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import describe
 from stepweave.settings.values import DOMAIN
+from stepweave.studies.idle_keys import same_weights, unused_keys
 from stepweave.studies.outputs import Output, reads_of, score_references, score_repeats_and_length
 from stepweave.training.trial import TEST, Trial
 from stepweave_models.config import TREE_VARIANTS
@@ -28,13 +29,15 @@ from stepweave_models.config import TREE_VARIANTS
 _SAMPLE = 160  # characters
 
 
-def notes_before(trials: Sequence[Trial]) -> list[str]:
-    """What is known before anything trains."""
+def notes_before(trials: Sequence[Trial], given: Mapping[str, object] | None = None) -> list[str]:
+    """What is known before anything trains. `given` are the settings that the job names."""
     notes = [
         *about_corpus(trials[0]),
         *_about_folds(trials),
         *(note for trial in trials for note in _about_trial(trial)),
     ]
+    if unused := unused_keys(given or {}, trials):
+        notes.append(f"This job ignores {', '.join(unused)}, which none of its trials has a use for.")
     return list(dict.fromkeys([*notes, *_about_inputs(trials)]))
 
 
@@ -50,7 +53,12 @@ def notes_after(results: Mapping[Trial, TrialResult]) -> list[str]:
     outputs = ((name, [Output.of(trial, TEST) for trial in trials]) for name, trials in rows.items())
     longest = {each.settings.min_words: each for each in finished if each.settings.min_words}
     cut = (about_length(each.settings, each.prepared.manifest()["max_words"]) for each in longest.values())
-    return [*chain(*cut), *degenerate_texts(outputs), *_about_versions(finished.values())]
+    return [
+        *same_weights(finished),
+        *chain(*cut),
+        *degenerate_texts(outputs),
+        *_about_versions(finished.values()),
+    ]
 
 
 def absences(results: Sequence[TrialResult]) -> list[str]:

@@ -26,6 +26,7 @@ from stepweave.settings.job import Job
 from stepweave.settings.schema import ARGUMENT, SEARCH_KEYS, Options, Settings
 from stepweave.settings.space import Range, covering_points
 from stepweave.settings.values import EACH
+from stepweave.studies.idle_keys import unused_keys
 from stepweave.studies.planner import Planner, require_whole_units
 from stepweave.studies.pooling import row_params
 from stepweave.training.trial import SWAPPED, TEST, VAL, Params, Trial, View
@@ -81,7 +82,13 @@ class StudyPlan:
         for why_refused in (_why_all_alike, _why_labels_say_nothing):
             if all(faults := [why_refused(job, plan.examples) for plan in plans]):
                 raise InputError(faults[0])
-        require_whole_units([trial for plan in plans for trial in plan.examples])
+        require_whole_units(examples := [trial for plan in plans for trial in plan.examples])
+        if unused := {"samples", "top_p"}.intersection(unused_keys(job.given, examples)):
+            decoding = examples[0].settings.decoding
+            what = f"decoding={decoding}" if decoding else f"model={examples[0].settings.model}"
+            raise InputError(
+                f"{min(unused)} has no meaning for {what}. Leave it out, or use decoding=rerank."
+            )
         reference = _reference(job.options.reference, plans) if job.options.reference else None
         for plan in plans:
             plan.reference = reference
