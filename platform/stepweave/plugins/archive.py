@@ -42,7 +42,7 @@ def read_folder(folder: Location) -> dict[str, bytes]:
     """The files that count, by their paths."""
     if kind := _other_kind(folder):
         raise InputError(f"this folder is {kind}. {_WAY_OUT}")
-    files, size = {}, 0
+    files, size = dict[str, bytes](), 0
     for path, file in _files_below(folder):
         _require_small(len(files) + 1, size := size + file.size(), path)
         files[path] = file.read_bytes()

@@ -4,7 +4,7 @@ The terminal, the report and MLflow only render a `Comparison`. It computes each
 first read, so that listing runs resamples nothing and does not import scipy.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -39,6 +39,8 @@ class Rival(NamedTuple):
 
 
 class Comparison(Measurements):
+    parts: Sequence["Comparison"]
+
     @staticmethod
     def of(run: Run, is_over: bool = True) -> "Comparison":
         rows, wanted = gather_rows(run), None if run.reference is None else setting_key(run.reference)

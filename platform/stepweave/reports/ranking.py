@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 from stepweave.reports import verdict
 from stepweave.reports.labels import metric_name
@@ -20,7 +19,7 @@ class Ranking:
     run: Run
     settings: list[Row]  # pruned ones too
     chosen: Row | None = None  # under cross-validation, the row that stands for the best
-    parts: Sequence[Self] = ()  # of the runs that were combined into this one
+    parts: Sequence["Ranking"] = ()  # of the runs that were combined into this one
     is_over: bool = True
     named: Row | None = None  # as the reference, by the user
 

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from stepweave.errors import InputError
@@ -176,7 +176,7 @@ def _keys(row: TrialResult) -> dict[str, Value]:
     return row.params | {"seed": row.seed} | ({} if row.fold is None else {"fold": row.fold})
 
 
-def spelled(keys: dict[str, Value] | dict[str, str]) -> str:
+def spelled(keys: Mapping[str, Value]) -> str:
     return ",".join(f"{key}={_typed(value)}" for key, value in keys.items())
 
 
