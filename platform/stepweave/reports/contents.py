@@ -16,14 +16,16 @@ from stepweave.reports.labels import count, leak_caption
 from stepweave.reports.means import ScoreTable
 
 _Part = TypeVar("_Part")
+_MOST_ROWS, _MOST_ROWS_OF_A_SEARCH = 40, 8  # in the opening figure
 
 
 @dataclass(frozen=True)
 class Contents:
     byline: str
     findings: list[str]
+    floors: str  # what they are
     answer: Table | None
-    figure: Figure | None  # the study's own, which the page shows beside the answer
+    figure: Figure | None  # of the answer's scores, which the page shows beside it
     failures: list[str]
     sections: dict[str, list[Block]]
     trials: Table | None
@@ -37,12 +39,17 @@ class Contents:
 
 
 def compose(comparison: Comparison, metrics: Collection[str] | None = None) -> Contents:
-    """`metrics` are the columns of the tables of test scores, if not all."""
+    """`metrics` are the test scores that the tables and figures show, if not the usual ones."""
     tables = comparison.tables if metrics is None else _chosen(comparison.tables, metrics)
-    own: list[Block] = [*score_plots.sweep(comparison), *lambda_grid(comparison), *sampled_search(comparison)]
+    wanted = comparison.scored(dict.fromkeys(metrics or ()))
+    own: list[Block] = [*lambda_grid(comparison), *sampled_search(comparison)]
+    shown, most = wanted if metrics else comparison.main, _MOST_ROWS_OF_A_SEARCH if own else _MOST_ROWS
+    opening = [*score_plots.sweep(comparison, shown)] or [*score_plots.overview(comparison, shown, most)]
+    own += [] if metrics else score_plots.entity_sweep(comparison)
     if hidden := comparison.hidden:
-        own += [score_plots.hidden_figure(comparison, hidden), score_tables.hidden_table(comparison, hidden)]
-    own = [with_leaks(comparison, block) for block in own or score_plots.overview(comparison)]
+        own += score_plots.hidden_figure(comparison, hidden, wanted)
+        own.append(score_tables.hidden_table(comparison, hidden))
+    own = [with_leaks(comparison, block) for block in [*opening, *own]]
     answer = with_leaks(comparison, score_tables.opening_table(comparison, metrics))
     later: dict[str, list[Block]] = {
         "Test scores": [
@@ -60,8 +67,9 @@ def compose(comparison: Comparison, metrics: Collection[str] | None = None) -> C
     return Contents(
         _byline(comparison),
         [*comparison.choice, *comparison.verdict, *([score_tables.ONE_SEED] if has_one_seed else [])],
+        score_tables.explain_floors(comparison),
         answer,
-        next((block for block in own if isinstance(block, Figure)), None),
+        next((block for block in own[: len(opening)] if isinstance(block, Figure)), None),
         score_tables.failures(comparison.rows, 600),
         {title: blocks for title, blocks in sections.items() if blocks},
         None

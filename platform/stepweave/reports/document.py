@@ -1,12 +1,14 @@
 """The parts of a report, as plain text and numbers. Each format escapes and lays them out in its own way."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, zip_longest
 from operator import itemgetter
 from typing import ClassVar
 
 HIGHER, LOWER, UNDER_FLOOR, BEST, DASH = "▲", "▼", "†", "★", "—"
+_COLUMNS_ON_PAPER = 9
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,19 @@ class Table:
         widths = [2 if any(cell.margin or cell.marks for cell in cells) else 1 for cells in columns]
         return widths or [1] * len(self.header)
 
+    def on_paper(self) -> list["Table"]:
+        """Its columns in parts that each fit the width of a page."""
+        size = math.ceil(len(self.header) / math.ceil(len(self.header) / _COLUMNS_ON_PAPER))
+        return [
+            replace(
+                self,
+                header=self.header[part],
+                spans=self.spans[part],
+                rows=[replace(row, cells=row.cells[part]) for row in self.rows],
+            )
+            for part in (slice(start, start + size) for start in range(0, len(self.header), size))
+        ]
+
     def joined_spans(self, widths: Sequence[int] = ()) -> list[tuple[str, int]]:
         """Each heading with the number of columns under it."""
         runs = groupby(zip_longest(self.spans, widths), key=itemgetter(0)) if any(self.spans) else ()
@@ -67,6 +82,7 @@ class Figure:
     title: str
     caption: str
     svg: str = field(repr=False)
+    narrow_svg: str = field(repr=False)  # empty if `svg` is narrow already
     pdf: bytes = field(repr=False)
 
 

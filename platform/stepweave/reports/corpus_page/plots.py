@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from stepweave.corpus.statistics import Statistics
+from stepweave.reports.document import Figure
 from stepweave.reports.plotting import COLOURS, canvas
 
 _TITLES = {
@@ -20,8 +21,8 @@ _MOST_BINS = 14
 _SHOWN = 0.99  # One endless guide must not squeeze all others into the first bar.
 
 
-def plot_distributions(statistics: Statistics, is_synthetic: bool) -> str:
-    """An SVG drawing, with a panel for each measure that is ever above 0."""
+def plot_distributions(statistics: Statistics, is_synthetic: bool) -> Figure:
+    """A panel for each measure that is ever above 0."""
     measures = [
         name for name in _TITLES if name == "steps" or any(map(any, statistics.distributions[name].values()))
     ]
@@ -29,8 +30,8 @@ def plot_distributions(statistics: Statistics, is_synthetic: bool) -> str:
         for panel, measure in zip(drawing.panels, measures, strict=True):
             _draw_bars(panel, statistics.distributions[measure])
             panel.set_title(_TITLES[measure] + (" (synthetic)" if is_synthetic else ""))
-        drawing.add_legend()
-        return drawing.svg()
+        caption = "Each split's bars add up to 100%. The last bar includes the longest 1%."
+        return drawing.figure("Lengths", caption)
 
 
 def _draw_bars(panel: Axes, splits: Mapping[str, Counter[int]]) -> None:

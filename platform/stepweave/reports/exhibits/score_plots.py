@@ -1,17 +1,19 @@
 """Figures of test scores: by setting, along one numeric key, and by hidden photo."""
 
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
 
+from stepweave.evaluation.scores import METRICS
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import BEST, Figure
 from stepweave.reports.exhibits.score_tables import POSITIONS, hidden_positions
 from stepweave.reports.floors import kind_of
 from stepweave.reports.labels import ENTITIES, key_name, metric_name, params_name, value_name
-from stepweave.reports.means import Column, Mean, ScoreTable
+from stepweave.reports.means import Mean, ScoreTable
 from stepweave.reports.plotting import COLOURS, GREY, canvas, drawable, legend_label, pens
 from stepweave.reports.rows import Row, has_range
 from stepweave.settings.values import Value
@@ -23,52 +25,106 @@ _FLOOR_DASHES = {
     "constant_text": (0, (1, 1)),
     "without_photos": "solid",
 }
-_MOST_ROWS, _MOST_PANELS = 40, 4  # of the overview
+_NAME_WIDTH = 30  # letters
 _LINE_KEYS = ("model", "variant")
 _ENTITY_METRICS = [
     f"{entity}_{metric}" for entity in ENTITIES for metric in ("bleu1", "bleu2", "bleu3", "bleu4", "rouge_l")
 ]
-_PAPER = {"labeled_ratio": "Figure 5", "tau": "Figure 6"}
+_UNBOUNDED = ("cider", "length", "repetition")
 _LOG_FROM = 20  # the ratio of the largest value to the smallest
 
 
-def overview(comparison: Comparison) -> Iterator[Figure]:
-    """Every setting's main scores with their intervals, for a study that has no figure of its own."""
-    metrics, rows = comparison.main[:_MOST_PANELS], comparison.table_rows
-    if not metrics or len(rows) > _MOST_ROWS:
+def overview(comparison: Comparison, metrics: Sequence[str], most: int) -> Iterator[Figure]:
+    """The scores of at most that many rows, with their intervals."""
+    rows, caption = comparison.table_rows, f"{_MEANS}. {_FLOORS}"
+    if not metrics:
         return
-    pen_of = pens(row.group for row in rows)
-    with canvas("overview", len(metrics), len(metrics), height=0.7 + 0.2 * len(rows)) as sheet:
+    if len(rows) > most:
+        rivals = {rival.name for rival in comparison.rivals}
+        first = [row for row in rows if row.best or row.name in rivals]
+        kept = list(dict.fromkeys([*first, *comparison.ranked, *rows]))[:most]
+        caption += f" Only {most} of the {len(rows)} rows are drawn, and test scores had no say in which."
+        rows = [row for row in rows if row in kept]
+    pen_of, labels = pens(row.group for row in rows), list(map(_row_label, rows))
+    height = 0.7 + len(rows) * (0.22 + 0.14 * max(label.count("\n") for label in labels))
+    with canvas("overview", len(metrics), 4 if len(metrics) % 4 == 0 else 3, height) as sheet:
+        sheet.shares_rows = True
         for panel, metric in zip(sheet.panels, metrics, strict=True):
             for place, row in enumerate(rows):
                 if mean := comparison.estimates(row, "test").get(metric):
                     panel.errorbar(mean.value, place, xerr=mean.margin, elinewidth=1, **pen_of[row.group])
             for value, pen in _floor_lines(comparison, metric):
                 panel.axvline(value, **pen)
-            panel.set(title=metric_name(metric), ylim=(len(rows) - 0.4, -0.6), yticks=[])
-            panel.set_xlim(_fit_percent(panel.get_xlim()))
-            panel.locator_params(axis="x", nbins=4)
+            panel.set_yticks(range(len(rows)), labels)
+            panel.set(title=metric_name(metric), ylim=(len(rows) - 0.4, -0.6))
+            panel.set_xlim(_possible(metric, panel.get_xlim()))
+            panel.locator_params(axis="x", nbins=3)
+            panel.tick_params(axis="y", length=0)
             panel.grid(axis="x")
-        sheet.panels[0].set_yticks(range(len(rows)), list(map(_row_label, rows)))
-        figure = sheet.finish(comparison.run, "Test scores at a glance", f"{_MEANS}. {_FLOORS}")
+        figure = sheet.finish(comparison.run, "Test scores at a glance", caption)
     yield figure
 
 
-def sweep(comparison: Comparison) -> Iterator[Figure]:
-    """Scores along the only key that varies, if it is a number: Figures 5 and 6 of Nishimura et al."""
+def sweep(comparison: Comparison, metrics: Sequence[str]) -> Iterator[Figure]:
+    """Scores along the only key that varies, if it is a number."""
+    if (key := _swept_key(comparison)) and metrics:
+        source = " After Figure 6 of Nishimura et al." if key == "tau" else ""
+        yield _sweep(comparison, key, metrics, "sweep", "Test scores", source)
+
+
+def entity_sweep(comparison: Comparison) -> Iterator[Figure]:
+    metrics = comparison.scored(_ENTITY_METRICS)
+    above_0 = [m for m in metrics if any(row.means("test").get(m, 0) >= 0.005 for row in comparison.rows)]
+    if _swept_key(comparison) == "labeled_ratio" and above_0:
+        more = " Scores that are 0 for every setting are left out." if above_0 != metrics else ""
+        more += " After Figure 5 of Nishimura et al."
+        yield _sweep(comparison, "labeled_ratio", above_0, "entities", "Ingredient and action scores", more)
+
+
+def hidden_figure(comparison: Comparison, table: ScoreTable, wanted: Sequence[str]) -> Iterator[Figure]:
+    rows, positions = list(table.rows), hidden_positions(table)
+    own = dict.fromkeys(column.metric for column in table.columns)
+    if not (metrics := comparison.scored(wanted or own, comparison.hidden_views[0])):
+        return
+    caption = f"{_MEANS}. {_FLOORS} {POSITIONS}"
+    if len(rows) > len(COLOURS):
+        rows = sorted(rows, key=lambda row: not row.best)[: len(COLOURS)]
+        caption += f" Only the best setting and the first {len(rows) - 1} others are drawn."
+    pen_of, floors = pens(row.name for row in rows), list(map(comparison.floor_values, positions))
+    with canvas("hidden", len(metrics), columns=2 if len(metrics) == 4 else 3) as sheet:
+        for panel, metric in zip(sheet.panels, metrics, strict=True):
+            for index, row in enumerate(rows):
+                shift = (index - (len(rows) - 1) / 2) * 0.06
+                means = (comparison.estimates(row, view).get(metric) for view in positions)
+                points = [(place + shift, mean) for place, mean in enumerate(means)]
+                _plot_means(panel, points, row.name, pen_of[row.name])
+            for floor in (name for name, values in floors[0].items() if metric in values):
+                panel.plot([each.get(floor, {}).get(metric, math.nan) for each in floors], **_floor_pen(floor))
+            panel.set_xticks(range(len(positions)), list(positions.values()))
+            panel.set(title=metric_name(metric), xlabel="hidden photo")
+            panel.set_ylim(_possible(metric, panel.get_ylim()))
+        figure = sheet.finish(comparison.run, "Test scores by hidden photo", caption)
+    yield figure
+
+
+def _swept_key(comparison: Comparison) -> str | None:
     space = comparison.run.space
     keys = [key for key in space if key not in _LINE_KEYS and len(space[key]) > 1]
-    if has_range(comparison.run) or len(keys) != 1 or not any(map(_is_number, space[keys[0]])):
-        return
-    key = keys[0]
-    entity_metrics = comparison.scored(_ENTITY_METRICS) if key == "labeled_ratio" else []
-    if not (metrics := entity_metrics or comparison.main):
-        return
-    places, scale = _places(key, space[key])
-    with canvas("sweep", len(metrics), columns=5 if entity_metrics else 3) as sheet:
+    is_sweep = not has_range(comparison.run) and len(keys) == 1 and any(map(_is_number, space[keys[0]]))
+    return keys[0] if is_sweep else None
+
+
+def _sweep(
+    comparison: Comparison, key: str, metrics: Sequence[str], name: str, subject: str, more: str
+) -> Figure:
+    places, scale = _places(key, comparison.run.space[key])
+    ticks = [drawable(value_name(key, value)) for value in places]
+    columns = 5 if len(metrics) == len(_ENTITY_METRICS) else 2 if len(metrics) == 4 else 3
+    tilt = 45 if sum(len(tick) + 1 for tick in ticks) > 90 / max(3, columns) else 0
+    with canvas(name, len(metrics), columns) as sheet:
         for panel, metric in zip(sheet.panels, metrics, strict=True):
             _draw_sweep(panel, comparison, metric, key, places)
-            panel.set_xticks(list(places.values()), [drawable(value_name(key, value)) for value in places])
+            panel.set_xticks(list(places.values()), ticks, rotation=tilt)
             panel.set(title=metric_name(metric), xlabel=drawable(key_name(key)))
         caption = f"{_MEANS}{scale}."
         if any(row.params.get(key) is None for row in comparison.rows):
@@ -76,37 +132,14 @@ def sweep(comparison: Comparison) -> Iterator[Figure]:
         caption += f" {_FLOORS}"
         if any(not row.finished for row in comparison.settings):
             caption += " A gap is a setting that failed or was pruned."
-        if key in _PAPER:
-            caption += f" After {_PAPER[key]} of Nishimura et al."
-        figure = sheet.finish(comparison.run, f"Test scores by {key_name(key)}", caption)
-    yield figure
-
-
-def hidden_figure(comparison: Comparison, table: ScoreTable) -> Figure:
-    rows, positions = list(table.rows), hidden_positions(table)
-    metrics = list(dict.fromkeys(column.metric for column in table.columns))
-    caption = f"{_MEANS}. {_FLOORS} {POSITIONS}"
-    if len(rows) > len(COLOURS):
-        rows = sorted(rows, key=lambda row: not row.best)[: len(COLOURS)]
-        caption += f" Only the best setting and the first {len(rows) - 1} others are drawn."
-    pen_of = pens(row.name for row in rows)
-    with canvas("hidden", len(metrics), columns=2 if len(metrics) == 4 else 3) as sheet:
-        for panel, metric in zip(sheet.panels, metrics, strict=True):
-            columns = [Column(view, metric) for view in positions]
-            for index, row in enumerate(rows):
-                shift = (index - (len(rows) - 1) / 2) * 0.06
-                points = [(at + shift, table.means.get((row, column))) for at, column in enumerate(columns)]
-                _plot_means(panel, points, row.name, pen_of[row.name])
-            for floor, values in table.floors.items():
-                panel.plot([values.get(column, math.nan) for column in columns], **_floor_pen(floor))
-            panel.set_xticks(range(len(positions)), list(positions.values()))
-            panel.set(title=metric_name(metric), xlabel="hidden photo", ylim=_fit_percent(panel.get_ylim()))
-        return sheet.finish(comparison.run, "Test scores by hidden photo", caption)
+        return sheet.finish(comparison.run, f"{subject} by {key_name(key)}", caption + more)
 
 
 def _row_label(row: Row) -> str:
     name = f"{BEST} {drawable(row.name)}" if row.best else drawable(row.name)
-    return name if row.finished else f"{name} (failed)"
+    name = name if row.finished else f"{name} (failed)"
+    # A line breaks between two keys, and not between a key and its value.
+    return textwrap.fill(name.replace(" = ", "\0=\0"), _NAME_WIDTH).replace("\0", " ")
 
 
 def _is_number(value: Value) -> bool:
@@ -160,7 +193,7 @@ def _draw_sweep(
     room = 0.1 * width or 1
     panel.set_xlim(min(places.values()) - room, max(places.values()) + room)
     panel.autoscale(axis="y")  # again, as a level line inside the old limits does not move them
-    panel.set_ylim(_fit_percent(panel.get_ylim()))
+    panel.set_ylim(_possible(metric, panel.get_ylim()))
 
 
 def _plot_means(
@@ -185,8 +218,10 @@ def _floor_pen(floor: str) -> dict[str, Any]:
     return {"color": GREY, "linestyle": dashes, "linewidth": 1, "label": legend_label(f"floor: {floor}")}
 
 
-def _fit_percent(limits: tuple[float, float]) -> tuple[float, float]:
-    """Axis limits that leave out the part of an interval outside 0 to 100."""
-    low, high = max(limits[0], 0), min(limits[1], 100)
+def _possible(metric: str, limits: tuple[float, float]) -> tuple[float, float]:
+    """Axis limits that leave out the part of an interval that the score cannot reach."""
+    if metric not in METRICS:  # a plugin's
+        return limits
+    low, high = max(limits[0], 0), min(limits[1], math.inf if metric in _UNBOUNDED else 100)
     room = 0.04 * (high - low)
     return low - room, high + room

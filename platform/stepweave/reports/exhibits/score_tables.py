@@ -19,6 +19,7 @@ from stepweave.reports.document import (
     Remark,
     Table,
 )
+from stepweave.reports.floors import kind_of
 from stepweave.reports.labels import count, listing, metric_name, on_corpus, shorten, split_metric, value_name
 from stepweave.reports.means import LEVEL, Column, Lead, ScoreTable
 from stepweave.reports.rows import Row
@@ -29,6 +30,13 @@ ONE_SEED = (
 )
 POSITIONS = "Positions count from 0, and a procedure too short to have the position stays whole."
 
+_FLOORS = {
+    "random_text": "copies a random training step",
+    "nearest_photo": "copies the text of the most similar training photo",
+    "constant_text": "writes the same paragraph for every photo",
+    "without_photos": "writes from all that the model reads but the photos",
+    "chain": "links each step to the next",
+}
 _REFERENCES = "the references"
 _UNDER_FLOOR = (
     f"{UNDER_FLOOR}: not significantly above the best floor (a baseline that needs no training), after "
@@ -68,9 +76,14 @@ def opening_table(comparison: Comparison, wanted: Collection[str] | None = None)
         "The intervals are not corrected for multiple comparisons.",
         *_less_is_better(metrics, row.scores("test")),
     ]
-    return Table(
-        "answer", "The lead", " ".join(caption), "Test score", list(map(metric_name, metrics)), lines
-    )
+    header = list(map(metric_name, metrics))
+    return Table("answer", "The lead", " ".join(caption), "Test score", header, lines)
+
+
+def explain_floors(comparison: Comparison) -> str:
+    kinds = dict.fromkeys(map(kind_of, comparison.floors("test")))
+    each = "; ".join(f"{kind} {_FLOORS[kind]}" for kind in kinds if kind in _FLOORS)
+    return each and f"A floor is a baseline that needs no trained model: {each}."
 
 
 def score_tables(comparison: Comparison, tables: Sequence[ScoreTable]) -> Iterator[Block]:
