@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -34,8 +35,31 @@ def test_a_browser_shows_the_whole_page_and_users_text_as_written(tmp_path, caps
             assert MARKUP in page.inner_text(section)
         assert page.locator("script").count() == 0
         assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [32] * 4
-        assert (page.locator(".plot svg").count(), page.locator("#samples svg").count()) == (1, 2)
+        assert (page.locator(".plot svg:visible").count(), page.locator("#samples svg").count()) == (1, 2)
         assert page.evaluate("document.documentElement.scrollWidth") == 400
+
+
+def test_every_leak_is_listed_with_its_group_and_the_share_of_its_split(tmp_path):
+    splits = ["train"] * 6 + ["test"] * 8 + ["val"]
+    groups = [*"abcdef", *"abcdexyz", "v"]
+    lines = [
+        record(f"p{index}", split=split, group=f"shop {group}", steps=[{"text": f"Do {index}."}])
+        for index, (split, group) in enumerate(zip(splits, groups, strict=True))
+    ]
+    main(
+        [
+            "check",
+            str(write_corpus(tmp_path / "corpus", jsonl(*lines))),
+            "--html",
+            str(tmp_path / "page.html"),
+        ]
+    )
+    leaks = (tmp_path / "page.html").read_text("utf-8").partition('id="leaks"')[2].partition("</section>")[0]
+    assert leaks.count("5 of the 8 test procedures (62.5%)") == 2
+    assert "By group: shop a (1), shop b (1), shop c (1), shop d (1), shop e (1)." in leaks
+    assert re.findall(r">(p\d+) <small>.*?<b>shop (.)</b>", leaks) == [
+        (f"p{index + shift}", group) for index, group in enumerate("abcde") for shift in (6, 0)
+    ]
 
 
 def test_a_corpus_with_no_readable_line_gets_a_page_with_its_problem(tmp_path):

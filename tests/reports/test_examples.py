@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -130,6 +131,34 @@ def test_a_large_csv_keeps_the_main_settings(project, study, tmp_path, monkeypat
     assert [line["infill"] for line in read_csv(page, "examples.csv")] == [study["best"]["infill"]] * 10
 
 
+def changed(page):
+    """By section: the procedures' titles, their remarks, and their cells."""
+    text = Path(page).with_name("report.md").read_text()
+    return {each.partition("\n")[0]: each.split("\n### ") for each in text.split("\n## ")}
+
+
+@pytest.mark.parametrize(("metrics", "by"), [(None, "meaning"), ("length,rouge_l", "rouge_l")])
+def test_the_report_shows_what_gained_and_lost_most(project, study, examples, tmp_path, metrics, by):
+    page = stepweave.report(study["run_id"], out=tmp_path, metrics=metrics, workspace=project.workspace)
+    table, sections = examples(study["run_id"]), changed(page)
+    means = table.pivot_table(by, "id", "infill")
+    texts = table[table.seed == 0].set_index(["id", "infill"]).prediction
+    gains, photos = means["1"] - means["0"], 0
+    for title, own in (("Gained most", gains), ("Lost most", -gains)):
+        summary, *shown = sections[title]
+        assert f" on {(own > 1e-6).sum()} of 5 test examples" in summary
+        for name, part in zip(own[own > 1e-6].nlargest(3).index, shown, strict=True):
+            assert f"{means['1'][name]:.1f}, against {means['0'][name]:.1f}." in part
+            cells = [line.split(" | ")[2:] for line in re.findall(r"(?m)^\| \d.*(?= \|$)", part)]
+            assert ["\n".join(each) for each in zip(*cells, strict=True)] == [
+                texts[name, "1"],
+                texts[name, "0"],
+            ]
+            photos += len(cells)
+    assert Path(page).read_text().partition(">Sample outputs</h2>")[0].count("<img") == photos > 0
+    assert "Gained most" in changed(study["report"])
+
+
 def test_several_runs_with_another_systems_texts(project, study, scoring, examples, tmp_path):
     texts = [{"id": each["id"], "steps": [f"stir {each['id']}"]} for each in project.records("test")]
     (tmp_path / "theirs.jsonl").write_text("\n".join(map(json.dumps, reversed(texts))))
@@ -141,6 +170,7 @@ def test_several_runs_with_another_systems_texts(project, study, scoring, exampl
     assert table.setting.nunique() == 3
     assert len(read_csv(page, "examples.csv")) == len(table) == 25
     assert_averages(table, page, ["rouge_l", "cider", "letters"])
+    assert "Lost most" in changed(page)
 
 
 def test_folds_cover_the_corpus_and_a_group_is_scored_once(project, examples):

@@ -6,11 +6,12 @@ from dataclasses import replace
 import pytest
 
 from stepweave.reports.comparison import Comparison
-from stepweave.reports.document import Remark
+from stepweave.reports.contents import compose
+from stepweave.reports.document import Figure, Remark
 from stepweave.reports.exhibits.lambdas import lambda_grid
 from stepweave.reports.exhibits.reproducing import parameter_counts
 from stepweave.reports.exhibits.sampling import importances, sampled_search
-from stepweave.reports.exhibits.score_plots import sweep
+from stepweave.reports.exhibits.score_plots import entity_sweep, overview, sweep
 
 
 def texts_of(svg):
@@ -24,12 +25,12 @@ def place_of(svg, tick):
 @pytest.mark.parametrize(
     ("shape", "figures", "tables"),
     [
-        ("infill_schedule", "hidden curves", "hidden text entities"),
-        ("labeled_ratio", "sweep curves", "text entities trees parameters"),
+        ("infill_schedule", "overview hidden curves", "hidden text entities"),
+        ("labeled_ratio", "sweep entities curves", "text entities trees parameters"),
         ("temperature", "sweep curves", "text entities trees"),
-        ("lambda_grid", "lambdas curves", "lambdas text entities trees"),
+        ("lambda_grid", "overview lambdas curves", "lambdas text entities trees"),
         ("ablation", "overview curves", "text entities trees parameters"),
-        ("search", "search importance curves", "text entities trees"),
+        ("search", "overview search importance curves", "text entities trees"),
         ("single", "overview curves", "text entities"),
         ("all_failed", "curves", ""),
     ],
@@ -46,7 +47,52 @@ def test_each_shape_gets_its_tables_and_figures(report, shape, figures, tables):
 
 def test_ratios_are_fractions_with_a_reference_line_for_each_generator(report):
     texts = texts_of((report("labeled_ratio") / "figure-sweep.svg").read_text())
-    assert {"1/8", "Action BLEU-4", "GLAC Net", "GLAC Net, original", "Images2seq, original"} <= set(texts)
+    assert {"1/8", "CIDEr", "GLAC Net", "GLAC Net, original", "Images2seq, original"} <= set(texts)
+
+
+def test_the_opening_figure_has_the_scores_of_the_table_beside_it(report):
+    for shape, figure in (
+        ("labeled_ratio", "sweep"),
+        ("infill_schedule", "overview"),
+        ("search", "overview"),
+    ):
+        opening = (report(shape) / "report.html").read_text().partition("</header>")[0]
+        header = re.findall(r'<th scope="col">([^<]+)', opening)[1:]
+        assert f'id="figure-{figure}"' in opening
+        assert "A floor is a baseline" in opening
+        assert [
+            each for each in texts_of(opening) if re.match("BLEU|CIDEr|ROUGE|Step-|Ingr", each)
+        ] == header * 2
+
+
+def test_the_chosen_metrics_are_those_of_the_figures_too(studies):
+    contents = compose(Comparison.of(studies.infill_schedule(seeds=[0])), ["cider", "distinct1"])
+    figures = {each.name: texts_of(each.svg) for each in contents.blocks if isinstance(each, Figure)}
+    for name in ("overview", "hidden"):
+        titles = [each for each in figures[name] if re.match("BLEU|CIDEr|ROUGE|Distinct", each)]
+        assert titles == ["CIDEr", "Distinct-1"]
+
+
+def test_an_axis_reaches_a_cider_above_100(studies):
+    study = Comparison.of(studies.temperature())
+    (figure,) = sweep(study, ["cider"])
+    ticks = [float(each) for each in texts_of(figure.svg) if each.isdigit()]
+    assert max(ticks) > study.best.means("test")["cider"] > 100
+
+
+def test_a_long_search_is_drawn_by_its_best_settings_on_validation(studies):
+    study = Comparison.of(studies.lambda_grid())
+    (figure,) = overview(study, ["bleu4"], 3)
+    drawn = " ".join(texts_of(figure.svg)) + " "
+    assert {row for row in study.rows if f"{row.name} " in drawn} == set(study.ranked[:3])
+
+
+def test_the_papers_figure_leaves_out_scores_that_are_always_0(studies):
+    trials = [studies.trial({"labeled_ratio": ratio}, 0, 0.3) for ratio in (0.5, 1.0)]
+    study = Comparison.of(studies.record("ratio", {"labeled_ratio": [0.5, 1.0]}, trials, [0]))
+    assert study.best.means("test")["action_bleu4"] < 0.005
+    (figure,) = entity_sweep(study)
+    assert {"Action BLEU-1", "Action BLEU-4"} & set(texts_of(figure.svg)) == {"Action BLEU-1"}
 
 
 def test_temperatures_stand_on_a_log_axis_before_anneal(report):
@@ -59,7 +105,7 @@ def test_temperatures_stand_on_a_log_axis_before_anneal(report):
 def test_any_numeric_key_gets_a_sweep_whatever_the_study_is_called(studies):
     trials = [studies.trial({"beam": beam}, 0, 0.6) for beam in (1, 2, 5)]
     study = Comparison.of(studies.record("mine", {"beam": [1, 2, 5]}, trials, [0]))
-    (figure,) = sweep(study)
+    (figure,) = sweep(study, ["bleu4"])
     one, two, five = (place_of(figure.svg, tick) for tick in "125")
     assert five - two == pytest.approx(3 * (two - one), abs=0.01)
 

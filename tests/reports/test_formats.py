@@ -53,7 +53,9 @@ def test_the_page_loads_nothing_and_holds_its_figures_and_photos(report):
     ids = [value for name, value in page.attributes if name == "id"]
     assert all(link.startswith("data:") or link.removeprefix("#") in ids for link in links)
     assert len(ids) == len(set(ids))
-    assert page.tags.count("svg") - page.attributes.count(("class", "tree")) == 3
+    assert page.tags.count("svg") - page.attributes.count(("class", "tree")) == 4 + page.attributes.count(
+        ("class", "narrow")
+    )
     assert "img" in page.tags
     assert "script" not in page.tags
 

@@ -59,6 +59,8 @@ def test_it_shows_the_best_scores_under_the_runs_name(studied, first):
     for run_id in (first["run_id"], best["run_id"]):
         assert f"{best['test']['cider']:.1f}" in runs[run_id].data.tags["mlflow.note.content"]
     assert sorted(run.info.status for run in runs.values()) == ["FINISHED"] * 3 + ["KILLED"] * 2
+    assert runs[best["run_id"]].info.run_name.startswith("seed=0 ")
+    assert "curve/hidden" not in runs[best["run_id"]].data.metrics
 
 
 def test_every_command_works_without_it_and_ui_fills_it_again(studied, first, project, ask):

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", metavar="DIR", help="the folder to write the report to (default: a folder in the workspace)"
     )
     parser.add_argument(
-        "--metrics", metavar="a,b", help="the scores to show as table columns, such as bleu4,rouge_l"
+        "--metrics", metavar="a,b", help="the scores that tables and figures show, such as bleu4,rouge_l"
     )
     parser.add_argument(
         "--reference",

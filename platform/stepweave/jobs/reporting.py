@@ -10,6 +10,7 @@ from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scores import metric_names
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.migration import open_store
+from stepweave.reports.changes import most_changed
 from stepweave.reports.combining import combine
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.folder import write_report
@@ -41,8 +42,8 @@ def report(
     """Write the report of a study, a trial or another system, and return the path of its HTML page.
 
     Several runs make one table, in which `STUDY:key=value` is that setting alone. With `metrics`, the tables
-    of test scores have only those columns. `reference` is the row that the others are tested against, as in
-    `model=xe`, or one of the runs.
+    and figures of test scores have only those. `reference` is the row that the others are tested against, as
+    in `model=xe`, or one of the runs.
     """
     if metrics is not None and not out:
         raise InputError("--metrics needs --out DIR, so that the study's own report stays whole.")
@@ -54,7 +55,11 @@ def report(
     if reference and not out:  # the run's own report stays as its job wrote it
         folder = folder.parent / f"{folder.name}-{digest(reference)[:8]}"
     columns = None if metrics is None else metric_names(metrics)
-    return str(write_report(comparison, folder, metrics=columns, others=files, is_own=not out)[0])
+    changes = most_changed(store, comparison, columns)
+    page, *_ = write_report(
+        comparison, folder, metrics=columns, changes=changes, others=files, is_own=not out
+    )
+    return str(page)
 
 
 def comparison_of(store: Store, *typed: str, reference: str | None = None) -> Comparison:

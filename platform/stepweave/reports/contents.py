@@ -23,7 +23,7 @@ _MOST_ROWS, _MOST_ROWS_OF_A_SEARCH = 40, 8  # in the opening figure
 class Contents:
     byline: str
     findings: list[str]
-    floors: str  # what they are
+    floors: list[str]  # what they are
     answer: Table | None
     figure: Figure | None  # of the answer's scores, which the page shows beside it
     failures: list[str]

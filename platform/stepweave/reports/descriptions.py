@@ -7,7 +7,7 @@ from stepweave.evaluation.main_scores import main_scores
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import Table
 from stepweave.reports.escaping import markdown
-from stepweave.reports.exhibits.score_tables import opening_table, span
+from stepweave.reports.exhibits.score_tables import explain_floors, opening_table, span
 from stepweave.reports.labels import leak_caption, metric_name
 from stepweave.reports.terminal import Grid, settings_grid
 
@@ -28,7 +28,7 @@ def describe(comparison: Comparison) -> str:
     opening = [f"**{markdown(each)}**" for each in comparison.choice[:1]]
     parts = [" ".join([*opening, *map(markdown, sentences + comparison.verdict[:1] + leaks)])]
     if table := opening_table(comparison):
-        parts.append(" ".join([describe_table(table), *map(markdown, leaks)]))
+        parts.append(" ".join([describe_table(table), *map(markdown, [*explain_floors(comparison), *leaks])]))
     if comparison.run.kind == "study":
         parts.append(_table(settings_grid(comparison), _LONGEST - sum(map(len, parts))))
     return "\n\n".join([*parts, _WHERE])
@@ -61,7 +61,8 @@ def _in_words(values: Mapping[str, float]) -> str:
 
 
 def _table(grid: Grid, room: int = _LONGEST) -> str:
-    header, *rows = (f"| {' | '.join(map(markdown, cells))} |" for cells in grid)
+    # MLflow's cells have no padding.
+    header, *rows = (f"| {'&emsp; | '.join(map(markdown, cells))} |" for cells in grid)
     lines = [header, "|:--|" + "--:|" * len(grid[0][1:])]
     for number, row in enumerate(rows):
         if sum(len(each) + 1 for each in [*lines, row]) > room:

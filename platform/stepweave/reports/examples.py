@@ -20,6 +20,7 @@ class Example:
     entry: SnapshotEntry
     steps: tuple[str, ...]  # as generated
     scores: dict[str, float]  # under `score_by=group`, only a group's first procedure has any
+    unit: str | None  # what `Scores` calls it, if it has any
 
 
 def trial_examples(
@@ -50,9 +51,9 @@ def trial_examples(
     entries = list(snapshot.entries(workspace, "test"))
     score_by = "group" if "groups" in scores.counts else "procedure"
     units, by_unit = scored_units([each.procedure for each in entries], score_by), scores.by_unit()
-    scored = {first.id: by_unit[unit] for unit, (first, *_) in units.items()}
+    scored = {first.id: (by_unit[unit], unit) for unit, (first, *_) in units.items()}
     return snapshot, {
-        (name := each.procedure.id): Example(each, written[name], scored.get(name, {}))
+        (name := each.procedure.id): Example(each, written[name], *scored.get(name, ({}, None)))
         for each in sorted(entries, key=lambda each: each.procedure.line)
     }
 

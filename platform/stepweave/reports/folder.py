@@ -1,14 +1,14 @@
 """A report's folder: the files of every format, and the manifest that tells them from the user's own."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
 from stepweave.reports import escaping
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import BEST, Figure, Table
-from stepweave.reports.samples import sample_drawing, sample_steps, writers
+from stepweave.reports.samples import Showcase, sample_drawing, sample_steps, writers
 from stepweave.reports.spreadsheets import spreadsheets
 from stepweave.reports.templating import html_templates, latex_table, latex_templates, templates
 from stepweave.runs.records import PAGE
@@ -23,11 +23,14 @@ def write_report(
     folder: Location,
     *,
     metrics: Collection[str] | None = None,
+    changes: Sequence[Showcase] = (),
     others: Mapping[str, bytes] | None = None,
     is_own: bool = False,
 ) -> list[Location]:
     """Replace the report in `folder`, and return its files, the page first. `others` are further files."""
-    return write_files(_render(comparison, metrics, folder.name) | dict(others or {}), folder, is_own)
+    return write_files(
+        _render(comparison, metrics, changes, folder.name) | dict(others or {}), folder, is_own
+    )
 
 
 def write_files(files: Mapping[str, bytes], folder: Location, is_own: bool = False) -> list[Location]:
@@ -87,12 +90,22 @@ def _make_way(folder: Location, name: str, data: bytes, is_own: bool) -> None:
         )
 
 
-def _render(comparison: Comparison, metrics: Collection[str] | None, folder: str) -> dict[str, bytes]:
+def _render(
+    comparison: Comparison, metrics: Collection[str] | None, changes: Sequence[Showcase], folder: str
+) -> dict[str, bytes]:
     from stepweave.reports.contents import compose  # matplotlib would slow `clean`
 
     run, contents, files = comparison.run, compose(comparison, metrics), {}
     best = f"{comparison.headline.name} {BEST}" if comparison.headline else "Generated"
-    samples = [(sample, sample_steps(sample), writers(sample, best)) for sample in run.samples]
+    of = " of the synthetic corpus" * run.corpus["synthetic"]
+    summary = f"These texts are by the models of the first seed, for test procedures{of}."
+    samples = Showcase("Sample outputs", summary, [(sample, "") for sample in run.samples])
+    showcases = [*changes, *[samples] * bool(run.samples)]
+    helpers = {
+        "steps_of": sample_steps,
+        "writers_of": lambda each: writers(each, best),
+        "drawing": sample_drawing,
+    }
     formats = {
         PAGE: html_templates(),
         "report.md": templates(escaping.markdown),
@@ -100,9 +113,7 @@ def _render(comparison: Comparison, metrics: Collection[str] | None, folder: str
     }
     for name, environment in formats.items():
         template = environment.get_template(f"{name}.j2")
-        files[name] = template.render(
-            run=run, contents=contents, samples=samples, drawing=sample_drawing
-        ).encode()
+        files[name] = template.render(run=run, contents=contents, showcases=showcases, **helpers).encode()
     for block in contents.blocks:
         if isinstance(block, Table):
             files[f"table-{block.name}.tex"] = latex_table(

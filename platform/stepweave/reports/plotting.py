@@ -72,7 +72,7 @@ class Canvas:
         grid = self._figure.add_gridspec(rows, columns)
         for index, panel in enumerate(self.panels):
             panel.set_subplotspec(grid[index])
-            panel.set_title(textwrap.fill(panel.get_title(), int(width / columns / _LETTER) - 3))
+            panel.set_title(textwrap.fill(panel.get_title(), int(width / columns / _LETTER) - 1))
             panel.tick_params(labelleft=not (self.shares_rows and index % columns))
         self._figure.set_size_inches(width, rows * self._height + 0.3 + self._add_legend(width))
         ConstrainedLayoutEngine().execute(self._figure)  # once, rather than for each format

@@ -6,8 +6,23 @@ from itertools import zip_longest
 
 from markupsafe import Markup
 
+from stepweave.corpus.photos import BadFile, decode_photo
+from stepweave.corpus.records import Step
+from stepweave.features.snapshot import Snapshot, SnapshotEntry
+from stepweave.reports.thumbnails import inline_jpeg
 from stepweave.reports.tree_drawing import Links, draw_tree
 from stepweave.runs.records import Sample
+
+_THUMBNAIL = 240  # pixels
+
+
+@dataclass(frozen=True)
+class Showcase:
+    """A section of samples, each with a remark."""
+
+    title: str
+    summary: str
+    samples: list[tuple[Sample, str]]
 
 
 @dataclass(frozen=True)
@@ -16,6 +31,14 @@ class SampleStep:
     reference: str | None
     generated: list[str | None]  # by each of `writers`
     takes: list[str]  # by the predicted tree
+
+
+def sample_of(snapshot: Snapshot, entry: SnapshotEntry) -> Sample:
+    """With its photos and its true text, but nothing generated."""
+    procedure = entry.procedure
+    photos = [_thumbnail(snapshot, *each) for each in zip(procedure.steps, entry.photos, strict=True)]
+    texts = [step.text for step in procedure.steps]
+    return Sample(procedure.id, procedure.title, list(procedure.materials), photos, texts, [], None)
 
 
 def sample_steps(sample: Sample) -> list[SampleStep]:
@@ -43,6 +66,15 @@ def step_inputs(step: int, materials: Sequence[str], material_links: Links, step
         *(f"step {index + 1}" for index, taker in enumerate(step_links) if taker == step),
         *(name for name, taker in zip(materials, material_links, strict=False) if taker == step),
     ]
+
+
+def _thumbnail(snapshot: Snapshot, step: Step, photo: str | None) -> str | None:
+    if step.image is None or photo is None:
+        return None
+    try:
+        return inline_jpeg(decode_photo(snapshot.read_photo(step.image, photo)), _THUMBNAIL)
+    except BadFile:  # it has changed since the model saw it
+        return None
 
 
 def _links(sample: Sample) -> tuple[Links, Links]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from stepweave.digests import digest, digest_bytes
+from stepweave.reports.changes import most_changed
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.descriptions import describe as describe_comparison
 from stepweave.reports.floors import Floors
@@ -85,7 +86,13 @@ def publish(
         run = earlier  # a repeated job keeps the report that it has
     else:
         others = {OPTUNA_FILE: optuna()} if optuna else {}
-        files = write_report(comparison, folder, others=others | examples_csv(store, comparison), is_own=True)
+        files = write_report(
+            comparison,
+            folder,
+            changes=most_changed(store, comparison),
+            others=others | examples_csv(store, comparison),
+            is_own=True,
+        )
         run = replace(
             run,
             description=describe_comparison(comparison),

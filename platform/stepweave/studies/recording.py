@@ -98,7 +98,7 @@ class Recorder:
         settings, fold = trial.settings, {"fold": trial.fold}
         named = trial.effective_params or {"model": settings.model, "variant": settings.variant}
         return Run(
-            name=describe(named | {"seed": settings.seed} | fold),
+            name=describe({"seed": settings.seed} | fold | named),  # MLflow cuts a long name's end
             key=key,
             kind="trial",
             corpus=trial.prepared.snapshot.summary(),

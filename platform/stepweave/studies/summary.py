@@ -5,15 +5,13 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from stepweave.corpus.photos import BadFile, decode_photo
-from stepweave.corpus.records import Step
 from stepweave.digests import digest
 from stepweave.evaluation.scoring import scored_units
 from stepweave.features.floor_texts import constant_texts
-from stepweave.features.snapshot import Snapshot, Split
+from stepweave.features.snapshot import Split
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.floors import Floors, add_floors
-from stepweave.reports.thumbnails import inline_jpeg
+from stepweave.reports.samples import sample_of
 from stepweave.runs.records import FoldRecord, Run, Sample, TrialResult
 from stepweave.settings.defaults import (
     has_tree,
@@ -30,7 +28,6 @@ from stepweave.studies.pooling import common_views, pool, pool_settings, row_par
 from stepweave.training.trial import TEST, Params, Trial, versions
 
 _SAMPLES = 4
-_THUMBNAIL = 240  # pixels
 _AIMS = {
     "rouge_l": "for ROUGE-L",
     "ingredients": "for ingredients",
@@ -240,27 +237,8 @@ def draw_samples(folds: Sequence[Output]) -> list[Sample]:
     predictions = {each.id: each for fold in folds for each in fold.predictions}
     samples = []
     for entry in sorted(entries, key=lambda entry: digest(entry.procedure.id))[:_SAMPLES]:
-        procedure, prediction = entry.procedure, predictions[entry.procedure.id]
-        photos = zip(procedure.steps, entry.photos, strict=True)
+        written = predictions[entry.procedure.id]
         samples.append(
-            Sample(
-                id=procedure.id,
-                title=procedure.title,
-                materials=list(procedure.materials),
-                photos=[_thumbnail(snapshot, step, photo) for step, photo in photos],
-                reference=[step.text for step in procedure.steps],
-                generated=list(prediction.steps or ()),
-                tree=prediction.tree,
-            )
+            replace(sample_of(snapshot, entry), generated=list(written.steps or ()), tree=written.tree)
         )
     return samples
-
-
-def _thumbnail(snapshot: Snapshot, step: Step, photo: str | None) -> str | None:
-    if step.image is None or photo is None:
-        return None
-    try:
-        image = decode_photo(snapshot.read_photo(step.image, photo))
-    except BadFile:  # it has changed since the model saw it
-        return None
-    return inline_jpeg(image, _THUMBNAIL)

@@ -124,12 +124,9 @@ class Mirror:
 
     @_if_up
     def page(self, server: str | None = None) -> str:
-        """Where a browser finds the runs. It stores a choice of columns, as MLflow's Share button does."""
-        jobs = self._store.jobs()
-        metrics = [name for name in MAIN_FIGURES if any(name in run.figures for run in jobs)]
-        columns = [f"tags.`{names.BEST}`", *(f"metrics.`{name}`" for name in metrics or MAIN_FIGURES[:3])]
-        view = {"selectedColumns": columns, "columnOrder": columns, "columnWidths": {columns[0]: 200}}
-        self._client.set_experiment_tag(self._experiment, f"mlflow.sharedViewState.{_VIEW}", json.dumps(view))
+        """Where a browser finds the runs. It stores a view of them, as MLflow's Share button does."""
+        view = json.dumps(names.first_view(self._store.jobs()))
+        self._client.set_experiment_tag(self._experiment, f"mlflow.sharedViewState.{_VIEW}", view)
         root = (server or without_secrets(str(self.uri))).rstrip("/")
         # Without the first of these, MLflow shows its menus for tracing.
         query = f"workflowType=machine_learning&viewStateShareKey={_VIEW}"
@@ -214,7 +211,9 @@ class Mirror:
         """They have a prefix, as `val/loss` is the kept epoch's and MLflow shows a curve's last value."""
         now, points = int(time.time() * 1000), []
         for row in (row for row in history if row["epoch"] > known.data.metrics.get("epochs", -1)):
-            curves = prefixed("curve", {key: each for key, each in row.items() if key != "epoch"})
+            curves = prefixed(
+                "curve", {key: each for key, each in row.items() if key not in ("epoch", "hidden")}
+            )
             step = int(row["epoch"])
             points += [Metric(key, each, now, step) for key, each in ({"epochs": step} | curves).items()]
         if points:

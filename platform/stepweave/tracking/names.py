@@ -1,7 +1,9 @@
-"""What a run's record is called in MLflow: its tags, and the names of its artifacts."""
+"""What a run's record is called in MLflow: its tags, and the columns and charts that a visitor sees first."""
+
+from collections.abc import Sequence
 
 from stepweave.digests import digest
-from stepweave.runs.records import Run, best_setting
+from stepweave.runs.records import MAIN_FIGURES, Run, best_setting
 
 KIND, STATUS, TRIAL = "stepweave.kind", "stepweave.status", "stepweave.trial"
 NAME, JOB, STARTED = "stepweave.name", "stepweave.job", "stepweave.started"
@@ -35,6 +37,23 @@ def tags_of(run: Run) -> dict[str, str]:
         tags |= {TRIALS: f"{run.done or 0} of {run.planned or 0}", BEST: "; ".join(best_setting(run))}
         tags[OBJECTIVE] = "" if run.objective is None else f"{run.select} {run.objective}"
     return tags
+
+
+def first_view(jobs: Sequence[Run]) -> dict[str, object]:
+    """MLflow's side panels leave a laptop 700 pixels for the list, so the test scores come first."""
+    loss, *scores = MAIN_FIGURES
+    scores = [name for name in scores if any(name in run.figures for run in jobs)] or scores[:2]
+    widths = {
+        "attributes.`Run Name`": 270,
+        **{f"metrics.`{name}`": 110 for name in (*scores, loss)},
+        f"tags.`{BEST}`": 250,
+    }
+    return {
+        "selectedColumns": list(widths)[1:],
+        "columnOrder": list(widths),
+        "columnWidths": widths,
+        "chartsSearchFilter": f"^({'|'.join(scores)}|curve/val/loss)$",
+    }
 
 
 def version_tag(run: Run) -> tuple[str, str]:

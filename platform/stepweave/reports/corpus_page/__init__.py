@@ -53,6 +53,7 @@ def _render(folder: Location, result: Mapping[str, Any], survey: Survey) -> str:
         messages_shown=_MESSAGES_SHOWN,
         plot=plot_distributions(survey.statistics, result["synthetic"]) if result["procedures"] else None,
         leaks=examples.leaks(),
+        leak_share=examples.whole_share,
         samples=examples.samples(),
         topics=find_topics(examples.drawn),
         drawn=len(examples.drawn),

@@ -99,7 +99,9 @@ def hidden_figure(comparison: Comparison, table: ScoreTable, wanted: Sequence[st
                 points = [(place + shift, mean) for place, mean in enumerate(means)]
                 _plot_means(panel, points, row.name, pen_of[row.name])
             for floor in (name for name, values in floors[0].items() if metric in values):
-                panel.plot([each.get(floor, {}).get(metric, math.nan) for each in floors], **_floor_pen(floor))
+                panel.plot(
+                    [each.get(floor, {}).get(metric, math.nan) for each in floors], **_floor_pen(floor)
+                )
             panel.set_xticks(range(len(positions)), list(positions.values()))
             panel.set(title=metric_name(metric), xlabel="hidden photo")
             panel.set_ylim(_possible(metric, panel.get_ylim()))
@@ -120,8 +122,8 @@ def _sweep(
     places, scale = _places(key, comparison.run.space[key])
     ticks = [drawable(value_name(key, value)) for value in places]
     columns = 5 if len(metrics) == len(_ENTITY_METRICS) else 2 if len(metrics) == 4 else 3
-    tilt = 45 if sum(len(tick) + 1 for tick in ticks) > 90 / max(3, columns) else 0
-    with canvas(name, len(metrics), columns) as sheet:
+    tilt = 45 if sum(len(tick) + 1 for tick in ticks) > 75 / max(3, columns) else 0
+    with canvas(name, len(metrics), columns, 2.9 if len(metrics) <= columns else 2.3) as sheet:
         for panel, metric in zip(sheet.panels, metrics, strict=True):
             _draw_sweep(panel, comparison, metric, key, places)
             panel.set_xticks(list(places.values()), ticks, rotation=tilt)

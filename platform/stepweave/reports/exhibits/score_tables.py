@@ -80,10 +80,11 @@ def opening_table(comparison: Comparison, wanted: Collection[str] | None = None)
     return Table("answer", "The lead", " ".join(caption), "Test score", header, lines)
 
 
-def explain_floors(comparison: Comparison) -> str:
+def explain_floors(comparison: Comparison) -> list[str]:
+    """What a floor is, and then what each does."""
     kinds = dict.fromkeys(map(kind_of, comparison.floors("test")))
     each = "; ".join(f"{kind} {_FLOORS[kind]}" for kind in kinds if kind in _FLOORS)
-    return each and f"A floor is a baseline that needs no trained model: {each}."
+    return ["A floor is a baseline that needs no trained model.", f"Of the floors, {each}."] if each else []
 
 
 def score_tables(comparison: Comparison, tables: Sequence[ScoreTable]) -> Iterator[Block]:
