@@ -36,8 +36,10 @@ RIGHTMOST = "tables => Math.max(...tables.map(table => table.getBoundingClientRe
 def report(tmp_path_factory):
     """With as many columns as a real study has, and four texts for each step."""
     folder = DiskLocation(tmp_path_factory.mktemp("report"))
-    record = Studies(folder / "kitchen", procedures=8).temperature()
-    for scores in {id(each): each for trial in record.trials for each in trial.scores.values()}.values():
+    studies = Studies(folder / "kitchen", procedures=8)
+    trials = [studies.trial({"tau": tau}, 0, skill, tree=True) for tau, skill in ((0.5, 0.7), (5.0, 0.5))]
+    record = studies.record("temperature", {"tau": [0.5, 5.0]}, trials, [0])
+    for scores in (trial.scores["test"] for trial in trials):
         for name in ("meteor_nltk", "meaning", "grounding", "a_plugins_score", "another_score"):
             scores.values[name], scores.statistics[name] = scores.values["cider"], scores.statistics["cider"]
             scores.signatures[name] = name
