@@ -49,6 +49,7 @@ def without_ray():
         patch.multiple(prepare, spread=in_process, spread_over_actors=in_process),
         patch.object(Cluster, "connect", return_value=[Node(1, 0)]),
         patch("stepweave.jobs.generate.spread_over_actors", in_process),
+        patch("stepweave.served.writing.spread_over_actors", in_process),
         patch("stepweave.studies.tuning.run_trials", run_trials),
     ):
         yield

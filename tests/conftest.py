@@ -18,7 +18,7 @@ def _own_machine():
     """No test reaches the cluster, the bucket, the tracking server or the workspace of whoever runs it."""
     with patch.dict(os.environ):
         for name in list(os.environ):
-            if name.startswith("AWS_") or name in (
+            if name.startswith(("AWS_", "OPENAI_")) or name in (
                 "RAY_ADDRESS",
                 "MLFLOW_TRACKING_URI",
                 "STEPWEAVE_WORKSPACE",

@@ -42,10 +42,11 @@ class Traits:
     has_tower: bool = False  # it reads each photo as the tokens of a vision tower
     dropout: float | None = None  # its own, in place of that of each size that has any
     base: str | None = None  # the bundled generator that a plugin's class extends
+    served: bool = False  # it runs on a server, and is no torch module at all
 
     @property
     def writes_text(self) -> bool:
-        return self.implementation is not None
+        return self.implementation is not None or self.served
 
 
 _HERE = "stepweave_models.generators"
@@ -137,6 +138,12 @@ GENERATORS = {
         language_model="name",
         has_tower=True,
     ),
+    "api": Traits(
+        None,
+        paper="neither",
+        arguments={"name": "", "resolution": 768, "max_tokens": 1024, **CHAT_ARGUMENTS},
+        served=True,
+    ),
 }
 
 
@@ -187,13 +194,13 @@ def usual_size(generator: str, size: str) -> Size:
 
 def predicts_trees(generator: str, variant: str) -> bool:
     traits = GENERATORS[generator]
-    return not traits.retrieves and (variant in TREE_VARIANTS or not traits.writes_text)
+    return not (traits.retrieves or traits.served) and (variant in TREE_VARIANTS or not traits.writes_text)
 
 
 def reads_vectors(generator: str, variant: str) -> bool:
     """Of photos and materials. A vision-language model, as it comes, has both in its prompt instead."""
     traits = GENERATORS[generator]
-    return not traits.retrieves and (variant != "original" or not traits.has_tower)
+    return not (traits.retrieves or traits.served) and (variant != "original" or not traits.has_tower)
 
 
 def needs(generator: str, variant: str, use_materials: bool, photo_features: str) -> frozenset[str]:

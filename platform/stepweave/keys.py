@@ -45,6 +45,7 @@ GENERATOR_VERSIONS = {
     "tree_only": 1,
     "pretrained": 1,
     "vlm": 1,
+    "api": 1,
 }
 
 # Stepweave 0.1 put a hash of its source at each of these places in a key. They stand for version 1.

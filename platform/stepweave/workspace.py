@@ -136,6 +136,10 @@ class Workspace:
     def judgments(self, round_key: str) -> Location:
         return self.root / "judgments" / round_key
 
+    @property
+    def answers(self) -> Location:
+        return self.root / "answers"
+
     def tagger(self, key: str) -> Location:
         return self.root / "taggers" / key
 

@@ -37,6 +37,7 @@ from stepweave.features.embedding_models import EmbeddingModel
 from stepweave.features.encoders import build_encoder, published_resizing
 from stepweave.features.fitting import load_fitted, photo_words_of
 from stepweave.features.floor_texts import constant_texts, read_floor_texts, texts_without_photos
+from stepweave.features.messages import Shown, step_messages
 from stepweave.features.shards import photos_of
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.features.swapping import Donors
@@ -44,6 +45,7 @@ from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.features.vocabulary import SPECIALS, Vocabulary
 from stepweave.keys import GENERATOR_VERSIONS, STAGE_VERSIONS
 from stepweave.progress import Progress
+from stepweave.served.answers import Answer
 from stepweave.settings.schema import Options, Settings
 from stepweave.storage import DiskLocation
 from stepweave.storage.integrity import read_checked_table
@@ -884,7 +886,15 @@ def _retrieval(bench):
     return {"photos alone": copied(), "materials": copied(use_materials=True)}
 
 
-for _name in (name for name in GENERATOR_VERSIONS if not GENERATORS[name].retrieves):
+@case("api", "requests")
+def _requests(bench):
+    shown, example = Shown("a", ["p", None, "q"], "Soup", ["salt", "leek"]), Shown("b", ["r"])
+    arguments = GENERATORS["api"].arguments | {"title": True, "history": 2, "shots": 1}
+    messages = step_messages(shown, 1, ["Chop the leek."], arguments, True, [(example, "Stir.")])
+    return {"messages": messages, "text": Answer("", 9, "<think>Hm.</think> Boil\nit.").text}
+
+
+for _name in (name for name in GENERATOR_VERSIONS if name not in ("retrieval", "api")):
     _also = ("fitted",) if _name in ("pretrained", "word_prior") else ()  # theirs is really fitted
     _also += ("photos", "photo_tokens") if _name == "vlm" else ()
     # Its gradients magnify a rounding error about ten times as much as the others' do.

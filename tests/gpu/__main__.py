@@ -68,7 +68,10 @@ def main():
         parser.error("torch finds no GPU. To try the checks themselves, add --device cpu.")
     forbid_tf32()
     torch.set_num_threads(1)
-    generators, skipped = [name for name, traits in GENERATORS.items() if not traits.retrieves], []
+    generators, skipped = (
+        [name for name, traits in GENERATORS.items() if not (traits.retrieves or traits.served)],
+        [],
+    )
     if has_transformers():
         quiet_transformers()
     else:

@@ -26,7 +26,7 @@ from tests.models.zoo import (
     write,
 )
 
-TRAINED = [name for name, traits in GENERATORS.items() if not traits.retrieves]
+TRAINED = [name for name, traits in GENERATORS.items() if not (traits.retrieves or traits.served)]
 BATCH = collate([example(0, steps=4), example(1, steps=3, labeled=False)])
 
 

@@ -12,7 +12,7 @@ from stepweave_models.model import build_model
 from stepweave_models.search_options import SearchOptions
 from tests.models.planted import PHOTO_WIDTH, VOCABULARY, WORD_VECTORS, example, stream
 
-WRITERS = [name for name, traits in GENERATORS.items() if traits.writes_text and not traits.retrieves]
+WRITERS = [name for name, traits in GENERATORS.items() if traits.implementation and not traits.retrieves]
 RECURRENT = [name for name in WRITERS if not GENERATORS[name].language_model]
 MODELS = [(name, variant) for name in WRITERS for variant in VARIANTS] + [("tree_only", "original")]
 KEY_PREFIXES = {

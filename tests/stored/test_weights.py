@@ -54,7 +54,7 @@ def test_the_weights_are_laid_out_and_used_as_released(name):
 
 
 def test_every_generator_has_an_entry():
-    assert {name.split()[0] for name in RELEASED} == set(GENERATORS) - {"vlm"}  # no release has it yet
+    assert {name.split()[0] for name in RELEASED} == set(GENERATORS) - {"vlm", "api"}  # no release has it yet
 
 
 def test_a_grown_encoder_keeps_its_stored_shape_however_a_later_release_grows_it(tmp_path, monkeypatch):

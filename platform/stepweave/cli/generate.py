@@ -93,13 +93,12 @@ def execute(arguments: argparse.Namespace) -> int:
 
     steps, materials = read_steps(photos), read_names(arguments.materials, "--materials")
 
-    from stepweave.inference.trained import TrainedModel
-    from stepweave.jobs.loading import find_origin
+    from stepweave.jobs.loading import find_origin, open_model
     from stepweave.settings.schema import SEARCH_KEYS
 
     origin = find_origin(arguments.run, arguments.workspace, arguments.trust_code)
     options = {key: getattr(arguments, key) for key in (*SEARCH_KEYS, "language", "title")}
-    result = TrainedModel(origin).generate(photos, materials, **options)
+    result = open_model(origin).generate(photos, materials, **options)
     if arguments.json:
         print_json(result)
     else:

@@ -93,11 +93,13 @@ def _dry_run(job: Job, document: Document) -> None:
     count, seconds = document["to_train"], document["estimated_seconds"]
     undrawn = f", {document['to_draw']} of them yet to be drawn" if document["to_draw"] else ""
     print(f"\nTrials to train: {count}{undrawn}.")
+    if "requests" in document:
+        print(f"Requests to send: at most {document['requests']:,}.")
     if job.options.minutes:
         print(f"New settings are drawn until {duration(60 * job.options.minutes)} are spent.")
     if seconds is None:
         print("There is no estimate of the time, as this workspace has not yet trained a model of that size.")
-    elif count:
+    elif seconds:
         bound = "At most" if job.options.prune or job.given.get("patience") else "About"
         print(f"{bound} {duration(seconds)} of training, going by earlier trials in this workspace.")
 

@@ -2,13 +2,14 @@
 
 import os
 import shutil
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from stepweave.addresses import without_secrets
+from stepweave.addresses import MODEL_SERVER, named_server, without_secrets
 from stepweave.digests import own_source, package_folders, read_source
-from stepweave.errors import JobError
+from stepweave.errors import InputError, JobError
 
 # Ray shows a job's environment to all who can see the job. Each node has its own keys and passwords.
 _PASSED_ON = (
@@ -21,6 +22,8 @@ _PASSED_ON = (
 def runtime_environment(folder: Path) -> dict[str, Any]:
     copy_code(folder)
     addresses = {name: without_secrets(os.environ[name]) for name in _PASSED_ON if os.environ.get(name)}
+    with suppress(InputError):
+        addresses[MODEL_SERVER] = named_server()
     return {"working_dir": str(folder), "env_vars": addresses}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stepweave.cluster.gpus import require_usable_gpu
-from stepweave.errors import InputError
+from stepweave.errors import InputError, JobError
 from stepweave.progress import Progress
 
 if TYPE_CHECKING:  # Ray is imported only once a job has connected: see connection.py
@@ -22,7 +22,7 @@ def spread(work: Callable[..., Any], calls: Calls, progress: Progress) -> Iterat
 
 
 def spread_over_actors(
-    work: Callable[..., Any], calls: Calls, progress: Progress, actors: int, gpus: float
+    work: Callable[..., Any], calls: Calls, progress: Progress, actors: int, gpus: float, cpus: float = 1
 ) -> Iterator[Any]:
     """The same for a `work` that loads a model on its first call: each actor keeps its own copy."""
     import ray.data
@@ -34,7 +34,7 @@ def spread_over_actors(
             min_size=1, max_size=min(actors, len(calls)), max_tasks_in_flight_per_actor=2
         ),
         max_restarts=0,  # Ray Data replaces a lost actor. With restarts, Ray prints an error to the terminal.
-        num_cpus=1,
+        num_cpus=cpus,
         num_gpus=gpus,
     )
     return _results(done, len(calls), progress)
@@ -44,7 +44,7 @@ def outcome_of(work: Callable[..., Any], *call: Any) -> Any:
     """The result, or an error that is meant for the user. Ray would bury its message in a traceback."""
     try:
         return work(*call)
-    except (InputError, OSError) as error:
+    except (InputError, JobError, OSError) as error:
         return error
 
 

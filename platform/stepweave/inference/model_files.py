@@ -41,6 +41,7 @@ class ModelFiles:
     language_model: Location | None = None
     plugin: Location | None = None  # the file that defines its generator
     reranker: Location | Prepared | None = None  # for a model that lacks one: its file, or what to fit it on
+    served: Trial | None = None  # that of `model=api`, which has none of the files above
 
     @staticmethod
     def of_trial(run_id: str, trial: Trial) -> "ModelFiles":
@@ -65,6 +66,7 @@ class ModelFiles:
             trial.reranker_file
             if is_whole(trial.reranker_file)
             else trial.prepared.trained_on or trial.prepared,
+            trial if trial.server else None,
         )
 
     def settings_with(self, changes: Mapping[str, Any]) -> Settings:

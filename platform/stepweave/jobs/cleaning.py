@@ -44,6 +44,7 @@ _HOLDS = {
     "embeddings": "vectors for meaning and grounding, also slow to compute",
     "language_models": "the weights that pretrained models build on",
     "judgments": "what people answered, which is never removed",
+    "answers": "what served models answered, which is never removed",
     "uploads": "what was submitted",
 }
 

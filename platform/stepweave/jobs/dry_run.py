@@ -6,6 +6,7 @@ from stepweave.cluster.connection import Cluster
 from stepweave.jobs.result import JobResult, announce
 from stepweave.progress import Progress
 from stepweave.settings.job import Job
+from stepweave.studies.asking import most_requests, requests_due
 from stepweave.studies.estimates import estimate_seconds
 from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import StudyPlan
@@ -19,7 +20,7 @@ def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
     examples = [trial for plan in plans for trial in plan.examples + plan.baselines]
     announce(notes := notes_before(examples, plans[0].job.given))
 
-    trials, pruned, undrawn = [], [], []
+    trials, pruned, undrawn, of_draws = [], [], [], 0
     for plan in plans:
         search = Search(plan, len(plans))
         stopped = [trial for trial in search.first_seeds if search.pruned_history(trial)]
@@ -27,8 +28,12 @@ def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
         trials += search.in_order(stopped + kept + search.other_seeds(kept))
         pruned += stopped
         undrawn += [plan.examples[0]] * (search.draws_left() * len(plan.seeds))  # stand-ins, for the estimate
+        of_draws += search.draws_left() * max(map(most_requests, plan.examples))
     done = {trial for trial in trials if trial.is_trained or trial in pruned}
     to_train = [*{trial.key: trial for trial in trials if trial not in done}.values(), *undrawn]
+    requests = {}
+    if any(trial.server for plan in plans for trial in plan.examples):
+        requests = {"requests": requests_due(trials) + of_draws}
     return JobResult(
         {
             "trials": [
@@ -38,7 +43,8 @@ def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
             ],
             "to_train": len(to_train),
             "to_draw": len(undrawn),
-            "estimated_seconds": _wall_seconds(to_train, cluster, job),
+            "estimated_seconds": _wall_seconds([each for each in to_train if not each.server], cluster, job),
+            **requests,
             "notes": notes,
         }
     )

@@ -6,6 +6,7 @@ import re
 from stepweave.errors import InputError
 from stepweave.inference.exporting import read_export
 from stepweave.inference.model_files import ModelFiles
+from stepweave.inference.served import ServedModel
 from stepweave.inference.trained import TrainedModel
 from stepweave.migration import open_store
 from stepweave.storage import parse_location
@@ -15,12 +16,16 @@ from stepweave.workspace import Workspace
 
 def load(
     run: str | os.PathLike[str], *, workspace: str | os.PathLike[str] | None = None, trust_code: bool = False
-) -> TrainedModel:
+) -> TrainedModel | ServedModel:
     """`run` is a trial's name or id, a study's for its best trial, `STUDY:key=value`, or an export.
 
     An export of a plugin's generator holds that plugin, which runs only with `trust_code`.
     """
-    return TrainedModel(find_origin(run, workspace, trust_code))
+    return open_model(find_origin(run, workspace, trust_code))
+
+
+def open_model(files: ModelFiles) -> TrainedModel | ServedModel:
+    return ServedModel(files.served) if files.served else TrainedModel(files)
 
 
 def find_origin(

@@ -73,8 +73,13 @@ def received() -> tuple[Job, Location]:
 def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
     """The job with each local file replaced by its copy in the workspace."""
 
+    points = covering_points(job.space, job.is_sampled)
+    is_asked = any((job.given | params).get("model") == "api" for params in points)
+
     def reachable(key: str, value: Any) -> Any:
         if value is None or (key == "weights" and value in SOURCES):
+            return value
+        if key == "model_args.name" and is_asked:  # a server may call its model by the folder that it read
             return value
         source = parse_location(value)
         if key in (*_LANGUAGE_MODELS, "run", *_MODELS) and not source.is_folder():

@@ -19,13 +19,13 @@ def suggest_trees(
     run: str, workspace: str | None, corpus: Location, procedures: Sequence[Procedure]
 ) -> list[tuple[Tree, float]]:
     """Each procedure's tree, and the mean probability of its links."""
-    model = Engine(find_origin(run, workspace))
-    if not (has_tree(model.settings) and model.settings.use_materials):
+    settings = (origin := find_origin(run, workspace)).description.settings
+    if not (has_tree(settings) and settings.use_materials):
         raise InputError(
             f"Run {run} predicts no tree with materials. Give one trained with variant=half or full, or "
             "model=tree_only, and with use_materials=true."
         )
-    suggestions = []
+    model, suggestions = Engine(origin), []
     for start in range(0, len(procedures), BATCH_SIZE):
         rows = [
             model.row([_read(corpus, each, step) for step in each.steps], each.materials, each.language)

@@ -17,6 +17,7 @@ from stepweave.runs.records import PAGE, Run, TrialResult
 from stepweave.settings.job import Job
 from stepweave.settings.schema import describe
 from stepweave.storage.integrity import is_whole
+from stepweave.studies.asking import usage
 from stepweave.studies.experiment import Experiment
 from stepweave.studies.notes import absences, notes_after, notes_before
 from stepweave.studies.outputs import Output, items_to_embed
@@ -48,7 +49,7 @@ def train(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) 
         "kept_epoch": result.kept_epoch,
         **_figures(result),
         "floors": comparison.floor_values(),
-        "checkpoint": str(trial.model_file),
+        **({"answers": usage(trial)} if trial.server else {"checkpoint": str(trial.model_file)}),
         "predictions": str(trial.predictions(TEST)),
         **closing_fields(comparison.run, workspace),
     }
@@ -134,6 +135,7 @@ def _run(experiment: Experiment, cluster: Cluster, progress: Progress) -> Result
                 if embeddings.model.metric == trial.settings.select:  # every epoch compares with these
                     targets = items_to_embed(Output(trial, "val", ()), trial.settings.select)
                     embed(embeddings, targets, cluster, progress, use_gpus)
+        experiment.ask_servers(cluster, progress)
         progress.begin("Looking for finished trials")
         if experiment.skip_stored():
             cluster.connect()
@@ -208,6 +210,7 @@ def _trial_document(trial: Trial, result: TrialResult) -> dict[str, Any]:
         **_figures(result),
         **_swapped(result),
         **({"predictions": str(trial.predictions(TEST))} if result.finished else {}),
+        **({"answers": usage(trial)} if trial.server else {}),
         **({"cause": result.cause} if result.cause else {}),
         **({"baseline": True} if trial.baseline else {}),
     }

@@ -11,6 +11,7 @@ from stepweave.settings.values import AUTO
 from stepweave_models.config import GENERATORS, Traits, predicts_trees, reads_vectors, usual_size
 
 RERANK = "rerank"
+IN_PLACE_OF_THE_LOSS = "bleu4"  # it needs no model, and neither short texts nor common words win it
 _PUBLISHED_SEARCH = {
     "decoding": "beam",
     "beam": 3,
@@ -87,8 +88,12 @@ def has_tower(settings: Settings) -> bool:
     return _traits(settings).has_tower
 
 
+def is_served(settings: Settings) -> bool:
+    return _traits(settings).served
+
+
 def reads_titles(settings: Settings) -> bool:
-    return has_tower(settings) and bool(settings.model_args["title"])
+    return (has_tower(settings) or is_served(settings)) and bool(settings.model_args["title"])
 
 
 def retrieves(settings: Settings) -> bool:
@@ -128,6 +133,8 @@ def restated(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     asked = [key for key in SEARCH_KEYS if key in changes and key != "quote"]
     if asked and retrieves(settings):
         raise InputError(f"{asked[0]} has no meaning for model=retrieval, which copies steps. Leave it out.")
+    if asked and is_served(settings):
+        raise InputError(f"{asked[0]} has no meaning for model=api, whose server decodes. Leave it out.")
     if not asked:
         return replace(settings, **changes)
     own: dict[str, Any] = {"decoding": "beam" if changes.keys() & _BEAM_KEYS else settings.decoding}
@@ -160,7 +167,9 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     defaults |= {key: each for key, each in own.items() if key != "patience" or key not in given}
     defaults["model_args"] = {key: chosen.get(ARGUMENT + key, each) for key, each in traits.arguments.items()}
     settings = replace(settings, **{key: value for key, value in defaults.items() if chosen.get(key) is None})
-    if traits.retrieves:  # it copies whole steps, whatever words they have
+    if traits.served and settings.select == "loss":  # a server gives none
+        settings = replace(settings, select=IN_PLACE_OF_THE_LOSS)
+    if traits.retrieves or traits.served:  # neither has a decoder of ours, or is bound to our words
         settings = replace(settings, epochs=0, photo_features="raw")
         settings = without(settings, "variant", "patience", "min_count", "copy", *SEARCH_KEYS)
     _check_together(settings)
@@ -204,13 +213,15 @@ def _ignored(settings: Settings) -> tuple[str, ...]:
 
 
 def _check_together(settings: Settings) -> None:
-    if not (settings.epochs or has_tower(settings) or retrieves(settings)):
+    if not (settings.epochs or has_tower(settings) or retrieves(settings) or is_served(settings)):
         raise InputError(
             f"epochs is 0, but model={settings.model} writes nothing until it is trained. Give it 1 or more, "
             "or use model=vlm."
         )
     if has_tower(settings):
         _check_vlm(settings)
+    if is_served(settings):
+        _check_api(settings)
     if settings.batch_size < settings.workers:
         raise InputError(
             f"batch_size is {settings.batch_size}, which {settings.workers} workers cannot share. "
@@ -237,13 +248,25 @@ def _check_together(settings: Settings) -> None:
         )
 
 
-def _check_vlm(settings: Settings) -> None:
+def _check_resolution(settings: Settings, whose: str) -> None:
     resolution = int(settings.model_args["resolution"])
     if resolution and resolution not in _RESOLUTIONS:
         raise InputError(
             f"model_args.resolution is {resolution}; give {_RESOLUTIONS[0]} to {_RESOLUTIONS[-1]:,} pixels, "
-            "or 0 for the model's own."
+            f"or 0 for the {whose}'s own."
         )
+
+
+def _check_api(settings: Settings) -> None:
+    _check_resolution(settings, "photo")
+    if not settings.model_args["max_tokens"]:
+        raise InputError("model_args.max_tokens is 0; give the most tokens for an answer, such as 1024.")
+    if settings.select.startswith("tree_"):
+        raise InputError(f"select is {settings.select}, but model=api predicts no tree. Leave select out.")
+
+
+def _check_vlm(settings: Settings) -> None:
+    _check_resolution(settings, "model")
     if int(settings.model_args["rank"]) > _HIGHEST_RANK:
         raise InputError(f"model_args.rank is {settings.model_args['rank']}; give up to {_HIGHEST_RANK:,}.")
     if settings.epochs and not settings.model_args["rank"] and settings.variant == "original":

@@ -73,7 +73,8 @@ class Settings:
     """The model variant: {words}. `half` and `full` predict a merging tree"""
     # `read_value` and the weights' identity both take these one by one.
     model_args: dict[str, Argument] = field(default_factory=dict, metadata={"trains": False})
-    """Settings specific to `pretrained`, `vlm` or a plugin's generator, given as `model_args.KEY=value`"""
+    """Settings specific to `pretrained`, `vlm`, `api` or a plugin's generator, given as
+    `model_args.KEY=value`"""
     size: str = _key("small", one_of(SIZES))
     """The defaults of `width` and `dropout`: {words}"""
     width: int | None = _key(None, whole(8, 8192))
@@ -203,7 +204,8 @@ class Options:
     plugins: tuple[str, ...] = _key((), values.PATHS)
     """Python files or folders with your own generators and metrics"""
     max_parallel: int | None = _key(None, whole(1))
-    """The most trials that run at once. The default is as many as fit"""
+    """The most trials that run at once. The default is as many as fit. With `model=api`, also the most
+    requests at once, which is 8 by default"""
     ray_train: bool = _key(False, FLAG)
     """Whether even small CPU trials run on Ray Train. Results are the same"""
     hide_step: int | str | None = _key(None, either(values.EACH, whole(0)))

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from stepweave.cluster.connection import Cluster
 from stepweave.evaluation.scores import Scores
 from stepweave.progress import Progress
 from stepweave.runs.records import TrialResult
+from stepweave.studies.asking import ask
 from stepweave.studies.estimates import record_timing
 from stepweave.studies.outputs import Output, beside, is_scored, reads_of, score, store_ranks
 from stepweave.studies.plan import StudyPlan
@@ -34,6 +36,13 @@ class Experiment:
         self._failures: dict[str, TrialResult] = {}
         self._is_trained: dict[str, bool] = {}  # asked once: on S3 each answer is a request
         self._is_recorded = False
+        self._newly_served: set[str] = set()
+
+    def ask_servers(self, cluster: Cluster, progress: Progress) -> None:
+        """Before anything trains, so that a wrong key shows at once. Later draws are asked in their turn."""
+        self._ask = partial(ask, cluster=cluster, progress=progress, at_once=self.job.options.max_parallel)
+        for trial in chain(*(search.upcoming() for search in self.searches.values())):
+            self._serve(trial)
 
     def skip_stored(self) -> bool:
         """Takes results from the workspace until a trial needs Ray now. Returns whether one does."""
@@ -143,7 +152,18 @@ class Experiment:
             scores = {view.name: score(Output.of(trial, view)) for view in trial.views}
             self._results[trial] = self._recorder.record(trial, replace(self._results[trial], scores=scores))
 
+    def _serve(self, trial: Trial) -> None:
+        if trial.server and not trial.is_predicted:
+            if not trial.is_trained:
+                self._newly_served.add(trial.key)
+            self._ask(trial)
+
     def _stored_result(self, trial: Trial) -> TrialResult | None:
+        if trial.server:
+            self._serve(trial)
+            reused = trial.key not in self._newly_served
+            self._newly_served.discard(trial.key)
+            return finished_result(trial, reused)
         # One trial is scored sooner than Ray starts.
         if trial.is_predicted and (self.job.kind != "study" or is_scored(trial)):
             return finished_result(trial, reused=True)
@@ -171,7 +191,7 @@ def finished_result(trial: Trial, reused: bool, unstored: Mapping[str, Scores] |
     return replace(
         _result(trial, "finished", record["history"], reused),
         kept_epoch=int(kept["epoch"]),
-        val_loss=kept["val/loss"],
+        val_loss=kept.get("val/loss"),
         objective=kept[trial.objective],
         parameters=record["parameters"],
         scores={view.name: known.get(view.name) or score(Output.of(trial, view)) for view in trial.views},

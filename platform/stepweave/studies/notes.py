@@ -21,6 +21,7 @@ from stepweave.settings.defaults import (
 from stepweave.settings.schedules import hidden_by_epoch
 from stepweave.settings.schema import describe
 from stepweave.settings.values import DOMAIN
+from stepweave.studies.asking import about_answers
 from stepweave.studies.idle_keys import same_weights, unused_keys
 from stepweave.studies.outputs import Output, reads_of, score_references, score_repeats_and_length
 from stepweave.training.trial import TEST, Trial
@@ -56,6 +57,7 @@ def notes_after(results: Mapping[Trial, TrialResult]) -> list[str]:
     return [
         *same_weights(finished),
         *chain(*cut),
+        *about_answers(finished),
         *degenerate_texts(outputs),
         *_about_versions(finished.values()),
     ]
@@ -125,7 +127,12 @@ def _about_trial(trial: Trial) -> Iterator[str]:
             "lambda_t2i and lambda_s2i have no effect where every training procedure has a tree, since they "
             "apply only to procedures without one. To use them, set labeled_ratio=1/2."
         )
-    if not settings.epochs and not retrieves(settings):
+    if trial.server:
+        yield (
+            f"model=api sends the photos to {trial.server}. Nothing is trained, so all seeds are one trial. "
+            "A served model may have seen a public corpus in its own training."
+        )
+    elif not settings.epochs and not retrieves(settings):
         yield (
             "With epochs=0 nothing is trained, so all seeds are one trial, and there is no tree or infilling."
         )

@@ -15,8 +15,10 @@ from stepweave.progress import Progress
 from stepweave.reports.reference import find_reference, is_typed_as, setting_name, typed_pairs
 from stepweave.settings.defaults import (
     CHANDU_SELECT,
+    IN_PLACE_OF_THE_LOSS,
     LAMBDAS,
     has_tree,
+    is_served,
     language_model,
     resolve,
     retrieves,
@@ -36,7 +38,6 @@ from stepweave.workspace import Workspace
 _VAE_WEIGHTS = ("lambda_t2i", "lambda_s2i")
 _TREE_KEYS = ("variant", "trees", "labeled_ratio", "tau", "forget_gate", *LAMBDAS)
 _TREES_READ = 2000
-_IN_PLACE_OF_THE_LOSS = "bleu4"  # it needs no model, and neither short texts nor common words win it
 
 
 class StudyPlan:
@@ -70,7 +71,7 @@ class StudyPlan:
         # The validation figure that picks the best setting. A trial's epoch is always picked by its `select`.
         self.select = examples[0].settings.select
         if _loss_cannot_compare([trial.settings for trial in examples]):
-            self.select = _IN_PLACE_OF_THE_LOSS
+            self.select = IN_PLACE_OF_THE_LOSS
 
     @staticmethod
     def for_each_fold(job: Job, workspace: Workspace, progress: Progress) -> list["StudyPlan"]:
@@ -173,7 +174,7 @@ def _comparing_fairly(job: Job, snapshot: Snapshot) -> Job:
     if is_open and differ and any(split.with_materials for split in snapshot.splits.values()):
         given["use_materials"] = True
     if job.options.prune and _loss_cannot_compare(settings):  # the pruner compares them at every epoch
-        given["select"] = _IN_PLACE_OF_THE_LOSS
+        given["select"] = IN_PLACE_OF_THE_LOSS
     return replace(job, given=given)
 
 
@@ -182,7 +183,7 @@ def _loss_cannot_compare(settings: Sequence[Settings]) -> bool:
     keys = ("min_count", "max_steps", "copy", *SEARCH_KEYS)
     writers = filter(writes_text, settings)
     kinds = {(language_model(each), *(getattr(each, key) for key in keys)) for each in writers}
-    return settings[0].select == "loss" and len(kinds) > 1
+    return any(each.select == "loss" for each in settings) and len(kinds) > 1
 
 
 def _selecting_as_the_preset(job: Job, snapshot: Snapshot, workspace: Workspace) -> Job:
@@ -255,6 +256,10 @@ def _why(key: str, trial: Trial) -> str:
     settings, corpus = trial.settings, trial.prepared.snapshot.corpus
     if retrieves(settings):
         return "model=retrieval trains nothing, and has no decoder. Choose another model."
+    if is_served(settings) and not key.startswith(ARGUMENT):
+        return (
+            "model=api trains nothing, and its server decodes. Search model_args.prompt or model_args.shots."
+        )
     if settings.flat().get(key) is not None and key != "trees":
         return "they come to the same thing on this corpus with these settings. Choose values further apart."
     if key in ("encoder", "weights"):

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from stepweave.addresses import named_server
 from stepweave.corpus.records import RULES, SPLITS
 from stepweave.errors import InputError
 from stepweave.evaluation.entities.crf import load_tagger
@@ -21,9 +22,11 @@ from stepweave.features.sources import SYNTHETIC, read_corpus
 from stepweave.features.tower import Tower
 from stepweave.plugins import load_plugin, use_plugins
 from stepweave.progress import Progress
+from stepweave.served.writing import require_photos
 from stepweave.settings.defaults import (
     has_tower,
     has_tree,
+    is_served,
     language_model,
     resolve,
     without,
@@ -87,6 +90,11 @@ class Planner:
         trial = Trial(
             _for_trees(settings, train, kinds["train"], labels), prepared, kinds, labels, self._plugins
         )
+        if is_served(settings):
+            if not settings.model_args["name"]:
+                raise InputError("model=api needs model_args.name=…, the model's name on the server.")
+            require_photos(self.snapshot)
+            trial = replace(trial, server=named_server())
         _check(trial)
         embeddings = self._once(
             find_embeddings, self._options, self.workspace, self.snapshot.synthetic, settings.select

@@ -41,7 +41,9 @@ def pool(results: Mapping[Trial, TrialResult], params: Params, folds: int) -> Tr
     return replace(
         row,
         status="finished",
-        val_loss=fmean(each.val_loss or 0 for each in parts),
+        val_loss=None
+        if None in (losses := [each.val_loss for each in parts])
+        else fmean(each or 0 for each in losses),
         objective=None if parts[0].objective is None else fmean(each.objective or 0 for each in parts),
         scores={view.name: score(*_outputs(trials, view)) for view in common_views(trials)},
         predictions=keep_predictions(_outputs(trials, TEST)),

@@ -15,6 +15,7 @@ from stepweave.runs.records import CHECKPOINT, Run, TrialResult, as_params, pref
 from stepweave.runs.store import Store
 from stepweave.settings.job import Job
 from stepweave.settings.schema import describe
+from stepweave.studies.asking import usage
 from stepweave.studies.notes import notes_before
 from stepweave.studies.outputs import score_floors
 from stepweave.studies.plan import StudyPlan
@@ -160,9 +161,12 @@ def _with_model(run: Run, trial: Trial) -> Run:
     """A finished trial's run has its files, its figures, and the floors beside them."""
     [own], workspace = run.trials, trial.prepared.workspace
     floors, corpus = score_floors([trial], [TEST]), trial.prepared.snapshot.summary()
-    files = {CHECKPOINT: trial.model_file}
+    files = {} if trial.server else {CHECKPOINT: trial.model_file}
     files |= {f"predictions/{view.name}.jsonl": trial.predictions(view) for view in trial.views}
-    figures = run.figures or _about_model(trial, own)
+    if trial.server:
+        figures = run.figures | prefixed("answers", dict(usage(trial)))
+    else:
+        figures = run.figures or _about_model(trial, own)
     for view, scores in own.scores.items():
         figures = figures | prefixed(view, scores.values)
     columns = {view: each.values for view, each in own.scores.items() if view in ("val", "test")}

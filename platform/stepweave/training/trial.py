@@ -80,6 +80,7 @@ class Trial:
     plugins: tuple[str, ...] = ()  # their keys in the workspace
     key: str = ""  # all that decides the trained weights
     decoding_key: str = ""  # all else that decides the predictions
+    server: str = ""  # the address that `model=api` asks
     # The rest says what a job wants of the trial, and is not stored with it.
     views: tuple[View, ...] = (VAL, TEST)  # one with a hidden photo comes after the whole of its split
     params: Params = field(default_factory=dict)  # the searched keys
@@ -97,7 +98,7 @@ class Trial:
             "tree_kinds": {split: list(kinds) for split, kinds in self.tree_kinds.items()},
             "labels": self.labels,
             "prepared": self.prepared.to_json(),
-        }
+        } | ({"server": self.server} if self.server else {})
 
     @staticmethod
     def from_json(document: Mapping[str, Any], workspace: Workspace) -> "Trial":
@@ -111,6 +112,7 @@ class Trial:
             tuple(stored["plugins"]),
             stored["key"],
             stored["decoding_key"],
+            stored.get("server", ""),
         )
 
     @property
@@ -153,10 +155,11 @@ class Trial:
 
     @property
     def is_trained(self) -> bool:
-        return is_whole(self.record_file) and is_whole(self.model_file, expected=True)
+        return is_whole(self.record_file) and (bool(self.server) or is_whole(self.model_file, expected=True))
 
     def has_predictions(self, view: View) -> bool:
-        return is_whole(self.predictions(view), rows=self.prepared.snapshot.splits[view.split].size)
+        has_texts = is_whole(self.predictions(view), rows=self.prepared.snapshot.splits[view.split].size)
+        return has_texts and (not self.server or is_whole(self.receipts(view)))
 
     @property
     def is_predicted(self) -> bool:
@@ -186,7 +189,7 @@ class Trial:
     def read_record(self) -> dict[str, Any]:
         return readable(read_checked_json(self.record_file), _FORMAT, self.record_file)
 
-    def save_record(self, history: History, parameters: int, hardware: str) -> None:
+    def save_record(self, history: History, parameters: int | None, hardware: str) -> None:
         record = {
             "version": _FORMAT,
             "settings": asdict(self.settings),
@@ -211,6 +214,10 @@ class Trial:
 
     def predictions(self, view: View) -> Location:
         return self.folder / "predictions" / self.decoding_key / f"{view.name}.jsonl"
+
+    def receipts(self, view: View) -> Location:
+        """The tokens and the faults of a served model's answers."""
+        return self.predictions(view).parent / f"{view.name}.answers.json"
 
     @property
     def plugin_files(self) -> tuple[Location, ...]:

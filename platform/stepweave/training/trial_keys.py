@@ -17,7 +17,7 @@ from stepweave.settings.space import space_to_json
 from stepweave.storage import Location
 from stepweave.training.trial import Trial
 from stepweave.workspace import Workspace
-from stepweave_models.config import GENERATORS
+from stepweave_models.config import GENERATORS, PHRASES
 
 _SHAPE_OF_A_PROMPT = {"model", "epochs", "use_materials", "max_steps", "precision", "select"}
 
@@ -65,6 +65,8 @@ def training_key(trial: Trial) -> str:
         snapshot.content("val", read),
         stage_code("training", *stages, generator=settings.model),
     ]
+    if trial.server:
+        parts += [trial.server, settings.model_args, PHRASES]
     if reads_titles(settings):
         parts += [snapshot.titles("train", "val")]
     if "photo_words" in trial.needs:  # its predictions in training leave out a procedure's group
