@@ -1,5 +1,7 @@
 """Label smoothing, a generator's own loss, and the width and dropout that a model is given."""
 
+import math
+import runpy
 from dataclasses import replace
 
 import pytest
@@ -10,7 +12,8 @@ from torch.testing import assert_close
 
 from stepweave_models.config import GENERATORS
 from stepweave_models.parts import XE, Loss, RecurrentDecoder
-from tests.models.planted import collate, example
+from tests.manual import ROOT
+from tests.models.planted import VOCABULARY, collate, example
 from tests.models.zoo import RECURRENT, WRITERS, assert_finite_gradients, build, objective, totals
 
 BATCH = collate([example(0, steps=4), example(1, steps=3, labeled=False)])
@@ -115,3 +118,14 @@ def test_any_width_trains_and_the_dropout_reaches_every_layer(generator):
     assert_finite_gradients(model)
     assert model.generator.decoder.embedding.embedding_dim == 9
     assert {each.p for each in model.modules() if isinstance(each, nn.Dropout)} == {0.35}
+
+
+def test_the_example_penalises_each_earlier_word_of_the_procedure_once():
+    penalty = runpy.run_path(ROOT / "examples/unlikelihood/repeats.py")["repeat_penalty"]
+    logits, expected = torch.randn(len(BATCH.targets_N), VOCABULARY), []
+    for steps in BATCH.words_BSL.tolist():
+        words = [word for step in steps for word in step if word]
+        for at, word in enumerate(words):
+            chances = logits[len(expected)].softmax(0).tolist()
+            expected.append(-sum(math.log(1 - chances[each]) for each in {*words[:at]} - {word, 1, 3}))
+    assert_close(penalty(logits, BATCH), torch.tensor(expected))
