@@ -10,6 +10,7 @@ from stepweave_models.config import PHRASES
 Text = TypeVar("Text", str, list[int])
 
 MOST_MATERIAL_WORDS, MOST_TITLE_WORDS = 128, 48
+SHOTS = "shots.photos"  # the name of the examples' photos among the fitted tensors
 
 
 def phrases(prompt: str) -> dict[str, str]:

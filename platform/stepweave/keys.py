@@ -71,6 +71,7 @@ _ALWAYS_COUNTED = """
     min_words quote score_by tagger corpus plugins hide_step seeds baseline prune trials minutes run data
 """.split()  # noqa: SIM905
 _ALWAYS_COUNTED_ARGUMENTS = ("lm", "rank", "examples")  # of `pretrained`
+_FIRST_DEFAULTS = {"vlm": {"history": 64}}  # A key that lacks an argument has this value of it.
 _AT_FIRST_VERSIONS = ContextVar("at_first_versions", default=False)
 
 
@@ -96,8 +97,8 @@ def tower_key(model: str, resolution: int, precision: str) -> str:
     )
 
 
-def chat_format_key(tower: str) -> str:
-    return digest(tower, PHRASES, GENERATOR_VERSIONS["vlm"])
+def chat_format_key(tower: str, version: int) -> str:
+    return digest(tower, PHRASES, GENERATOR_VERSIONS["vlm"], version)
 
 
 def method_key(
@@ -164,7 +165,8 @@ def counted_arguments(settings: Settings) -> dict[str, Any]:
     traits = GENERATORS[settings.model]
     if traits.paper == "plugin":  # a new argument is an edit of the plugin, which counts anyway
         return dict(settings.model_args)
-    return _without_neutral(settings.model_args, traits.arguments, _ALWAYS_COUNTED_ARGUMENTS)
+    neutral = {**traits.arguments, **_FIRST_DEFAULTS.get(settings.model, {})}
+    return _without_neutral(settings.model_args, neutral, _ALWAYS_COUNTED_ARGUMENTS)
 
 
 def counted_search(settings: Settings) -> list[object]:

@@ -30,6 +30,7 @@ from tests.training.bench import shares_of
 UPDATES = 4
 PLAIN_PROCEDURES = 3  # It writes a step at a time, so more would cost the same each.
 SETTINGS = {"model": "vlm", "batch_size": 2, "no_repeat": 0, "min_words": 30, "use_materials": False}
+SETTINGS |= {"photo_guidance": 0, "model_args.history": 64}  # the plain loop has no guidance
 
 
 def ours(trial, adapter):

@@ -160,6 +160,8 @@ class Bench:
             given |= {
                 "model_args.name": self.vision_language_model,
                 "model_args.title": True,
+                "model_args.history": 64,
+                "photo_guidance": 0,
                 "encoder": "pixels",
             }
             planner = self._illustrated_planner

@@ -17,7 +17,7 @@ from stepweave.errors import InputError
 from stepweave.extras import quiet_transformers
 from stepweave_models.config import GENERATORS
 from stepweave_models.layers import forbid_tf32
-from tests.gpu import checks, encoder, speed
+from tests.gpu import checks, encoder, memory, speed
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 TRANSFORMERS = next(each for each in PROJECT["dependencies"] if each.startswith("transformers"))
@@ -54,10 +54,27 @@ def line(row):
     )
 
 
+def check_all(device, generators, document, log):
+    for case in cases(generators):
+        document["checks"].append(case | attempt(checks.check, device, **case))
+        print(line(document["checks"][-1]), file=log, flush=True)
+    case = {"generator": "retrieval"}
+    document["checks"].append(case | attempt(checks.check_retrieval, device, **case))
+    print(line(document["checks"][-1]), file=log, flush=True)
+    for precision in ("fp32", "bf16") if find_spec("timm") else ():
+        case = {"encoder": "resnet18", "precision": precision}
+        document["checks"].append(case | attempt(encoder.check, **case))
+        print(line(document["checks"][-1]), file=log, flush=True)
+    for case in speed.CASES:
+        document["speed"].append(case | attempt(speed.measure, device, **case))
+        print(line(document["speed"][-1]), file=log, flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.gpu", description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cuda")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument("--memory", action="store_true", help="check only the memory of large models")
     arguments, started = parser.parse_args(), time.perf_counter()
     device = arguments.device
     if device.type == "cuda" and not torch.cuda.is_available():
@@ -77,25 +94,24 @@ def main():
     else:
         skipped = [name for name in generators if GENERATORS[name].language_model]
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    document = {"device": name, "torch": torch.__version__, "skipped": skipped, "checks": [], "speed": []}
+    document = {
+        "device": name,
+        "torch": torch.__version__,
+        "skipped": skipped,
+        "memory": [],
+        "checks": [],
+        "speed": [],
+    }
     log = sys.stderr if arguments.json else sys.stdout
     print(f"{name}, torch {torch.__version__}", file=log)
 
-    for case in cases(each for each in generators if each not in skipped):
-        document["checks"].append(case | attempt(checks.check, device, **case))
-        print(line(document["checks"][-1]), file=log, flush=True)
-    case = {"generator": "retrieval"}
-    document["checks"].append(case | attempt(checks.check_retrieval, device, **case))
-    print(line(document["checks"][-1]), file=log, flush=True)
-    for precision in ("fp32", "bf16") if find_spec("timm") else ():
-        case = {"encoder": "resnet18", "precision": precision}
-        document["checks"].append(case | attempt(encoder.check, **case))
-        print(line(document["checks"][-1]), file=log, flush=True)
-    for case in speed.CASES:
-        document["speed"].append(case | attempt(speed.measure, device, **case))
-        print(line(document["speed"][-1]), file=log, flush=True)
+    for case in memory.cases(device) if not skipped else ():
+        document["memory"].append(case | attempt(memory.check, device, **case))
+        print(line(document["memory"][-1]), file=log, flush=True)
+    if not arguments.memory:
+        check_all(device, [each for each in generators if each not in skipped], document, log)
 
-    failed = sum(not row["passed"] for row in document["checks"] + document["speed"])
+    failed = sum(not row["passed"] for row in document["memory"] + document["checks"] + document["speed"])
     document |= {"passed": not failed, "seconds": time.perf_counter() - started}
     if skipped:
         print(f"Left out, for want of peft and {TRANSFORMERS}: {', '.join(skipped)}", file=log)

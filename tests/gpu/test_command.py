@@ -19,5 +19,6 @@ def test_it_passes_on_the_cpu_without_the_platforms_libraries():
     assert (
         sum("generator" in row for row in document["checks"]) == 4 * len(GENERATORS) - 2 - 3 - 4
     )  # tree_only, retrieval, api
+    assert [row["model"] for row in document["memory"]] == ["tiny", "tiny"]
     assert sum("encoder" in row for row in document["checks"]) == 2
     assert all(row["fp32_tokens_per_second"] > 0 for row in document["speed"])

@@ -55,7 +55,7 @@ def test_under_cudas_autocast_a_recurrent_layer_runs_in_32_bits(monkeypatch):
 def test_a_language_model_in_bf16_decodes_after_a_layer_norm_in_32_bits():
     """As CUDA's autocast gives it, and the CPU's does not."""
     model = build("pretrained", "original", precision="bf16")
-    model.generator.decoder.model.body.norm.register_forward_hook(lambda *call: call[2].float())
+    model.generator.decoder.model.whole.model.norm.register_forward_hook(lambda *call: call[2].float())
     assert len(write(model, collate([example(0, steps=2)]))[0].steps) == 2
 
 

@@ -32,9 +32,7 @@ def test_before_training_it_predicts_what_transformers_does(config):
     theirs = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config)).eval()
     theirs.load_state_dict(weights)
 
-    logits = ours.output(
-        ours(ours.embedding(torch.tensor([[EOS, 9, 20]])), torch.ones(1, 3, dtype=torch.bool))
-    )
+    logits = ours.in_our_ids(ours.read([[[EOS, 9, 20]]], [3]))[None]
     found, expected = logits.softmax(-1), theirs(torch.tensor([[end, 5, 16]])).logits.softmax(-1)
     assert_close(found[..., EOS], expected[..., end])
     assert_close(found[..., EOS + 1 :], expected.index_fill(-1, torch.tensor(end), 0))

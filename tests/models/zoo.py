@@ -39,12 +39,14 @@ VISION_LANGUAGE_MODEL = {
         "model_type": "llava",
         "text_config": LANGUAGE_MODEL["config"],
         "vision_config": {"model_type": "clip_vision_model", "hidden_size": 12, "num_hidden_layers": 0},
+        "image_token_index": VOCABULARY - 1,
     },
     "line_end": VOCABULARY - 4,
     "chat": {
         "phrases": {name: [at] for at, name in enumerate(PHRASES)},
         "photo": [0, None, None],
         "strides": None,
+        "layout": {"pooler_output": {"shape": [2, 32], "dtype": None, "is_list": True}},
     },
 }
 
@@ -95,6 +97,7 @@ def build(generator, variant, *, seed=0, size="tiny", use_materials=True, tensor
     """The model gets only the fitted tensors that `needs` asks for, as it does on the platform."""
     has_tower = GENERATORS[generator].has_tower
     options.setdefault("language_model", VISION_LANGUAGE_MODEL if has_tower else LANGUAGE_MODEL)
+    options.setdefault("arguments", {"history": 64} if has_tower else {})
     config = ModelConfig(generator, variant, size, PHOTO_WIDTH, VOCABULARY, use_materials, **options)
     prefixes = [KEY_PREFIXES[n] for n in needs(generator, variant, use_materials, config.photo_features)]
     given = {key: value for key, value in (tensors or fitted()).items() if any(map(key.startswith, prefixes))}

@@ -12,16 +12,21 @@ import torch
 from torch.testing import assert_close
 
 import stepweave
+from stepweave.cluster.placement import Node, granted_memory
 from stepweave.errors import InputError
 from stepweave.features import prepare
+from stepweave.features.messages import training_shots
 from stepweave.features.shards import photos_of
 from stepweave.features.swapping import Donors
 from stepweave.jobs import generate
 from stepweave.jobs.running import load
 from stepweave.jobs.submitting import _within_reach
+from stepweave.keys import counted_arguments
 from stepweave.progress import Progress
 from stepweave.runs.records import TrialResult
 from stepweave.settings.space import covering_points, read_space
+from stepweave.storage.integrity import read_checked_table
+from stepweave.studies import memory
 from stepweave.studies import search as search_of
 from stepweave.studies.plan import StudyPlan
 from stepweave.training import data, writer
@@ -29,16 +34,26 @@ from stepweave.training.bundle import ModelBundle
 from stepweave.training.checkpoint import read_tensors
 from stepweave.training.loop import collator_for
 from stepweave.training.trial import without_timings
+from stepweave.training.update import apply_gradient, backward, optimizer_for
 from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
-from stepweave_models.generators import prompted
-from stepweave_models.generators.language_model import Prompt
+from stepweave_models.generators import footprint
 from stepweave_models.search_options import SearchOptions
 from tests.benchmarks.speed.plain_vlm import PlainVLM
 from tests.commands import Project, in_process
 from tests.golden.inputs import by_name
+from tests.gpu.memory import QWEN3_VL_8B
 from tests.training.bench import shares_of, train
-from tests.vision_language_models import write_gemma, write_idefics, write_llava, write_qwen
+from tests.vision_language_models import (
+    write_gemma,
+    write_idefics,
+    write_internvl,
+    write_lfm,
+    write_llava,
+    write_qwen,
+    write_qwen3,
+    write_qwen35,
+)
 
 
 def shorten(record):
@@ -66,34 +81,53 @@ def project(in_this_process, drawn_kitchen, tmp_path_factory):
 @pytest.fixture(scope="module")
 def vlm(project):
     folder = write_idefics(project.folder / "idefics")
-    return {"model": "vlm", "model_args.name": str(folder), "model_args.rank": 2, "model_args.title": True}
+    arguments = {"name": str(folder), "rank": 2, "title": True, "history": 20}
+    return {"model": "vlm"} | {f"model_args.{key}": each for key, each in arguments.items()}
 
 
 def typed(settings):
     return [f"{key}={value}" for key, value in settings.items()]
 
 
+OWN_PROMPT = {"model_args.prompt": "Say what to do.", "model_args.shots": 2}
+
+
 @pytest.mark.parametrize(
-    ("write", "resolution"), [(write_idefics, 0), (write_idefics, 16), (write_llava, 0), (write_qwen, 64)]
+    ("write", "given", "is_cached"),
+    [
+        (write_idefics, {}, True),
+        (write_idefics, {"model_args.resolution": 16, **OWN_PROMPT}, True),
+        (write_llava, {}, True),
+        (write_qwen, {"model_args.resolution": 64}, True),
+        (write_qwen3, {"model_args.resolution": 64, "model_args.shots": 1}, False),
+        (write_qwen35, {"model_args.resolution": 64}, True),
+        (write_gemma, {}, True),
+        (write_lfm, {}, True),
+        (write_internvl, {}, True),
+    ],
 )
-def test_it_has_the_losses_gradients_and_texts_of_transformers_itself(
-    project, vlm, write, resolution, tmp_path, monkeypatch
+def test_it_has_the_losses_gradients_and_texts_of_transformers_itself_and_learns_with_a_tree(
+    project, vlm, write, given, is_cached, tmp_path, monkeypatch
 ):
-    monkeypatch.setitem(prompted.POSITIONS_AT_ONCE, "cpu", 1000)  # several groups, each of several steps
-    given = {
-        "model_args.name": str(write(tmp_path)),
-        "model_args.resolution": resolution,
-        "model_args.history": 20,
-    }
-    trial = project.prepare_here(**vlm | given)
+    # Several groups, each of several steps. As on a GPU, the layers are checkpointed.
+    monkeypatch.setitem(footprint.POSITIONS_AT_ONCE, "cpu", 1000)
+    monkeypatch.setattr(footprint, "free_memory", lambda _: 2**40)
+    given = vlm | given | {"model_args.name": str(write(tmp_path)), "max_steps": 3}
+    trial = project.prepare_here(**given)
+    prepared, arguments = trial.prepared, trial.settings.model_args
+    assert ("pooler_output" in prepared.chat_format()["layout"]) == is_cached
     bundle, collator = ModelBundle.untrained(trial), collator_for(trial)
     bundle.model.load_state_dict(by_name(bundle.model.state_dict(), gain=0.3))
-    plain = PlainVLM(tmp_path, trial.settings, resolution, trial.prepared.chat_format()["end"])
+    shots = training_shots(prepared.snapshot, prepared.workspace, arguments["shots"])
+    shots = [(shown, shown.photos[0].read(), text) for shown, text in shots]
+    plain = PlainVLM(tmp_path, trial.settings, arguments["resolution"], prepared.chat_format()["end"], shots)
     plain.take_adapter(bundle.model)
-    rows, photos = next(shares_of(trial)["val"].in_order(2)), trial.photos("val")
-    procedures = [
-        (each, [photo and photo.read() for photo in photos[each.id]]) for each in trial.truths("val")
-    ]
+    # With examples, the first of them is in the batch.
+    place = [each.id for each in trial.truths("train")].index(shots[0][0].id) if shots else 0
+    rows, photos = next(shares_of(trial)["train"].in_order(8)), trial.photos("train")
+    rows, truths = ([each[place], each[place - 1]] for each in (rows, trial.truths("train")))
+    procedures = [(each, [photo and photo.read() for photo in photos[each.id][:3]]) for each in truths]
+    procedures = [(replace(each, steps=each.steps[:3]), files) for each, files in procedures]
 
     total, count = bundle.model(collator.with_targets(rows))["text"]
     (total / count).backward()
@@ -105,20 +139,56 @@ def test_it_has_the_losses_gradients_and_texts_of_transformers_itself(
 
     # Random weights would write special tokens and lone spaces, which do not survive a trip through text.
     unwanted = [at for at, word in enumerate(bundle.vocabulary.words[4:]) if word[0] in "<Ċ" or word == "Ġ"]
-    bundle.model.generator.decoder.model.output.bias[[4 + each for each in unwanted]] = -1e4
-    plain.model.generation_config.suppress_tokens = [each for each in unwanted if each != plain.end]
-    outputs = bundle.model.eval().generate(
-        collator.inputs(rows[:1]), SearchOptions(beam=1, max_words=4, min_words=2)
-    )
+    plain.model.generation_config.suppress_tokens = unwanted = [
+        each for each in unwanted if each != plain.end
+    ]
+    head = bundle.model.generator.decoder.model.whole.get_output_embeddings()
+    head.register_forward_hook(lambda *call: call[2].index_fill(-1, torch.tensor(unwanted), -1e4))
+    search = SearchOptions(beam=1, max_words=4, min_words=2)
+    outputs = bundle.model.eval().generate(collator.inputs(rows), search)
     steps = Writer(bundle, trial.settings).as_prediction(rows[0], outputs[0]).steps
     assert list(steps) == plain.write(*procedures[0], min_words=2, max_words=4)
-    assert len(set(steps)) > 1
+    # A beam reorders the model's cache, and guidance doubles it.
+    search = replace(search, beam=2, photo_guidance=1)
+    together, alone = (bundle.model.generate(collator.inputs(each), search) for each in (rows, rows[1:]))
+    assert together[1:] == alone
+
+    trial = project.prepare_here(**given, variant="full", lr=0.01)
+    model, batch = ModelBundle.untrained(trial).model, collator_for(trial).with_targets(rows[:1])
+    optimizer, losses = optimizer_for(model, trial.settings), []
+    for _ in range(2):
+        losses.append(backward(model, batch, trial.settings, tau=0.5)["text"].total)
+        assert model.generator.vectors.weight.grad.any()
+        apply_gradient(model, optimizer)
+    assert losses[-1] < losses[0]
+
+
+def test_a_model_that_an_earlier_release_stored_gives_the_same_loss(project, vlm, tmp_path):
+    """Its chat format has neither a layout nor turns."""
+    trial = project.prepare_here(**vlm | {"model_args.name": str(write_qwen(tmp_path))})
+    model, chat = ModelBundle.untrained(trial).model, trial.prepared.chat_format()
+    earlier = {name: chat[name] for name in ("photo", "strides", "end", "numbers")}
+    earlier["phrases"] = chat["phrases"] | {
+        "opening": chat["turns"]["start"] + chat["first"]["opening"],
+        "request": chat["phrases"]["request"] + chat["turns"]["ask"],
+    }
+    described = {name: model.config.language_model[name] for name in ("config", "line_end")}
+    model.config = replace(model.config, language_model=described | {"chat": earlier})
+    ModelBundle(model, {}, trial.prepared.vocabulary(), 4).save(trial.model_file)
+    stored = ModelBundle.load(trial.model_file, trial.prepared.language_model_folder).model
+    batch = collator_for(trial).with_targets(next(shares_of(trial)["val"].in_order(2)))
+    assert_close(stored(batch)["text"].total, model(batch)["text"].total)
+
+
+def test_a_stored_trial_keeps_its_key_under_other_defaults(project, vlm):
+    trial = project.trial(**vlm | {"model_args.history": 64, "model_args.title": False})
+    assert counted_arguments(trial.settings).keys() == {"name", "rank"}
+    assert project.trial(**vlm | {"model_args.history": 0, "model_args.title": False}).key != trial.key
 
 
 @pytest.mark.parametrize(
     ("write", "given", "message"),
     [
-        (write_gemma, {}, "a gemma3 does more with a photo than read its tokens"),
         (write_qwen, {"model_args.resolution": 24}, "of 24 pixels"),
         (write_llava, {"model_args.resolution": 48}, "cannot read photos of 48 pixels(?s:.*)0 for its own"),
     ],
@@ -133,6 +203,9 @@ def test_a_model_that_it_would_run_wrongly_is_refused(project, vlm, write, given
     [
         ({"model": "xe", "epochs": 0}, "model=xe writes nothing until it is trained"),
         ({"model_args.rank": 0}, "leaves nothing to train"),
+        ({"model_args.shots": 8}, "only 8 training procedures have a photo"),
+        ({"model_args.shots": 33}, "give up to 32"),
+        ({"model_args.prompt": "a" * 2001}, "up to 2,000 characters"),
         ({"model_args.rank": 5000}, "give up to 1,024"),
         ({"model_args.resolution": 100_000}, "give 16 to 2,048 pixels"),
         ({"model_args.name": str(Path(__file__).parent)}, "It has no config.json"),
@@ -191,11 +264,10 @@ def test_large_tokens_are_streamed(project, vlm, monkeypatch):
 
 def test_fewer_procedures_are_decoded_at_once_where_their_cache_is_large(project, vlm, monkeypatch):
     trial = project.prepare_here(**vlm)
-    bundle, wider = ModelBundle.untrained(trial), replace(trial.settings, beam=2, photo_guidance=1)
-    state = bundle.model.generator.decoder.model.begin([Prompt.joined([torch.zeros(1, 32)])], [[0]])
-    cached = sum(each.nbytes for name, each in state.items() if name.startswith(("keys", "values")))
-    assert bundle.model.generator.decoder.model.cache_bytes == cached
-    monkeypatch.setitem(writer._CACHE_BYTES, "cpu", 5000 * cached)
+    bundle, wider = ModelBundle.untrained(trial), replace(trial.settings, beam=4)
+    monkeypatch.setattr(
+        writer, "free_memory", lambda _: 40_000 * bundle.model.generator.decoder.model.footprint.per_written
+    )
     usual, fewer = (Writer(bundle, each).procedures_at_once for each in (trial.settings, wider))
     assert 32 > usual >= 4 * fewer
 
@@ -205,6 +277,41 @@ def test_shards_past_the_limit_are_refused_before_any_photo_is_encoded(project, 
     monkeypatch.setattr(prepare, "_encode_photos", None)
     with pytest.raises(InputError, match=r"in a shard.*Lower model_args\.resolution"):
         project.prepare_here(**vlm | {"model_args.resolution": 48})
+
+
+def test_as_many_shards_are_written_at_once_as_the_granted_memory_holds(project, vlm, monkeypatch):
+    prepared = project.prepare_here(**vlm).prepared
+    largest = read_checked_table(prepared.shard("train", 0))["tokens"].nbytes - 8 * 8  # less the offsets
+    nodes = [Node(8, 0, 7 * largest), Node(8, 0, 3 * largest)]
+    assert prepare._room_for_shards(prepared, nodes) == (3 * largest, 3)
+    with pytest.raises(InputError, match="a third of a node's memory"):
+        prepare._room_for_shards(prepared, [Node(8, 0, 2 * largest)])
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "100")
+    assert granted_memory() == 100 * 2**20
+
+
+def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_fetched(
+    project, vlm, tmp_path, monkeypatch
+):
+    (tmp_path / "config.json").write_text(json.dumps(QWEN3_VL_8B))
+    monkeypatch.setattr(memory, "smallest_gpu", lambda: (16e9, False))
+    with pytest.raises(InputError, match=r"needs about 39 GB, and a worker has 16 GB of GPU.*precision=bf16"):
+        project.trial(**vlm | {"model_args.name": str(tmp_path), "model_args.rank": 16})
+    monkeypatch.setattr(memory, "smallest_gpu", lambda: (24e9, True))
+    with pytest.raises(InputError, match=r"It has no tokenizer\.json"):
+        project.trial(**vlm | {"model_args.name": str(tmp_path)})
+
+
+def test_bf16_is_the_default_where_the_gpu_has_it_and_a_dry_run_tells_the_memory(
+    project, vlm, monkeypatch, ask
+):
+    assert "GB of CPU memory" in ask("run", "train", *project.keys, *typed(vlm), "--dry-run")
+    monkeypatch.setattr(memory, "smallest_gpu", lambda: (24e9, True))
+    given = [vlm, vlm | {"precision": "fp32"}, vlm | {"gpus": 0}, {}]
+    assert [project.trial(**each).settings.precision for each in given] == ["bf16", "fp32", "fp32", "fp32"]
+    found = ask("run", "train", *project.keys, *typed(vlm), "--dry-run", "--json")["estimated_memory"]
+    assert found["device"] == "gpu"
+    assert found["least_gb"] <= found["most_gb"]
 
 
 def test_a_sampled_study_prepares_every_model_at_every_resolution():

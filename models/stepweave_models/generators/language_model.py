@@ -1,12 +1,16 @@
-"""A causal language model from transformers, frozen but for LoRA (Hu et al. 2021), under our word ids.
+"""A model from transformers, frozen but for LoRA (Hu et al. 2021), run by its own forward pass and cache.
 
-It may be the decoder of a vision-language model.
-R sequences, T positions, A axes of a position, D width, V vocabulary.
+It is a causal language model, or a vision-language model.
+R sequences, T positions, A axes of a position, N words that get logits, Q numbers of a photo, D width,
+V vocabulary.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, Self, cast
 
 import torch
 import torch.nn.functional as F
@@ -14,183 +18,264 @@ from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
-from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
-    AttentionInterface,
-    AttentionMaskInterface,
-    AutoConfig,
-    DynamicCache,
-)
-from transformers.masking_utils import sdpa_mask
-from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoConfig
 
 from stepweave_models.batch import EOS
 from stepweave_models.generators.base import Plan
 from stepweave_models.generators.decoder import State
+from stepweave_models.generators.footprint import Footprint
+from stepweave_models.generators.photo_inputs import TOKENS, as_arguments
 from stepweave_models.losses import IMPOSSIBLE
 
 WEIGHTS = "lm."  # starts their names among the fitted tensors
-_GROUPED = "stepweave_sdpa"
+_HOOKED = threading.Lock()  # a server's threads share one model
 
 
-class Prompt(NamedTuple):
-    inputs_TD: Tensor
-    strides_TA: Tensor  # from each position to the next: 1 for a word, and on a grid for some models' photos
+@dataclass(frozen=True)
+class Photo:
+    numbers_Q: Tensor
 
-    @staticmethod
-    def joined(parts: Sequence["Prompt | Tensor"]) -> "Prompt":
-        """A tensor (T, D) is read like words."""
-        whole = [
-            each if isinstance(each, Prompt) else Prompt(each, each.new_ones(len(each), 1, dtype=torch.long))
-            for each in parts
-        ]
-        axes = max(each.strides_TA.shape[1] for each in whole)
-        strides = [each.strides_TA.expand(-1, axes) for each in whole]
-        return Prompt(torch.cat([each.inputs_TD for each in whole]), torch.cat(strides))
+
+Words = list[int]
+Prompt = list[Words | Tensor | Photo]  # a tensor (T, D) is read in the place of T words
 
 
 class LanguageModel(nn.Module):
     """Our ids are its own plus four. Its `line_end` is read for each special word, and written as EOS."""
 
-    def __init__(self, plan: Plan, rank: int) -> None:
+    place: Tensor
+
+    def __init__(self, whole: Any, size: int, end: int, chat: Mapping[str, Any], rank: int) -> None:
+        """`size` is that of our vocabulary, and `chat` is empty for a model without photos."""
         super().__init__()
+        torch.backends.cuda.enable_cudnn_sdp(False)  # with a mask it can give NaN in bf16 (pytorch#196678)
+        self._size, self._end, self._chat = size, end, chat
+        self.footprint = Footprint.of(whole, rank)
+        # As no submodule, the pretrained weights are in no optimiser, checkpoint or count, and stay tied.
+        self._frozen = (whole.requires_grad_(False),)
+        # It follows `to`. Without its two draws, a seed would give other weights than in stored trials.
+        self.register_buffer("place", torch.rand(2), persistent=False)
+        self.body = _adapter(whole.get_decoder() if chat else whole.base_model, rank)
+        table = whole.get_input_embeddings()
+        self.width: int = table.embedding_dim
+        first_ND = table(torch.tensor(self.own(range(min(size, 1000))), device=whole.device))
+        self.spread = 1.0 if first_ND.is_meta else float(first_ND.float().std())
+        self.most_positions: int = whole.config.get_text_config().max_position_embeddings
+
+    @staticmethod
+    def of(plan: Plan) -> "LanguageModel":
         assert plan.language_model is not None
-        end, pieces = plan.language_model["line_end"], plan.vocabulary_size - (EOS + 1)
-        with torch.device("cpu"), torch.no_grad():
-            whole = _load(plan.language_model["config"], plan)
-            ids_V = torch.cat([torch.full((EOS + 1,), end), torch.arange(pieces)])
-            inputs_VD = whole.get_input_embeddings()(ids_V)  # the layer may scale its table
-            outputs_VD = whole.get_output_embeddings().weight[ids_V]
-            self.embedding = nn.Embedding.from_pretrained(inputs_VD)
-            self.output = nn.Linear(1, 1)
-            is_tied = torch.equal(inputs_VD, outputs_VD)
-            self.output.weight = self.embedding.weight if is_tied else nn.Parameter(outputs_VD)
-            self.output.bias = nn.Parameter(torch.zeros_like(self.output.weight[:, 0]))
-            self.output.bias[(ids_V == end) & (torch.arange(len(ids_V)) != EOS)] = IMPOSSIBLE
-            self.body = whole.get_decoder() if "chat" in plan.language_model else whole.base_model
-            self.body.set_input_embeddings(None)
-            _freeze_all_but_lora(self, rank)
-        self.width = self.embedding.embedding_dim
-        self.spread = float(self.embedding.weight[:1000].float().std())
-        self.most_positions: int = self.body.config.max_position_embeddings
-        strides = plan.language_model.get("chat", {}).get("strides")
-        self._axes = len(strides[0]) if strides else 1
+        whole, chat = _load(plan.language_model["config"], plan), plan.language_model.get("chat", {})
+        reads_tokens = chat and TOKENS in chat.get("layout", [TOKENS])
+        if reads_tokens and (tower := whole.get_encoder(modality="image")) is not whole:
+            for weight in tower.parameters():
+                weight.data = weight.new_empty(0)
+        end, rank = plan.language_model["line_end"], int(plan.arguments["rank"])
+        return LanguageModel(whole, plan.vocabulary_size, end, chat, rank)
 
     @property
-    def cache_bytes(self) -> int:
-        """Of the keys and values of one position."""
-        config = self.body.config
-        heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-        width = getattr(config, "head_dim", self.width // config.num_attention_heads)
-        return int(2 * config.num_hidden_layers * heads * width * self.embedding.weight.element_size())
+    def whole(self) -> Any:
+        [whole] = self._frozen
+        if whole.get_input_embeddings().weight.device != self.place.device:
+            whole.to(self.place.device)
+        return whole
 
-    def forward(
-        self, inputs_RTD: Tensor, mask_RT: Tensor, cache: Any = None, positions_RTA: Tensor | None = None
-    ) -> Tensor:
-        """With a cache, `mask_RT` covers the cached positions too."""
-        if positions_RTA is None:
-            positions_RTA = mask_RT.cumsum(1)[..., None] - 1
-        positions_ART = positions_RTA.clamp(0, self.most_positions - 1).permute(2, 0, 1)
-        inputs_RTD = inputs_RTD.to(self.embedding.weight)
-        is_mixed = inputs_RTD.dtype == torch.bfloat16  # LoRA's own weights are always in 32 bits
-        with torch.autocast(inputs_RTD.device.type, torch.bfloat16) if is_mixed else nullcontext():
-            hidden_RTD: Tensor = self.body(
-                inputs_embeds=inputs_RTD,
-                attention_mask=mask_RT,
-                position_ids=positions_ART.squeeze(0),
-                cache=cache,
-                use_cache=cache is not None,
-            ).last_hidden_state
-        return hidden_RTD.to(inputs_RTD)  # on CUDA, autocast leaves a layer norm's output in 32 bits
+    def train(self, mode: bool = True) -> Self:
+        self._frozen[0].get_decoder().train(mode)
+        return super().train(mode)
 
-    def read(self, prompts: Sequence[Prompt]) -> list[Tensor]:
-        """The hidden states (T, D) of each."""
-        inputs_RTD, mask_RT, positions_RTA = self._padded(prompts, "right")
-        rows = zip(self(inputs_RTD, mask_RT, None, positions_RTA), prompts, strict=True)
-        return [hidden_TD[: len(each.inputs_TD)] for hidden_TD, each in rows]
+    def own(self, words: Sequence[int]) -> Words:
+        return [word - (EOS + 1) if EOS < word < self._size else self._end for word in words]
 
-    def begin(self, prompts: Sequence[Prompt], groups: Iterable[list[int]]) -> State:
-        """The state after the prompts, which are read a group at a time."""
-        _, mask_RT, positions_RTA = self._padded(prompts, "left")
-        state = {"mask": mask_RT, "position": positions_RTA[:, -1]}
-        for group in groups:
-            inputs_RTD, own_RT, positions_RTA = self._padded([prompts[at] for at in group], "left")
-            hidden_RD = self(inputs_RTD, own_RT, cache := DynamicCache(), positions_RTA)[:, -1]
-            padding = (0, 0, mask_RT.shape[1] - own_RT.shape[1], 0)
-            parts = {name: F.pad(each, padding) for name, each in _cached(cache).items()} | {
-                "first": hidden_RD
-            }
-            for name, part in parts.items():
-                if name not in state:
-                    state[name] = part.new_empty(len(prompts), *part.shape[1:])
-                state[name][group] = part
-        return state
+    def length(self, prompt: Prompt) -> int:
+        return sum(len(self._chat["photo"] if isinstance(part, Photo) else part) for part in prompt)
+
+    def groups(self, prompts: Sequence[Prompt], words: Sequence[int]) -> Iterator[list[int]]:
+        """Those that are read at once. Prompts of like length go together, to spare padding."""
+        lengths, group = list(map(self.length, prompts)), list[int]()
+        whole = self.whole
+        most_positions, most_words, is_checkpointed = self.footprint.limits(whole.device)
+        if (
+            is_checkpointed
+            and whole.supports_gradient_checkpointing
+            and not whole.is_activation_checkpointing
+        ):
+            whole.activation_checkpointing_enable({"use_reentrant": False})
+            whole.disable_input_require_grads()
+        for at in sorted(range(len(prompts)), key=lambda at: -lengths[at]):
+            if group and (
+                (len(group) + 1) * lengths[group[0]] > most_positions
+                or sum(words[each] for each in (*group, at)) > most_words
+            ):
+                yield group
+                group = []
+            group.append(at)
+        yield group
+
+    def read(self, prompts: Sequence[Prompt], words: Sequence[int]) -> Tensor:
+        """The logits (N, V) of its own ids, at the last `words` positions of each prompt."""
+        inputs, given = self._inputs(prompts, "right")
+        left_RT = inputs["attention_mask"].flip(1).cumsum(1).flip(1)
+        wanted_RT = (left_RT > 0) & (left_RT <= left_RT.new_tensor(words)[:, None])
+        return self._run(inputs | {"use_cache": False}, given, wanted_RT)[0]
+
+    def begin(self, prompts: Sequence[Prompt]) -> State:
+        inputs, given = self._inputs(prompts, "left")
+        logits_RV, cache = self._run(inputs | {"use_cache": True}, given)
+        mask_RT = inputs["attention_mask"]
+        return {
+            "mask": mask_RT,
+            "position": inputs["position_ids"].view(-1, *mask_RT.shape)[..., -1].T,
+            "first": logits_RV,
+            "cache": cast(
+                Tensor, _Rows(cache, len(prompts), torch.arange(len(prompts), device=mask_RT.device))
+            ),
+        }
 
     def advance(self, previous_R: Tensor, state: State) -> tuple[Tensor, State]:
-        """The hidden states (R, D) after one more word each. The first word, BOS, ends the prompt."""
+        """The logits (R, V) of its own ids after one more word each. The first word, BOS, ends the prompt."""
         if "first" in state:
             return state["first"], {name: each for name, each in state.items() if name != "first"}
-        cache: Any = DynamicCache()
-        for layer in range(self.body.config.num_hidden_layers):
-            keys, values = state[f"keys{layer}"], state[f"values{layer}"]
-            cache.update(keys[:, :, :0], values[:, :, :0], layer)  # makes the layer, and copies nothing
-            cache.layers[layer].keys, cache.layers[layer].values = keys, values
-        mask_RT, position_RA = F.pad(state["mask"], (0, 1), value=True), state["position"] + 1
-        hidden_RD = self(self.embedding(previous_R[:, None]), mask_RT, cache, position_RA[:, None])[:, -1]
-        return hidden_RD, _cached(cache) | {"mask": mask_RT, "position": position_RA}
+        cached = cast(_Rows, state["cache"]).reordered()
+        mask_RT, position_RA = F.pad(state["mask"], (0, 1), value=1), state["position"] + 1
+        is_own_R = (previous_R > EOS) & (previous_R < self._size)
+        inputs = {
+            "input_ids": torch.where(is_own_R, previous_R - (EOS + 1), self._end)[:, None],
+            "attention_mask": mask_RT,
+            "position_ids": self._positions(position_RA[:, None]),
+        }
+        logits_RV = self._run(inputs | {"cache": cached.cache, "use_cache": True})[0]
+        return logits_RV, {"mask": mask_RT, "position": position_RA, "cache": cast(Tensor, cached)}
 
-    def _padded(self, prompts: Sequence[Prompt], side: str) -> tuple[Tensor, Tensor, Tensor]:
-        """Their inputs, mask and positions."""
-        inputs = [each.inputs_TD for each in prompts]
-        strides = [each.strides_TA.expand(-1, self._axes) for each in prompts]
-        masks = [torch.ones_like(each[:, 0], dtype=torch.bool) for each in strides]
-        inputs_RTD, mask_RT, strides_RTA = (
-            pad_sequence(each, batch_first=True, padding_side=side) for each in (inputs, masks, strides)
+    def in_our_ids(self, logits_NV: Tensor) -> Tensor:
+        ours_NV = F.pad(logits_NV, (EOS + 1, 0), value=IMPOSSIBLE)
+        ours_NV[:, EOS], ours_NV[:, EOS + 1 + self._end] = logits_NV[:, self._end], IMPOSSIBLE
+        return ours_NV[:, : self._size]
+
+    def _inputs(self, prompts: Sequence[Prompt], side: str) -> tuple[dict[str, Any], tuple[Tensor, Tensor]]:
+        """The model's arguments. Then where (R, T) it gets vectors in the place of words, and those."""
+        chat, dtype, given = self._chat, self.whole.dtype, -1
+        layout, placeholder = chat.get("layout"), getattr(self.whole.config, "image_token_id", None)
+        # A model that was stored without a layout gets its photos' tokens as such vectors.
+        photo = [
+            (placeholder if layout else given) if each is None else each for each in chat.get("photo", ())
+        ]
+        grid = chat.get("strides") or [[1]] * len(photo)  # from each position to the next
+        rows, vectors, photos = [], [self.place.new_empty(0, self.width, dtype=dtype)], []
+        for prompt in prompts:
+            ids, strides = [], []
+            for part in prompt:
+                if isinstance(part, Photo):
+                    ids, strides = ids + photo, strides + grid
+                    photos.append(part.numbers_Q)
+                    vectors += [] if layout else [part.numbers_Q.view(-1, self.width).to(dtype)]
+                    continue
+                if isinstance(part, Tensor):
+                    vectors.append(part.to(dtype))
+                    ids += [given] * len(part)
+                else:  # it may have written a photo's placeholder in an earlier step
+                    ids += [self._end if each == placeholder else each for each in self.own(part)]
+                strides += [[1] * len(grid[0] if grid else [1])] * len(part)
+            rows.append((torch.tensor(ids), torch.ones(len(ids), dtype=torch.long), torch.tensor(strides)))
+        ids_RT, mask_RT, strides_RTA = (
+            pad_sequence(list(each), batch_first=True, padding_side=side).to(self.place.device)
+            for each in zip(*rows, strict=True)
         )
-        return inputs_RTD, mask_RT, strides_RTA.cumsum(1) - 1
+        inputs = {
+            "input_ids": ids_RT.masked_fill((ids_RT == given) | (mask_RT == 0), self._end),
+            "attention_mask": mask_RT,
+            "position_ids": self._positions(strides_RTA.cumsum(1) - 1),
+        }
+        inputs |= {name: (inputs["input_ids"] == placeholder).long() for name in chat.get("marks", ())}
+        if photos and layout:
+            inputs |= as_arguments(torch.stack(photos), layout, dtype)
+        return inputs, (ids_RT == given, torch.cat(vectors))
+
+    def _positions(self, positions_RTA: Tensor) -> Tensor:
+        positions_ART = positions_RTA.clamp(0, self.most_positions - 1).permute(2, 0, 1).contiguous()
+        return positions_ART[0] if len(positions_ART) == 1 else positions_ART
+
+    def _run(
+        self,
+        inputs: dict[str, Any],
+        given: tuple[Tensor, Tensor] | None = None,
+        wanted_RT: Tensor | None = None,
+    ) -> tuple[Tensor, Any]:
+        """The logits (N, V) at the wanted positions, or else at the last, and the cache."""
+
+        def with_vectors(_: Any, __: Any, embedded: Tensor) -> Tensor | None:
+            if given is None or embedded.shape[:-1] != given[0].shape:
+                return None
+            return embedded.masked_scatter(given[0][..., None], given[1])
+
+        def only_wanted(_: Any, hidden: tuple[Tensor]) -> Tensor:
+            return (hidden[0][:, -1] if wanted_RT is None else hidden[0][wanted_RT])[None]
+
+        whole = self.whole
+        is_mixed = whole.dtype == torch.bfloat16  # LoRA's own weights are always in 32 bits
+        with (
+            _HOOKED,
+            whole.get_input_embeddings().register_forward_hook(with_vectors),
+            whole.get_output_embeddings().register_forward_pre_hook(only_wanted),
+            torch.autocast(self.place.device.type, torch.bfloat16) if is_mixed else nullcontext(),
+        ):
+            output = whole(**inputs)
+        # Rows past the tokeniser's only pad the table.
+        return output.logits[0, :, : max(self._size - (EOS + 1), self._end + 1)], output.get("cache")
 
 
-def _grouped_attention(
-    module: nn.Module, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, **options: Any
-) -> tuple[Tensor, None]:
-    """The fused kernel. For one new word, the heads that share their keys stand as positions of one head.
+@dataclass(frozen=True)
+class _Rows:
+    """Stands in a search's state for a model's own cache: the row of it that each hypothesis continues."""
 
-    transformers would copy the whole cache for each of them, which takes a third of a CPU's time.
-    """
-    rows, heads, positions, width = queries.shape
-    if positions > 1:
-        return ALL_ATTENTION_FUNCTIONS["sdpa"](module, queries, keys, values, mask, **options)[0], None
-    grouped = queries.reshape(rows, keys.shape[1], -1, width)
-    attended = F.scaled_dot_product_attention(grouped, keys, values, mask, scale=options.get("scaling"))
-    return attended.reshape(rows, 1, heads, -1), None
+    cache: Any
+    size: int  # of the cache, in rows
+    rows: Tensor
+
+    def index_select(self, axis: int, rows: Tensor) -> "_Rows":
+        return _Rows(self.cache, self.size, self.rows.index_select(axis, rows))
+
+    def flatten(self, first: int, last: int) -> "_Rows":
+        return _Rows(self.cache, self.size, self.rows.flatten(first, last))
+
+    def unflatten(self, axis: int, sizes: tuple[int, ...]) -> "_Rows":
+        return _Rows(self.cache, self.size, self.rows.unflatten(axis, sizes))
+
+    def reordered(self) -> "_Rows":
+        """In place, so that no earlier state can be advanced again."""
+        in_order = torch.arange(len(self.rows), device=self.rows.device)
+        if len(self.rows) != self.size or not torch.equal(self.rows, in_order):
+            self.cache.reorder_cache(self.rows)
+        return _Rows(self.cache, len(in_order), in_order)
 
 
-AttentionInterface.register(_GROUPED, _grouped_attention)
-AttentionMaskInterface.register(_GROUPED, sdpa_mask)
+def without_weights(settings: Mapping[str, Any], dtype: torch.dtype) -> Any:
+    """The model that a config.json describes, on the meta device."""
+    config = AutoConfig.for_model(**deepcopy(settings))
+    with torch.device("meta"):
+        return _architecture(config)(config).to(dtype)
 
 
-def _cached(cache: Any) -> State:
-    layers = enumerate(cache.layers)
-    return {f"{part}{n}": getattr(each, part) for n, each in layers for part in ("keys", "values")}
+def _architecture(config: Any) -> Any:
+    has_photos = hasattr(config, "vision_config")
+    return (MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING if has_photos else MODEL_FOR_CAUSAL_LM_MAPPING)[type(config)]
 
 
 def _load(settings: Mapping[str, Any], plan: Plan) -> Any:
-    config = AutoConfig.for_model(**settings)
+    """Weights that are of the wanted type already are not copied."""
+    if torch.get_default_device().type == "meta":  # its parameters are only being counted
+        return without_weights(settings, plan.frozen_type)
+    config = AutoConfig.for_model(**deepcopy(settings))
     weights = {
         name.removeprefix(WEIGHTS): each for name, each in plan.fitted.items() if name.startswith(WEIGHTS)
     }
-    kinds = (
-        MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING if "vision_config" in settings else MODEL_FOR_CAUSAL_LM_MAPPING
-    )
-    architecture: Any = kinds[type(config)]
-    model, report = architecture.from_pretrained(
+    model, report = _architecture(config).from_pretrained(
         None,
         config=config,
         state_dict=weights,
         dtype=plan.frozen_type,
         # Without photos prompts are short, and on a CPU the fused kernel's gradient is then slower.
-        attn_implementation=_GROUPED if "vision_config" in settings else "eager",
+        attn_implementation=None if "vision_config" in settings else "eager",
         output_loading_info=True,
     )
     if report["missing_keys"]:  # transformers would leave them random
@@ -198,27 +283,22 @@ def _load(settings: Mapping[str, Any], plan: Plan) -> Any:
     return model
 
 
-def _freeze_all_but_lora(model: LanguageModel, rank: int) -> None:
-    """The pretrained weights become buffers, so that they are in no optimiser, checkpoint or count."""
-    pretrained = [
-        (module, name, each)
-        for module in model.modules()
-        for name, each in module.named_parameters(recurse=False)
-    ]
+def _adapter(decoder: Any, rank: int) -> nn.Module:
+    """Puts LoRA into the decoder, and returns its weights alone, under their names there."""
     if rank:
-        transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())  # as GPT-2's are
-        lora = LoraConfig(
-            r=rank,
-            lora_alpha=2 * rank,
-            target_modules="all-linear",
-            fan_in_fan_out=transposed,
-        )
-        inject_adapter_in_model(lora, model.body)
-        for module in model.modules():
-            if isinstance(module, LoraLayer):  # it would keep a 32-bit copy of each input for the gradient
-                module.cast_input_dtype_enabled = False
-    for module, name, parameter in pretrained:
-        delattr(module, name)
-        module.register_buffer(name, parameter.detach(), persistent=False)
-    for parameter in model.parameters():
-        parameter.data = parameter.data.float()
+        transposed = any(type(module).__name__ == "Conv1D" for module in decoder.modules())  # as GPT-2's are
+        lora = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed)
+        inject_adapter_in_model(lora, decoder)
+    for module in decoder.modules():
+        if isinstance(module, LoraLayer):  # it would keep a 32-bit copy of each input for the gradient
+            module.cast_input_dtype_enabled = False
+    adapter = nn.Module()
+    for name, parameter in decoder.named_parameters():
+        if parameter.requires_grad:
+            parameter.data, parent = parameter.data.float(), adapter
+            for part in name.split(".")[:-1]:
+                if not hasattr(parent, part):
+                    parent.add_module(part, nn.Module())
+                parent = getattr(parent, part)
+            parent.register_parameter(name.rpartition(".")[2], parameter)
+    return adapter

@@ -15,8 +15,8 @@ from stepweave_models.batch import EOS, Batch
 from stepweave_models.generators.base import EncoderShape, Generator, Plan
 from stepweave_models.generators.decoder import Cue
 from stepweave_models.generators.examples import EVIDENCE, Examples
-from stepweave_models.generators.language_model import Prompt
-from stepweave_models.generators.prompted import PromptedDecoder, Words, real_words
+from stepweave_models.generators.language_model import Prompt, Words
+from stepweave_models.generators.prompted import PromptedDecoder, real_words
 from stepweave_models.layers import projection
 from stepweave_models.recurrent import BiRNN
 
@@ -71,10 +71,9 @@ class ExampleDecoder(PromptedDecoder):
         for (row, step), before in zip(places, earlier, strict=True):
             names = filter(any, lists[row] if lists else [])
             listed = [word for name in names for word in (*real_words(name), EOS)]
-            parts = [self.embed([EOS, *listed[:MOST_MATERIAL_WORDS]])]
+            parts: Prompt = [[EOS, *listed[:MOST_MATERIAL_WORDS]]]
             for rank, example in reversed(list(enumerate(examples[row][step]))):  # the best comes last
-                parts += [marks_BSKD[row, step, rank, None], self.embed([*real_words(example), EOS])]
+                parts += [marks_BSKD[row, step, rank, None], [*real_words(example), EOS]]
             last = before[-1][-MOST_EARLIER_WORDS:] if before else []
-            parts += [spread * self.earlier_mark, self.embed([*last, EOS])]
-            prompts.append(Prompt.joined([*parts, photos_BSPD[row, step]]))
+            prompts.append([*parts, spread * self.earlier_mark, [*last, EOS], photos_BSPD[row, step]])
         return prompts

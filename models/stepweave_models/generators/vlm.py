@@ -5,25 +5,27 @@
 As `original` it is that model and its adapter, and nothing else. The other variants add an encoder, whose
 vectors follow the step's own photo.
 
-B procedures, S steps, I input width, Q numbers in a photo's tokens, T positions, D the model's width.
+B procedures, S steps, I input width, K examples, Q numbers of a photo.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from stepweave_models.batch import EOS, PAD, Batch
+from stepweave_models.batch import EOS, Batch
+from stepweave_models.chat import MOST_MATERIAL_WORDS, MOST_TITLE_WORDS, SHOTS, question
 from stepweave_models.generators.base import EncoderShape, Generator, Plan
 from stepweave_models.generators.decoder import Cue
-from stepweave_models.generators.language_model import Prompt
-from stepweave_models.generators.prompted import PromptedDecoder, Words, real_words
+from stepweave_models.generators.language_model import Photo, Prompt, Words
+from stepweave_models.generators.prompted import PromptedDecoder, real_words
 from stepweave_models.layers import projection
 from stepweave_models.recurrent import BiRNN
 
 ENCODER_VECTORS = 2
-MOST_MATERIAL_WORDS, MOST_TITLE_WORDS = 128, 48
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,72 +53,73 @@ class VisionLanguage(Generator):
 
 class ChatDecoder(PromptedDecoder):
     start = ()  # the chat template has opened the answer
-    photo_T: Tensor
-    places_T: Tensor
-    strides_TA: Tensor
+    shots_KQ: Tensor
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         assert plan.language_model is not None
         chat, self.reads_materials = plan.language_model["chat"], plan.reads_materials
         self.neighbours, self.history = int(plan.arguments["neighbours"]), int(plan.arguments["history"])
-        self.reads_title = bool(plan.arguments["title"])
-        self.phrases = {name: [EOS + 1 + each for each in ids] for name, ids in chat["phrases"].items()}
-        photo = chat["photo"]  # the ids around a photo's tokens, and None for each of those
-        buffers = {
-            "photo_T": [PAD if each is None else EOS + 1 + each for each in photo],
-            "places_T": [at for at, each in enumerate(photo) if each is None],
-            "strides_TA": chat["strides"] or [[1]] * len(photo),
-        }
-        for name, values in buffers.items():
-            self.register_buffer(name, torch.tensor(values), persistent=False)
+        self.reads_title, self.photo_length = bool(plan.arguments["title"]), len(chat["photo"])
+        self.say, first, turns = (
+            {name: [EOS + 1 + each for each in ids] for name, ids in chat.get(group, {}).items()}
+            for group in ("phrases", "first", "turns")
+        )
+        # An earlier release stored no turns: its opening and its request hold the template's parts.
+        self.turns = {"start": [], "ask": []} | turns
+        self.first = {tuple(self.say[name]): ids for name, ids in first.items()}
+        self.shots: list[Mapping[str, Any]] = plan.language_model.get("shots", [])
+        self.register_buffer("shots_KQ", plan.fitted.get(SHOTS, torch.empty(0)), persistent=False)
 
     def prompts(self, cue: Cue, places: list[list[int]], earlier: list[list[Words]]) -> list[Prompt]:
         assert isinstance(cue, Chat)
-        batch, say = cue.batch, self.phrases
+        batch, prompts = cue.batch, []
         if batch.tokens_BSQ is None:
             raise ValueError("A vision-language model needs a batch with the photos' tokens.")
-        shown, headings = batch.has_photo_BS.tolist(), self._headings(batch)
-        prompts = []
+        shown, lists, sources = batch.has_photo_BS.tolist(), batch.materials_BMT.tolist(), batch.sources
+        titles = [[] for _ in shown] if batch.title_BT is None else batch.title_BT.tolist()
         for (row, step), before in zip(places, earlier, strict=True):
             recent = [*chain(*before)][-self.history :] if self.history else []
-            parts: list[Prompt | Tensor] = [self.embed(headings[row] + self._line("history", recent))]
-            for at in range(max(0, step - self.neighbours), min(len(shown[row]), step + self.neighbours + 1)):
-                if at != step and shown[row][at]:
-                    label = self.embed(say["before" if at < step else "after"])
-                    parts += [label, self._photo(batch.tokens_BSQ[row, at]), self.embed(say["line_break"])]
-            parts += [
-                self.embed(say["own"]),
-                self._photo(batch.tokens_BSQ[row, step]) if shown[row][step] else self.embed(say["no_photo"]),
-                self.model.spread * cue.context_BSC[row, step].view(-1, self.model.width),
-                self.embed(say["line_break"] + say["request"]),
-            ]
-            prompts.append(Prompt.joined(parts))
+            lines = self._lines(titles[row], lists[row]) | {"history": recent}
+            turn = self._turn(lines, shown[row], step, batch.tokens_BSQ[row])
+            turn.insert(-2, self.model.spread * cue.context_BSC[row, step].view(-1, self.model.width))
+            prompts.append([*self._examples(sources[row]), *turn, self.turns["ask"]])
         return prompts
 
     def longest_prompt(self, steps: int) -> int:
         """In tokens, for a procedure of so many steps."""
-        photos = min(steps, 2 * self.neighbours + 1) * (len(self.photo_T) + len(self.phrases["before"]) + 1)
+        photos = min(steps, 2 * self.neighbours + 1) * (self.photo_length + len(self.say["before"]) + 1)
         heading = MOST_TITLE_WORDS * self.reads_title + MOST_MATERIAL_WORDS * self.reads_materials
-        return sum(map(len, self.phrases.values())) + heading + self.history + photos + ENCODER_VECTORS
+        examples = max(
+            self.model.length(self._examples(each)) for each in [-1, *(s["source"] for s in self.shots)]
+        )
+        fixed = sum(map(len, self.say.values())) + len(self.turns["ask"]) + ENCODER_VECTORS
+        return examples + fixed + heading + self.history + photos
 
-    def _headings(self, batch: Batch) -> list[Words]:
-        """What all the prompts of a procedure start with."""
-        comma, headings = self.phrases["comma"], []
-        titles = batch.title_BT.tolist() if self.reads_title and batch.title_BT is not None else None
-        for row, names in enumerate(batch.materials_BMT.tolist()):
-            listed = [word for name in names if any(name) for word in (*comma, *real_words(name))]
-            title = real_words(titles[row])[:MOST_TITLE_WORDS] if titles else []
-            materials = listed[len(comma) :][:MOST_MATERIAL_WORDS] if self.reads_materials else []
-            headings.append(
-                self.phrases["opening"] + self._line("title", title) + self._line("materials", materials)
-            )
-        return headings
+    def _examples(self, source: int) -> Prompt:
+        """All that comes before a step's own turn. One example is spare, as none may be its procedure's."""
+        parts: Prompt = [self.turns["start"]]
+        others = [at for at, shot in enumerate(self.shots) if shot["source"] != source]
+        for at in others[: len(self.shots) - 1]:
+            shot = self.shots[at]
+            turn = self._turn(self._lines(shot["title"], shot["materials"]), [True], 0, self.shots_KQ[at:])
+            parts += [*turn, self.turns["answer"], shot["words"], self.turns["again"]]
+        return parts
 
-    def _line(self, label: str, words: Words) -> Words:
-        return self.phrases[label] + words + self.phrases["line_break"] if words else []
+    def _turn(
+        self, lines: Mapping[str, Words], shown: Sequence[bool], step: int, photos_SQ: Tensor
+    ) -> Prompt:
+        parts = question(self.say, lines, shown, step, self.neighbours)
+        turn: Prompt = [
+            Photo(photos_SQ[each]) if isinstance(each, int) else each for each in parts if each != []
+        ]
+        assert isinstance(turn[0], list)
+        return [self.first.get(tuple(turn[0]), turn[0]), *turn[1:]]
 
-    def _photo(self, tokens_Q: Tensor) -> Prompt:
-        around_TD = self.model.embedding(self.photo_T)
-        tokens_TD = tokens_Q.view(-1, self.model.width).to(around_TD)
-        return Prompt(around_TD.index_copy(0, self.places_T, tokens_TD), self.strides_TA)
+    def _lines(self, title: Words, materials: list[Words]) -> dict[str, Words]:
+        comma = self.say["comma"]
+        listed = [word for name in materials if any(name) for word in (*comma, *real_words(name))]
+        return {
+            "title": real_words(title)[: MOST_TITLE_WORDS * self.reads_title],
+            "materials": listed[len(comma) :][: MOST_MATERIAL_WORDS * self.reads_materials],
+        }

@@ -97,6 +97,11 @@ def _dry_run(job: Job, document: Document) -> None:
         print(f"Requests to send: at most {document['requests']:,}.")
     if job.options.minutes:
         print(f"New settings are drawn until {duration(60 * job.options.minutes)} are spent.")
+    if memory := document["estimated_memory"]:
+        print(
+            f"A worker needs about {memory['least_gb']} GB of {memory['device'].upper()} memory, and "
+            f"takes up to {memory['most_gb']} GB where that is free."
+        )
     if seconds is None:
         print("There is no estimate of the time, as this workspace has not yet trained a model of that size.")
     elif seconds:

@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -16,7 +17,7 @@ from urllib.parse import urlsplit
 from stepweave.addresses import LOOPBACK
 from stepweave.cluster.embedded import ON_LOOPBACK, require_no_failed_start, start_embedded
 from stepweave.cluster.gpus import require_usable_gpu, usable_gpus
-from stepweave.cluster.placement import Node, granted_cpus, launchers_nodes, trials_at_once
+from stepweave.cluster.placement import Node, granted_cpus, granted_memory, launchers_nodes, trials_at_once
 from stepweave.cluster.shipping import runtime_environment
 from stepweave.cluster.spreading import outcome_of
 from stepweave.errors import InputError
@@ -71,7 +72,12 @@ class Cluster:
         return self._nodes
 
     def live_nodes(self) -> list[Node]:
-        return [Node.having(node["Resources"]) for node in _alive()]
+        nodes = [Node.having(node["Resources"]) for node in _alive()]
+        return (
+            nodes
+            if _address()
+            else [replace(each, memory=min(each.memory, granted_memory())) for each in nodes]
+        )
 
     def head_memory(self) -> float:
         """The bytes that Ray may use there, beside its object store."""
@@ -138,6 +144,10 @@ class Cluster:
             self.is_embedded = True
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place
+
+
+def is_remote() -> bool:
+    return _address() is not None
 
 
 def _address() -> str | None:

@@ -17,6 +17,18 @@ def usable_gpus() -> int:
     return count
 
 
+def smallest_gpu() -> tuple[int, bool] | None:
+    """The bytes of this machine's, and whether all compute in bf16. None if it has no GPU."""
+    if not _driver_version():
+        return None
+    import torch
+
+    gpus = list(
+        map(torch.cuda.get_device_properties, range(torch.cuda.device_count() * torch.cuda.is_available()))
+    )
+    return (min(each.total_memory for each in gpus), all(each.major >= 8 for each in gpus)) if gpus else None
+
+
 def require_usable_gpu() -> None:
     """In a process that Ray gave a GPU. One that only Ray believes in, with no NVIDIA driver, is let pass."""
     if not (driver := _driver_version()):

@@ -1,10 +1,12 @@
 """Which nodes there are, and how many trials they hold. Ray would wait for ever on too large a request."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import yaml
 
 from stepweave.errors import InputError
@@ -15,10 +17,11 @@ from stepweave.settings.schema import Settings
 class Node:
     cpus: float
     gpus: float
+    memory: float = math.inf  # the bytes that tasks may use, if that is known
 
     @staticmethod
     def having(resources: Mapping[str, float]) -> "Node":
-        return Node(resources.get("CPU", 0), resources.get("GPU", 0))
+        return Node(resources.get("CPU", 0), resources.get("GPU", 0), resources.get("memory", math.inf))
 
 
 def granted_cpus() -> int:
@@ -26,6 +29,18 @@ def granted_cpus() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     by_slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
     return min(allowed, int(by_slurm)) if by_slurm.isdigit() else allowed
+
+
+def granted_memory() -> int:
+    """In bytes. Under Slurm, Ray would count the whole node's."""
+    container = Path("/sys/fs/cgroup/memory.max")
+    limits = [
+        (container.read_text().strip() if container.exists() else "", 1),
+        (os.environ.get("SLURM_MEM_PER_NODE", ""), 2**20),
+        (os.environ.get("SLURM_MEM_PER_CPU", ""), 2**20 * granted_cpus()),
+    ]
+    stated = [int(text) * unit for text, unit in limits if text.isdigit() and int(text)]
+    return min([psutil.virtual_memory().total, *stated])
 
 
 def gpus_per_worker(settings: Settings, nodes: Sequence[Node]) -> float:

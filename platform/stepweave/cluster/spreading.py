@@ -16,9 +16,19 @@ Calls = Sequence[tuple[Any, ...]]
 _Row = dict[str, Any]
 
 
-def spread(work: Callable[..., Any], calls: Calls, progress: Progress) -> Iterator[Any]:
-    """`work(*call)` for each call, all over the cluster. The results come in any order."""
-    return _results(_rows(calls).map(lambda row: _call(work, row)), len(calls), progress)
+def spread(
+    work: Callable[..., Any], calls: Calls, progress: Progress, memory: int = 0, at_once: int | None = None
+) -> Iterator[Any]:
+    """`work(*call)` for each call, all over the cluster. The results come in any order.
+
+    Each call reserves `memory` bytes, and then only `at_once` of them run.
+    """
+    import ray.data
+
+    limits: dict[str, Any] = (
+        {"memory": memory, "compute": ray.data.TaskPoolStrategy(at_once)} if memory else {}
+    )
+    return _results(_rows(calls).map(lambda row: _call(work, row), **limits), len(calls), progress)
 
 
 def spread_over_actors(
@@ -64,6 +74,8 @@ class _Actor:
 def _rows(calls: Calls) -> "ray.data.Dataset":
     import ray.data
 
+    # A call may take hours, or wait as long for a GPU. Ray Data would give up after 30 minutes.
+    ray.data.DataContext.get_current().execution_no_progress_timeout_s = -1
     # Each call gets a block, and with it a task, of its own.
     return ray.data.from_items(
         [{"call": pickle.dumps(call)} for call in calls], override_num_blocks=len(calls)

@@ -5,10 +5,9 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatch
-from functools import lru_cache
-from io import BufferedIOBase
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from stepweave.corpus.tokenizers import Tokenizer, visible
 from stepweave.digests import DIGEST_LENGTH, digest
@@ -21,7 +20,8 @@ from stepweave.workspace import Workspace
 CONFIG, TOKENIZER, WEIGHTS = FILES = ("config.json", "tokenizer.json", "model.safetensors")
 # A processor's files go by many names, and large weights come in several. No code is ever taken.
 _VISION_FILES = ("*.json", "*.jinja", "*.model", "merges.txt", "model*.safetensors")
-_CACHED_ATTENTION = {"full_attention", "sliding_attention"}
+_SAVED = "a folder that its model and its processor were saved to"
+_CHUNK = 2**26  # bytes that are hashed at a time. On S3 each is a request.
 
 
 def fetch_language_model(name: str, workspace: Workspace) -> str:
@@ -40,12 +40,26 @@ def fetch_language_model(name: str, workspace: Workspace) -> str:
     return key
 
 
+def vision_language_config(name: str) -> tuple[dict[str, Any], bool]:
+    """Its config.json, and whether its weights are yet to be downloaded."""
+    require_peft("model=vlm")
+    with fetching(f"model_args.name={name}", _SAVED):
+        if not (file := find_files(name, [CONFIG])[0]).exists():
+            raise FileNotFoundError(f"It has no {CONFIG}.")
+        config = dict(file.read_json())
+    if "vision_config" not in config or config.get("is_encoder_decoder"):
+        raise InputError(
+            f"model_args.name={name} is of the type {config.get('model_type')}. Give a vision-language "
+            "model without a text encoder, such as HuggingFaceTB/SmolVLM-256M-Instruct."
+        )
+    return config, not any(each.name.endswith(".safetensors") for each in file.parent.children())
+
+
 def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
     """As `fetch_language_model`, with the files of the model's processor."""
-    require_peft("model=vlm")
     from huggingface_hub import snapshot_download
 
-    with fetching(f"model_args.name={name}", "a folder that its model and its processor were saved to"):
+    with fetching(f"model_args.name={name}", _SAVED):
         if not (folder := parse_location(name)).is_folder():
             # It keeps to the revision that is cached: an edit on the hub would else retrain every trial.
             revision = from_hub(name, CONFIG).parent.name
@@ -58,16 +72,10 @@ def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
             for file in folder.children()
             if any(fnmatch(file.name, each) for each in _VISION_FILES) and not file.name.startswith(".")
         ]
-        for wanted in (CONFIG, TOKENIZER, "model*.safetensors"):
+        for wanted in (TOKENIZER, "model*.safetensors"):
             if not any(fnmatch(file.name, wanted) for file in files):
                 raise FileNotFoundError(f"It has no {wanted}.")
-        key, config = content_of(files), dict((folder / CONFIG).read_json())
-    kinds = set(config.get("text_config", config).get("layer_types") or ())
-    if "vision_config" not in config or config.get("is_encoder_decoder") or kinds - _CACHED_ATTENTION:
-        raise InputError(
-            f"model_args.name={name} is of the type {config.get('model_type')}. Give a vision-language "
-            "model whose decoder is a causal transformer, such as HuggingFaceTB/SmolVLM-256M-Instruct."
-        )
+        key = content_of(files)
     copy_files(files, workspace.language_model(key))
     return key
 
@@ -82,7 +90,7 @@ def find_files(name: str, files: Sequence[str]) -> tuple[Location, ...]:
 
 @contextmanager
 def fetching(setting: str, folder: str) -> Iterator[None]:
-    from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.errors import GatedRepoError, HFValidationError
 
     try:
         yield
@@ -90,9 +98,19 @@ def fetching(setting: str, folder: str) -> Iterator[None]:
         cause = first_line(error)
         if isinstance(error, HFValidationError):
             cause = "There is no such folder, and it is not a name that the hub allows."
+        if isinstance(error, GatedRepoError):
+            cause = "It is gated: accept its terms on its page of the hub, and run `hf auth login`."
         raise InputError(
             f"{setting}: cannot get the model. {cause}\nGive its name on the Hugging Face hub, or {folder}."
         ) from None
+
+
+@contextmanager
+def loading(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a wrong file fails in many ways
+        raise InputError(f"{setting} does not load: {first_line(error)}") from None
 
 
 def first_line(error: Exception) -> str:
@@ -105,8 +123,11 @@ def content_of(files: Iterable[Location]) -> str:
 
 
 def sha256_of(file: Location) -> str:
+    hashed = hashlib.sha256()
     with file.open() as stream:
-        return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
+        for chunk in iter(partial(stream.read, _CHUNK), b""):
+            hashed.update(chunk)
+    return hashed.hexdigest()
 
 
 def copy_files(files: Sequence[Location], folder: Location) -> tuple[Location, ...]:
@@ -154,6 +175,14 @@ def piece_tokenizer(definition: str) -> Tokenizer:
 def all_pieces(definition: str) -> list[str]:
     library = _parsed(definition)
     return [library.id_to_token(index) for index in range(library.get_vocab_size())]
+
+
+def after_line_break(definition: str, text: str) -> list[int]:
+    """The ids of a text that starts a line. SentencePiece puts a space before one that stands alone."""
+    whole, lead = (
+        _parsed(definition).encode(each, add_special_tokens=False).ids for each in (f"\n{text}", "\n")
+    )
+    return list(whole[len(lead) :])
 
 
 def line_end(definition: str) -> int:

@@ -93,7 +93,7 @@ def training_shots(snapshot: Snapshot, workspace: Workspace, count: int) -> list
 
 def shot_places(snapshot: Snapshot, workspace: Workspace, count: int) -> list[tuple[int, int]]:
     """Each example's place in the training split, and its step."""
-    entries = snapshot.entries(workspace, "train")
+    entries = snapshot.entries(workspace, "train")  # not read without examples
     places = pick_shots(((each.procedure.id, list(map(bool, each.photos))) for each in entries), count)
     if count and len(places) <= count:
         raise InputError(

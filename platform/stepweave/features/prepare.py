@@ -1,10 +1,12 @@
 """Makes shards, fitted tensors and embeddings on Ray Data. Ray starts only if something is missing."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +38,7 @@ from stepweave.storage.integrity import is_whole, remove_checked, write_checked_
 PACK_SIZE = 128  # photos that an actor encodes and stores at a time
 _ACTORS_PER_GPU = 4
 _SHARD_GIGABYTES = 16
+_SHARD_COPIES = 3  # that are in memory while one is written
 _LARGE_MODELS_PER_NODE = 4
 _KNOWN_MATERIALS = 2000  # that a text can be caught naming unlisted
 _FITTING = {
@@ -65,11 +68,10 @@ def prepare(
 def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -> int:
     """Returns the number of photos that had to be encoded."""
     if prepared.tower and not is_whole(prepared.chat_format_file):
-        progress.begin(f"Checking that {prepared.tower.name} works with cached photos")
+        progress.begin(f"Checking how {prepared.tower.name} reads a photo")
         calls = [(prepared, prepared.tower)]
         list(spread_over_actors(_write_chat_format, calls, progress, *_for_large(nodes)))
-    if prepared.tower:
-        _require_small_shards(prepared)
+    room: Any = _room_for_shards(prepared, nodes) if prepared.tower else ()
     encoded, pack_of = 0, {}
     for encoder in (each for each in (prepared.encoder, prepared.tower) if each):
         count, pack_of[encoder.key] = _encode_photos(prepared, encoder, nodes, progress)
@@ -95,7 +97,7 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
         for number, part in enumerate(prepared.snapshot.splits[split].parts)
     ]
     if own := [shard for shard in shards if not prepared.is_borrowed(shard[0])]:
-        list(spread(partial(write_shard, prepared), own, progress))
+        list(spread(partial(write_shard, prepared), own, progress, *room))
 
     progress.begin("Computing the floors")
     scored = [(split, number) for split, number, _ in shards if split != "train"]
@@ -146,16 +148,19 @@ def _write_chat_format(prepared: Prepared, tower: Tower) -> None:
     write_checked_json(prepared.chat_format_file, {"version": CHAT_FORMAT, **found})
 
 
-def _require_small_shards(prepared: Prepared) -> None:
-    """Before any photo is encoded. A shard is written and read whole."""
-    splits = prepared.snapshot.splits.values()
-    steps = max(each.steps / len(each.parts) for each in splits if each.parts)
-    if (gigabytes := 4 * steps * prepared.chat_format()["numbers"] / 1e9) > _SHARD_GIGABYTES:
+def _room_for_shards(prepared: Prepared, nodes: Sequence[Node]) -> tuple[int, ...]:
+    """The bytes that writing one takes, and how many are written at once."""
+    parts = (part for split in prepared.snapshot.splits.values() for part in split.parts)
+    steps = max(sum(len(entry.photos) for entry in read_part(prepared.workspace, part)) for part in parts)
+    largest, memory = 4 * steps * prepared.chat_format()["numbers"], max(node.memory for node in nodes)
+    if largest > (limit := min(_SHARD_GIGABYTES * 1e9, memory / _SHARD_COPIES)):
         raise InputError(
-            f"The photos' tokens would take {gigabytes:.0f} GB in a shard, and the limit is "
-            f"{_SHARD_GIGABYTES}. Lower model_args.resolution, or choose a model that gives a photo fewer "
-            "tokens."
+            f"The photos would take {largest / 1e9:.1f} GB in a shard, and the limit is {limit / 1e9:.1f}: "
+            f"a third of a node's memory, up to {_SHARD_GIGABYTES}. Lower model_args.resolution, or give "
+            "the job more memory."
         )
+    needed = _SHARD_COPIES * largest
+    return () if math.isinf(memory) else (needed, int(sum(node.memory // needed for node in nodes)))
 
 
 def _encode_photos(
@@ -176,7 +181,9 @@ def _encode_photos(
     build: Callable[[], PhotoEncoder]
     if isinstance(encoder, Tower):
         assert prepared.language_model_folder is not None
-        build = partial(TowerEncoder, encoder, prepared.language_model_folder)
+        build = partial(
+            TowerEncoder, encoder, prepared.language_model_folder, prepared.chat_format()["layout"]
+        )
         actors, share = _for_large(nodes)
     else:
         weights = encoder.weights.read_bytes() if encoder.weights else None

@@ -35,7 +35,7 @@ from stepweave.storage.integrity import (
 )
 from stepweave.workspace import Workspace
 
-MANIFEST_FORMAT = CHAT_FORMAT = 1
+MANIFEST_FORMAT, CHAT_FORMAT = 1, 2
 CLEANED = "cleaned"  # an empty file, where `clean` has removed the shards
 KNOWN_MATERIALS = "pantry"  # their key in a manifest
 # The file of fitted tensors that meets each need of a model, in the order in which they must be made.
@@ -225,7 +225,7 @@ class Prepared:
     @property
     def chat_format_file(self) -> Location:
         assert self.tower is not None
-        return self.workspace.chat_format(chat_format_key(self.tower.key))
+        return self.workspace.chat_format(chat_format_key(self.tower.key, CHAT_FORMAT))
 
     def chat_format(self) -> dict[str, Any]:
         return readable(read_checked_json(self.chat_format_file), CHAT_FORMAT, self.chat_format_file)
@@ -342,7 +342,10 @@ def write_shard(prepared: Prepared, split: str, number: int, packs: Mapping[str,
             }
         )
     schema = pa.unify_schemas([SCHEMA, _FOR_A_TOWER]) if prepared.tower else SCHEMA
-    write_checked_table(prepared.shard(split, number), pa.Table.from_pylist(rows, schema))
+    del sequences  # a vision-language model's are gigabytes, as is each further copy
+    table = pa.Table.from_pylist(rows, schema)
+    del rows
+    write_checked_table(prepared.shard(split, number), table)
 
 
 def input_row(

@@ -1,11 +1,10 @@
-"""A vision-language model's frozen vision tower, which turns a photo into tokens that its decoder reads.
-
-N photos, Q numbers in all the tokens of one.
-"""
+"""A photo as a vision-language model reads it: the tokens of its frozen vision tower, or else its pixels."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from stepweave.corpus.photos import decode_photo
 from stepweave.errors import InputError
 from stepweave.extras import require_peft
 from stepweave.features.encoders import Array, Shrunk
-from stepweave.features.language_models import as_one_folder, first_line
+from stepweave.features.language_models import as_one_folder, first_line, loading
 from stepweave.keys import tower_key
 from stepweave.settings.defaults import language_model
 from stepweave.settings.schema import Settings
@@ -41,36 +40,23 @@ class Tower:
 
 
 class TowerEncoder:
-    """A `PhotoEncoder`, on the GPU if this process has one. Only a `whole` one keeps the decoder."""
+    """A `PhotoEncoder`, on the GPU if this process has one. It keeps so many `layers` of the decoder.
 
-    def __init__(self, tower: Tower, folder: Location, whole: bool = False) -> None:
+    `layout` is that of the chat format, which says what a photo's row holds.
+    """
+
+    def __init__(
+        self, tower: Tower, folder: Location, layout: Mapping[str, Any] | None = None, layers: int = 0
+    ) -> None:
         require_peft("model=vlm")
-        import torch
-        import transformers
+        from transformers import AutoConfig, AutoProcessor
 
-        self._tower = tower
-        with as_one_folder(folder.children()) as path:
-            try:
-                self.processor: Any = transformers.AutoProcessor.from_pretrained(path)  # type: ignore[no-untyped-call]
-                loaded: Any = transformers.AutoModelForImageTextToText.from_pretrained(
-                    path,
-                    dtype=torch.bfloat16 if tower.precision == "bf16" else torch.float32,
-                    output_loading_info=True,
-                )
-            except Exception as error:  # a wrong file fails in many ways
-                raise InputError(f"model_args.name={tower.name} does not load: {first_line(error)}") from None
-        self.model: Any = loaded[0]
-        if missing := loaded[1]["missing_keys"]:  # transformers would leave them random
-            raise InputError(
-                f"model_args.name={tower.name}: its weights lack {min(missing)}. Download them again."
-            )
-        if not whole:
-            self.model.set_output_embeddings(None)
-            for name, _ in list((decoder := self.model.get_decoder()).named_children()):
-                setattr(decoder, name, None)
-        self.model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
-
-        own = getattr(self.model.config.vision_config, "image_size", _USUAL_RESOLUTION)
+        self._tower, self._folder, self._layout, self._layers = tower, folder, layout, layers
+        files = [each for each in folder.children() if not each.name.endswith(".safetensors")]
+        with as_one_folder(files) as path, loading(f"model_args.name={tower.name}"):
+            self.processor: Any = AutoProcessor.from_pretrained(path)  # type: ignore[no-untyped-call]
+            self._config = AutoConfig.from_pretrained(path)
+        own = getattr(self._config.vision_config, "image_size", None) or _USUAL_RESOLUTION
         self.side = tower.resolution or int(np.max(own))
         images = self.processor.image_processor
         for step in (each for each in _RESHAPING if hasattr(images, each)):
@@ -78,29 +64,61 @@ class TowerEncoder:
         if hasattr(images, "max_image_size"):  # SmolVLM scales to this whatever `do_resize` says
             images.max_image_size = {"longest_edge": self.side}
 
+    @cached_property
+    def model(self) -> Any:
+        import torch
+        from transformers import AutoModelForImageTextToText
+
+        torch.backends.cuda.enable_cudnn_sdp(False)  # as for the decoder
+        dtype = torch.bfloat16 if self._tower.precision == "bf16" else torch.float32
+        load = partial(AutoModelForImageTextToText.from_pretrained, dtype=dtype, output_loading_info=True)
+        text, loaded = self._config.get_text_config(), None
+        text.num_hidden_layers = min(text.num_hidden_layers, self._layers)
+        if getattr(text, "layer_types", None):
+            text.layer_types = text.layer_types[: self._layers]
+        with as_one_folder(self._folder.children()) as path, loading(f"model_args.name={self._tower.name}"):
+            with suppress(RuntimeError, ValueError, IndexError):  # some weights may span all layers
+                loaded = load(path, config=self._config)
+            model, report = loaded or load(path)
+        if missing := report["missing_keys"]:  # transformers would leave them random
+            raise InputError(
+                f"model_args.name={self._tower.name}: its weights lack {min(missing)}. Download them again."
+            )
+        return model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+
     def shrink(self, file: bytes) -> Shrunk:
         photo = decode_photo(file, at_least=self.side)
         return np.asarray(photo.resize((self.side, self.side), Image.Resampling.LANCZOS))
 
     def encode(self, shrunk: Sequence[Shrunk]) -> Array:
+        from stepweave_models.generators.photo_inputs import TOKENS, as_rows
+
+        return np.asarray(as_rows(self.inputs(shrunk, self._layout or [TOKENS]), len(shrunk)).cpu())
+
+    def inputs(self, shrunk: Sequence[Shrunk], names: Collection[str]) -> dict[str, Any]:
+        """The tower's tokens, or else the named outputs of the image processor."""
         import torch
 
+        from stepweave_models.generators.photo_inputs import TOKENS
+
+        model = self.model if TOKENS in names else None
         try:
             inputs = self.processor.image_processor(list(map(Image.fromarray, shrunk)), return_tensors="pt")
+            if model is None:
+                return {name: inputs[name] for name in names if name in inputs}
+            taken = inspect.signature(model.get_image_features).parameters
+            moved = {
+                name: each for name, each in inputs.to(model.device, model.dtype).items() if name in taken
+            }
             with torch.inference_mode():
-                tokens = self.model.get_image_features(**self._for_the_tower(inputs)).pooler_output
+                return {TOKENS: model.get_image_features(**moved).pooler_output}
         except torch.OutOfMemoryError:
-            raise
+            raise InputError(
+                f"The GPU is too small for photos of {self.side} pixels. Lower model_args.resolution."
+            ) from None
         except (ValueError, RuntimeError) as error:
             raise InputError(
                 f"model_args.name={self._tower.name} cannot read photos of {self.side} pixels: "
                 f"{first_line(error)}\n"
                 "Give model_args.resolution a size that this model takes, or 0 for its own."
             ) from None
-        tokens_NQ = torch.cat(list(tokens)).reshape(len(shrunk), -1)
-        return np.asarray(tokens_NQ.float().cpu())
-
-    def _for_the_tower(self, inputs: Any) -> Mapping[str, Any]:
-        taken = inspect.signature(self.model.get_image_features).parameters
-        moved = inputs.to(self.model.device, self.model.dtype)
-        return {name: value for name, value in moved.items() if name in taken}

@@ -73,7 +73,8 @@ class Engine:
     @cached_property
     def _tower(self) -> PhotoEncoder:
         assert self.files.language_model is not None
-        return TowerEncoder(Tower.of(self.settings, ""), self.files.language_model)
+        layout = (self.bundle.model.config.language_model or {})["chat"].get("layout")
+        return TowerEncoder(Tower.of(self.settings, ""), self.files.language_model, layout)
 
     def _tokens(self, steps: Sequence[StepInput]) -> Array:
         if vector := next((step for step in steps if step.file is not None and step.is_vector), None):

@@ -7,7 +7,7 @@ from stepweave.jobs.result import JobResult, announce
 from stepweave.progress import Progress
 from stepweave.settings.job import Job
 from stepweave.studies.asking import most_requests, requests_due
-from stepweave.studies.estimates import estimate_seconds
+from stepweave.studies.estimates import estimate_memory, estimate_seconds
 from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import StudyPlan
 from stepweave.studies.search import Search
@@ -45,6 +45,7 @@ def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
             "to_draw": len(undrawn),
             "estimated_seconds": _wall_seconds([each for each in to_train if not each.server], cluster, job),
             **requests,
+            "estimated_memory": estimate_memory(to_train),
             "notes": notes,
         }
     )

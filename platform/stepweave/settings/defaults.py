@@ -62,6 +62,7 @@ SMALL_CORPUS = "small_corpus"
 # A generator's own defaults come before these.
 _FOR_A_SMALL_CORPUS = {"epochs": 40, "patience": 4}
 _RESOLUTIONS, _HIGHEST_RANK = range(16, 2049), 1024
+_MOST_SHOTS, _LONGEST_PROMPT = 32, 2000
 LAMBDAS = ("lambda_tc", "lambda_t2i", "lambda_s2i")
 
 
@@ -90,6 +91,10 @@ def has_tower(settings: Settings) -> bool:
 
 def is_served(settings: Settings) -> bool:
     return _traits(settings).served
+
+
+def asks_in_chat(settings: Settings) -> bool:
+    return has_tower(settings) or is_served(settings)
 
 
 def reads_titles(settings: Settings) -> bool:
@@ -222,6 +227,8 @@ def _check_together(settings: Settings) -> None:
         _check_vlm(settings)
     if is_served(settings):
         _check_api(settings)
+    if asks_in_chat(settings):
+        _check_prompt(settings)
     if settings.batch_size < settings.workers:
         raise InputError(
             f"batch_size is {settings.batch_size}, which {settings.workers} workers cannot share. "
@@ -246,6 +253,14 @@ def _check_together(settings: Settings) -> None:
             f"select is {settings.select}, but {settings.model} writes no text. Use loss or tree_total, "
             "or leave it out of space.model."
         )
+
+
+def _check_prompt(settings: Settings) -> None:
+    if int(settings.model_args["shots"]) > _MOST_SHOTS:
+        raise InputError(f"model_args.shots is {settings.model_args['shots']}; give up to {_MOST_SHOTS}.")
+    prompt = str(settings.model_args["prompt"])
+    if len(prompt) > _LONGEST_PROMPT or prompt.encode(errors="replace").decode() != prompt:
+        raise InputError(f"model_args.prompt: give a text in UTF-8 of up to {_LONGEST_PROMPT:,} characters.")
 
 
 def _check_resolution(settings: Settings, whose: str) -> None:
@@ -301,7 +316,7 @@ def keys_that_give(settings: Settings) -> dict[str, Any]:
     """The reverse of `resolve`: what a user has to name to get these settings."""
     usual = resolve({"model": settings.model}).flat() | given_by_size(settings)
     # These follow from other keys unless they are named.
-    always = ("model", "use_materials", "lr")
+    always = ("model", "use_materials", "lr", *["precision"] * has_tower(settings))
     return {
         key: value
         for key, value in without(settings, "preset", "gpus").flat().items()

@@ -1,11 +1,13 @@
-"""How long trials will take, going by those that this workspace has timed."""
+"""How long trials will take, going by those that this workspace has timed, and how much memory."""
 
 from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+from stepweave.features.language_models import CONFIG
 from stepweave.settings.job import Job
-from stepweave.storage.integrity import is_whole, readable, write_checked_json
+from stepweave.storage.integrity import is_whole, read_checked_json, readable, write_checked_json
+from stepweave.studies.memory import Hardware, gigabytes
 from stepweave.training.trial import History, Trial
 
 _FORMAT = 1
@@ -35,6 +37,21 @@ def estimate_seconds(trials: Sequence[Trial], job: Job) -> list[float | None]:
     # A Ray Train run is slow to start. A timing that does not say is of one.
     timings = [each for each in timings if each.get("ray_train", True) == _asks_for_train(job)] or timings
     return [_estimate(trial, timings) for trial in trials]
+
+
+def estimate_memory(trials: Sequence[Trial]) -> dict[str, Any] | None:
+    """Of a worker of the largest vision-language model among them."""
+    found = []
+    for trial in trials:
+        if trial.prepared.tower and (folder := trial.prepared.language_model_folder):
+            hardware = Hardware.of(trial.settings.gpus)
+            found.append(
+                (*gigabytes(read_checked_json(folder / CONFIG), trial.settings, hardware), hardware.is_gpu)
+            )
+    if not found:
+        return None
+    least, most, is_gpu = max(found)
+    return {"device": "gpu" if is_gpu else "cpu", "least_gb": round(least, 1), "most_gb": round(most, 1)}
 
 
 def _estimate(trial: Trial, timings: Sequence[dict[str, Any]]) -> float | None:

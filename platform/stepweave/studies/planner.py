@@ -15,7 +15,12 @@ from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.encoders import find_encoder
 from stepweave.features.fair_splits import with_fair_splits
 from stepweave.features.folds import split_into_folds
-from stepweave.features.language_models import fetch_language_model, fetch_vision_language_model
+from stepweave.features.language_models import (
+    fetch_language_model,
+    fetch_vision_language_model,
+    vision_language_config,
+)
+from stepweave.features.messages import shot_places
 from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Snapshot, Split
 from stepweave.features.sources import SYNTHETIC, read_corpus
@@ -24,6 +29,7 @@ from stepweave.plugins import load_plugin, use_plugins
 from stepweave.progress import Progress
 from stepweave.served.writing import require_photos
 from stepweave.settings.defaults import (
+    asks_in_chat,
     has_tower,
     has_tree,
     is_served,
@@ -35,6 +41,7 @@ from stepweave.settings.defaults import (
 from stepweave.settings.schema import Options, Settings
 from stepweave.storage import parse_location
 from stepweave.storage.integrity import is_whole, write_checked
+from stepweave.studies.memory import Hardware, require_fit
 from stepweave.training.trial import Trial
 from stepweave.training.trial_keys import keyed
 from stepweave.workspace import Workspace
@@ -77,6 +84,13 @@ class Planner:
 
     def trial(self, given: Mapping[str, Any]) -> Trial:
         settings = self._for_photos(resolve(given))
+        if has_tower(settings):
+            hardware = self._once(Hardware.of, settings.gpus)
+            if hardware.has_bf16 and "precision" not in given:
+                settings = replace(settings, precision="bf16")
+            config, must_download = self._once(vision_language_config, language_model(settings))
+            if must_download:
+                require_fit(config, settings, hardware)
         settings = replace(settings, tagger=self._once(absolute, settings.tagger))
         prepared = self._once(
             self._prepared,
@@ -96,6 +110,8 @@ class Planner:
             require_photos(self.snapshot)
             trial = replace(trial, server=named_server())
         _check(trial)
+        if asks_in_chat(settings):
+            self._once(self._require_shots, self.snapshot.fold, int(settings.model_args["shots"]))
         embeddings = self._once(
             find_embeddings, self._options, self.workspace, self.snapshot.synthetic, settings.select
         )
@@ -105,7 +121,13 @@ class Planner:
             _check_scoring,
             trial.score_options("val", (settings.select,) if settings.select != "loss" else ()),
         )
-        return keyed(trial)
+        trial = keyed(trial)
+        if has_tower(settings) and not trial.is_predicted:
+            require_fit(config, settings, hardware)
+        return trial
+
+    def _require_shots(self, _fold: object, count: int) -> None:
+        shot_places(self.snapshot, self.workspace, count)
 
     def _for_photos(self, settings: Settings) -> Settings:
         if not self.snapshot.images:

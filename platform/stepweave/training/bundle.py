@@ -14,14 +14,17 @@ from safetensors import SafetensorError
 from stepweave.errors import InputError
 from stepweave.extras import require_peft
 from stepweave.features.fitting import load_fitted
-from stepweave.features.language_models import CONFIG, WEIGHTS, line_end
-from stepweave.features.shards import Prepared
+from stepweave.features.language_models import CONFIG, WEIGHTS, after_line_break, line_end
+from stepweave.features.messages import shot_places
+from stepweave.features.shards import Prepared, photos_of
+from stepweave.features.snapshot import PART_SIZE
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.storage import Location
-from stepweave.storage.integrity import read_checked, read_checked_json, remove_checked
+from stepweave.storage.integrity import read_checked_json, read_checked_table, remove_checked, require_whole
 from stepweave.training.checkpoint import Tensors, read_tensors, write_tensors
 from stepweave.training.trial import History, Trial
-from stepweave_models.config import ModelConfig
+from stepweave_models.chat import SHOTS, phrases
+from stepweave_models.config import PHRASES, ModelConfig
 from stepweave_models.generators.base import EncoderShape
 from stepweave_models.generators.recurrent_decoder import RecurrentDecoder
 from stepweave_models.model import Model, build_model
@@ -41,6 +44,7 @@ class ModelBundle:
     def untrained(trial: Trial) -> "ModelBundle":
         settings, prepared = trial.settings, trial.prepared
         vocabulary = prepared.vocabulary()
+        described, shots = _describe(trial, vocabulary)
         config = ModelConfig(
             generator=settings.model,
             variant=settings.variant or "original",
@@ -52,13 +56,13 @@ class ModelBundle:
             forget_gate=settings.forget_gate or "per_child",
             copy=bool(settings.copy),
             arguments=settings.model_args,
-            language_model=_describe(prepared, vocabulary),
+            language_model=described,
             precision=settings.precision,
             width=settings.width,
             dropout=settings.dropout,
             label_smoothing=settings.label_smoothing or 0.0,
         )
-        fitted = load_fitted(prepared, trial.needs)
+        fitted = load_fitted(prepared, trial.needs) | shots
         torch.manual_seed(settings.seed)
         model = build_model(config, fitted | _pretrained(prepared.language_model_folder))
         manifest = prepared.manifest()
@@ -128,21 +132,35 @@ def _require_room(decoder: Any, prepared: Prepared, max_words: int) -> None:
     if (longest := decoder.longest_prompt(steps) + max_words) > decoder.model.most_positions:
         raise InputError(
             f"The model reads {decoder.model.most_positions:,} tokens, and a step with its prompt may have "
-            f"{longest:,}. Lower model_args.history, model_args.neighbours or model_args.resolution."
+            f"{longest:,}. Lower model_args.history, neighbours, shots or resolution."
         )
 
 
-def _describe(prepared: Prepared, vocabulary: Vocabulary) -> dict[str, Any] | None:
+def _describe(trial: Trial, vocabulary: Vocabulary) -> tuple[dict[str, Any] | None, Tensors]:
+    """The language model, and the photos of the examples in its prompt."""
+    prepared, arguments = trial.prepared, trial.settings.model_args
     if prepared.language_model_folder is None or vocabulary.pieces is None:
-        return None
+        return None, {}
     config = read_checked_json(prepared.language_model_folder / CONFIG)
     if not prepared.tower:
-        return {"config": config, "line_end": line_end(vocabulary.pieces)}
-    return {"config": config, "line_end": (chat := prepared.chat_format())["end"], "chat": chat}
+        return {"config": config, "line_end": line_end(vocabulary.pieces)}, {}
+    chat, shots, photos = prepared.chat_format(), [], []
+    for name, text in phrases(str(arguments["prompt"])).items():
+        if text != PHRASES[name]:
+            chat["phrases"][name] = after_line_break(vocabulary.pieces, text)
+    for source, step in shot_places(prepared.snapshot, prepared.workspace, int(arguments["shots"])):
+        shard = prepared.shard("train", source // PART_SIZE)
+        [row] = read_checked_table(shard).slice(source % PART_SIZE, 1).to_pylist()
+        shots.append(
+            {name: row[name] for name in ("source", "title", "materials")} | {"words": row["words"][step]}
+        )
+        photos.append(torch.tensor(photos_of(row, "tokens")[step]))
+    described = {"config": config, "line_end": chat["end"], "chat": chat, "shots": shots}
+    return described, {SHOTS: torch.stack(photos)} if photos else {}
 
 
 def _pretrained(language_model: Location | None) -> Tensors:
-    """These stay in their own files, which all trials share."""
+    """These stay in their own files, which all trials share. They are mapped into memory, and not read."""
     if language_model is None:
         return {}
     require_peft("A pretrained generator")
@@ -150,7 +168,9 @@ def _pretrained(language_model: Location | None) -> Tensors:
     weights: Tensors = {}
     for file in files or [language_model / WEIGHTS]:
         try:
-            weights |= safetensors.torch.load(read_checked(file))
+            require_whole(file)
+            with file.on_disk() as path:
+                weights |= safetensors.torch.load_file(path)
         except (SafetensorError, FileNotFoundError):
             raise InputError(f"{file} is missing or damaged. Restore it.") from None
     return {f"lm.{name}": tensor for name, tensor in weights.items()}

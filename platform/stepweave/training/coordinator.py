@@ -32,7 +32,11 @@ class Coordinator:
         self._decisions: dict[str, tuple[int, bool]] = {}  # the last epoch judged, and whether to go on
 
     def set_progress(self, key: str, progress: TrialProgress) -> None:
+        progress.failure = self.failure(key)
         self._progress[key] = progress
+
+    def failure(self, key: str) -> str | None:
+        return self._progress.get(key, TrialProgress()).failure
 
     def fail(self, key: str, cause: str) -> None:
         self._progress.setdefault(key, TrialProgress()).failure = cause
@@ -110,6 +114,9 @@ class Reporter:
 
     def fail(self, cause: str) -> None:
         ray.get(self._coordinator.fail.remote(self._key, cause))
+
+    def has_failed(self) -> bool:
+        return ray.get(self._coordinator.failure.remote(self._key)) is not None
 
     def _post(self, epochs_done: float) -> None:
         self._progress.epochs_done, self._posted = epochs_done, time.monotonic()

@@ -63,7 +63,7 @@ def train_on_ray(trial: Trial, name: str, gpus: float, reporter: Reporter, callb
                 name=name,
                 storage_path=scratch,
                 failure_config=ray.train.FailureConfig(max_failures=RETRIES),
-                callbacks=list(callbacks),
+                callbacks=[*callbacks, _OutOfMemory(reporter)],
             ),
         )
         try:
@@ -71,10 +71,28 @@ def train_on_ray(trial: Trial, name: str, gpus: float, reporter: Reporter, callb
         except ray.train.TrainingFailedError as error:
             print(error)  # the whole traceback, for the log
             cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
-            reporter.fail(str(cause).strip().splitlines()[-1])
+            if not reporter.has_failed():
+                reporter.fail(str(cause).strip().splitlines()[-1])
+
+
+class _OutOfMemory(ray.train.UserCallback):
+    """Train restarts the workers after any error. Once they find the trial failed, they return at once."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+
+    def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
+        # The cause comes wrapped, by torch's class or Ray's, which have this name in common.
+        if any("OutOfMemoryError" in f"{each!r} {each}" for each in worker_exceptions.values()):
+            self._reporter.fail(
+                "a worker ran out of memory. Lower batch_size, and raise accumulate to match, or lower "
+                "max_parallel. For model=vlm, also try precision=bf16 or a lower model_args.resolution."
+            )
 
 
 def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
+    if reporter.has_failed():
+        return
     import torch
 
     from stepweave.training import distributed

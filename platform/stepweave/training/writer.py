@@ -1,5 +1,6 @@
 """A model with a way to decode: from a batch to its texts, for scoring and for `generate` alike."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,13 +17,17 @@ from stepweave.training.quoting import Text, joined, quote_step
 from stepweave.training.trial import SearchFit
 from stepweave_models.batch import Batch
 from stepweave_models.choosing import Chooser
+from stepweave_models.generators.footprint import free_memory
 from stepweave_models.model import Generated
 from stepweave_models.photo_words import PhotoWords
 from stepweave_models.search_options import Guide, SearchOptions
 
 BATCH_SIZE = 32
 _SAMPLES_AT_ONCE = {"cpu": 128, "cuda": 2048}  # for each position of a batch
-_CACHE_BYTES = {"cpu": 2**30, "cuda": 2**32}  # twice this is held while a word is added
+_WRITING_BYTES = {
+    "cpu": 2**32,
+    "cuda": 2**34,
+}  # at most. Of a GPU, no more than half of what is free is taken.
 
 
 @dataclass(frozen=True)
@@ -60,8 +65,13 @@ class Writer:
         if has_tower(self.settings):
             decoder: Any = self.bundle.model.generator and self.bundle.model.generator.decoder
             rows = (search.samples or search.beam) * (2 if search.photo_guidance else 1)
-            each = rows * (decoder.longest_prompt(STEPS) + search.max_words) * decoder.model.cache_bytes
-            count = min(count, _CACHE_BYTES[device] // each)
+            each = (
+                rows
+                * (decoder.longest_prompt(STEPS) + search.max_words)
+                * decoder.model.footprint.per_written
+            )
+            free = free_memory(decoder.model.whole.device) or math.inf
+            count = min(count, int(min(_WRITING_BYTES[device], free / 2) // each))
         return max(1, count)
 
     def ids(

@@ -3,6 +3,7 @@
 It shares only the prompt's phrases with the product, so the tests also take it as their reference.
 """
 
+import numpy as np
 import torch
 from peft import LoraConfig, inject_adapter_in_model
 from PIL import Image
@@ -13,8 +14,9 @@ from stepweave_models.config import PHRASES
 
 
 class PlainVLM:
-    def __init__(self, folder, settings, side, end):
-        """`side` is in pixels, and `end` is the id of the token that ends an answer."""
+    def __init__(self, folder, settings, side, end, shots=()):
+        """`side` is in pixels, and `end` ends an answer. A shot is a procedure, a photo's file and a text."""
+        self.shots = shots
         self.arguments, self.reads_materials = settings.model_args, settings.use_materials
         self.processor = AutoProcessor.from_pretrained(folder)
         self.tokenizer, images = self.processor.tokenizer, self.processor.image_processor
@@ -22,7 +24,7 @@ class PlainVLM:
         self.model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32).requires_grad_(
             False
         )
-        self.side, self.end = side or self.model.config.vision_config.image_size, end
+        self.side, self.end = side or int(np.max(self.model.config.vision_config.image_size)), end
         if hasattr(images, "max_image_size"):
             images.do_image_splitting, images.max_image_size = False, {"longest_edge": self.side}
             patches = self.side // self.model.config.vision_config.patch_size
@@ -77,6 +79,17 @@ class PlainVLM:
         return [" ".join(self.tokenizer.decode(each, skip_special_tokens=True).split()) for each in texts]
 
     def _prompt(self, procedure, files, at, earlier):
+        turns = []
+        for other, file, text in [each for each in self.shots if each[0].id != procedure.id][
+            : len(self.shots) - 1
+        ]:
+            turns += [("user", self._question(other, [file], 0, [])), ("assistant", [text])]
+        turns.append(("user", self._question(procedure, files, at, earlier)))
+        messages = [{"role": role, "content": list(map(_typed, parts))} for role, parts in turns]
+        photos = [each for _, parts in turns for each in parts if not isinstance(each, str)]
+        return self.processor.apply_chat_template(messages, add_generation_prompt=True), photos
+
+    def _question(self, procedure, files, at, earlier):
         history, reach = self.arguments["history"], self.arguments["neighbours"]
         recent = [each for text in earlier for each in text][-history:] if history else []
         lines = {
@@ -84,19 +97,14 @@ class PlainVLM:
             "materials": ",".join(f" {name}" for name in procedure.materials) if self.reads_materials else "",
             "history": self.tokenizer.decode(recent),
         }
-        parts = [PHRASES["opening"], *(f"{PHRASES[name]}{text}\n" for name, text in lines.items() if text)]
+        request = self.arguments["prompt"]
+        parts = [PHRASES["opening"] if request == PHRASES["request"] else ""]
+        parts += [f"{PHRASES[name]}{text}\n" for name, text in lines.items() if text]
         for other, file in enumerate(files):
             if file and 0 < abs(other - at) <= reach:
                 parts += [PHRASES["before" if other < at else "after"], self._photo(file), "\n"]
         own = self._photo(files[at]) if files[at] else PHRASES["no_photo"]
-        parts += [PHRASES["own"], own, f"\n{PHRASES['request']}"]
-        content = [
-            {"type": "text", "text": each} if isinstance(each, str) else {"type": "image"} for each in parts
-        ]
-        text = self.processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True
-        )
-        return text, [each for each in parts if not isinstance(each, str)]
+        return [*parts, PHRASES["own"], own, f"\n{request}"]
 
     def _photo(self, file):
         return decode_photo(file, at_least=self.side).resize((self.side, self.side), Image.Resampling.LANCZOS)
@@ -111,6 +119,16 @@ class PlainVLM:
             "add_special_tokens": False,
             "return_tensors": "pt",
         }
-        if self.model.config.model_type != "idefics3":  # it alone wants a list for each text
+        if self.model.config.model_type == "internvl":
+            options["crop_to_patches"] = False
+        if self.model.config.model_type not in (
+            "idefics3",
+            "gemma3",
+            "lfm2_vl",
+        ):  # they want a list for each text
             images = [each for shown in images for each in shown]
         return self.processor(text=texts, images=images if any(images) else None, **options)
+
+
+def _typed(part):
+    return {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}

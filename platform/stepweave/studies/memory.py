@@ -1,0 +1,59 @@
+"""Whether a vision-language model fits the hardware, going by its config.json alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from stepweave.cluster.connection import is_remote
+from stepweave.cluster.gpus import smallest_gpu
+from stepweave.cluster.placement import granted_memory
+from stepweave.errors import InputError
+from stepweave.features.language_models import loading
+from stepweave.settings.schema import Settings
+
+_TEXT, _PHOTO = (
+    256,
+    256,
+)  # positions of a step's prompt with its text, and of each photo. Both are usual ones.
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What a worker will run on. Where nothing is known, a GPU is taken to be a recent one."""
+
+    is_gpu: bool
+    has_bf16: bool
+    memory: float | None  # in bytes
+
+    @staticmethod
+    def of(gpus: float | None) -> "Hardware":
+        """`gpus` is the setting."""
+        if gpus != 0 and (gpu := smallest_gpu()):
+            return Hardware(True, gpu[1], None if is_remote() else gpu[0] * (gpus or 1))
+        return Hardware(bool(gpus), bool(gpus), None if gpus or is_remote() else granted_memory())
+
+
+def gigabytes(config: dict[str, Any], settings: Settings, hardware: Hardware) -> tuple[float, float]:
+    """The least that a worker needs, and what it takes where more is free."""
+    import torch
+
+    from stepweave_models.generators.footprint import Footprint
+    from stepweave_models.generators.language_model import without_weights
+
+    arguments: dict[str, Any] = settings.model_args
+    with loading(f"model_args.name={arguments['name']}"):
+        whole = without_weights(config, torch.bfloat16 if settings.precision == "bf16" else torch.float32)
+    footprint = Footprint.of(whole, arguments["rank"])
+    positions = _TEXT + _PHOTO * (2 * arguments["neighbours"] + 1 + arguments["shots"])
+    # Without gradients no layer's activations are kept, as with checkpoints.
+    least = footprint.least(positions, hardware.is_gpu or not settings.epochs)
+    return least / 1e9, max(least, footprint.most(hardware.is_gpu)) / 1e9
+
+
+def require_fit(config: dict[str, Any], settings: Settings, hardware: Hardware) -> None:
+    if hardware.memory and (least := gigabytes(config, settings, hardware)[0]) > hardware.memory / 1e9:
+        halving = "precision=bf16, " if settings.precision == "fp32" else ""
+        raise InputError(
+            f"model_args.name={settings.model_args['name']} needs about {least:.0f} GB, and a worker has "
+            f"{hardware.memory / 1e9:.0f} GB of {'GPU ' * hardware.is_gpu}memory. Give {halving}"
+            "a smaller model or a larger GPU, or serve this model and use model=api."
+        )
