@@ -38,6 +38,7 @@ from stepweave.training.update import apply_gradient, backward, optimizer_for
 from stepweave.training.writer import Writer
 from stepweave.workspace import Workspace
 from stepweave_models.generators import footprint
+from stepweave_models.generators.footprint import Footprint
 from stepweave_models.search_options import SearchOptions
 from tests.benchmarks.speed.plain_vlm import PlainVLM
 from tests.commands import Project, in_process
@@ -330,8 +331,11 @@ def test_a_resumed_trial_with_a_tree_equals_an_undisturbed_one(project, vlm):
     assert_close(read_tensors(again.model_file)[0], read_tensors(trial.model_file)[0], rtol=0, atol=0)
 
 
-def test_it_trains_in_bf16(project, vlm):
-    train(trial := project.prepare_here(**vlm, precision="bf16", lr=0.01, variant="half"), views=())
+def test_it_trains_in_bf16_and_loads_its_weights_once(project, vlm):
+    with patch.object(Footprint, "of", wraps=Footprint.of) as built:
+        train(trial := project.prepare_here(**vlm, precision="bf16", lr=0.01, variant="wide"), views=())
+    loaded = [call.args[0] for call in built.call_args_list if call.args[0].device.type != "meta"]
+    assert len(loaded) == 2  # the check of the chat format, and the trial
     first, second = trial.read_record()["history"]
     assert second["val/loss"] < first["val/loss"]
 

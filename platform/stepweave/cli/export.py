@@ -30,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--materials", action="store_true", help="with --format chat, list the materials in each user message"
     )
     parser.add_argument(
+        "--per-step",
+        action="store_true",
+        help="with --format chat, write one chat for each step, with the prompt of model=vlm and model=api",
+    )
+    parser.add_argument(
         "--allow-leaks",
         action="store_true",
         help="with --format chat, keep the splits as they are even where they share groups, text or photos",
@@ -47,11 +52,18 @@ def execute(arguments: argparse.Namespace) -> int:
         folds = read_value("folds", arguments.folds, "--folds")
         with progress_display() as progress:
             folder = export_chat(
-                arguments.run, arguments.folder, folds, arguments.materials, progress, arguments.allow_leaks
+                arguments.run,
+                arguments.folder,
+                folds,
+                arguments.materials,
+                progress,
+                arguments.allow_leaks,
+                arguments.per_step,
             )
-    elif arguments.folds or arguments.materials or arguments.allow_leaks:
+    elif arguments.folds or arguments.materials or arguments.allow_leaks or arguments.per_step:
         raise InputError(
-            "--folds, --materials and --allow-leaks are for a corpus. Add --format chat, or leave them out."
+            "--folds, --materials, --per-step and --allow-leaks are for a corpus. Add --format chat, or "
+            "leave them out."
         )
     else:
         from stepweave.jobs.loading import load

@@ -1,9 +1,10 @@
 """`export CORPUS DIR --format chat`: a corpus as conversations, for fine-tuning a model elsewhere."""
 
 import json
-import re
 import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError
 from stepweave.features.fair_splits import with_fair_splits
 from stepweave.features.folds import split_into_folds
+from stepweave.features.messages import Message, Shown, answer, as_line, step_messages
 from stepweave.features.snapshot import Snapshot, SnapshotEntry
 from stepweave.features.sources import read_corpus
 from stepweave.jobs.result import announce
@@ -22,12 +24,13 @@ from stepweave.progress import Progress
 from stepweave.storage import DiskLocation
 from stepweave.storage.disk import new_folder
 from stepweave.workspace import Workspace
+from stepweave_models.config import CHAT_ARGUMENTS
 
 _REQUEST = "Write one paragraph for each of the {steps} steps below, each on a line of its own."
-_PLACEHOLDER = re.compile("<(image|video|audio)>")  # a processor would look for a file for each
 _IMAGES, _LLAMA_FACTORY = "images", "llama-factory"
 _TAGS = {"role_tag": "role", "content_tag": "content", "user_tag": "user", "assistant_tag": "assistant"}
 _JPEG_QUALITY = 95
+Chats = Iterator[tuple[dict[str, Any], list[Message]]]  # what names each, and its messages
 _WAYS_OUT = "Give --folds 5, which makes its own splits, or --allow-leaks to export these as they are."
 
 
@@ -38,6 +41,7 @@ def export_chat(
     materials: bool,
     progress: Progress,
     allow_leaks: bool = False,
+    per_step: bool = False,
 ) -> Path:
     """The splits are those that a job would use. Each fold has a folder, and they share the photos."""
     with new_folder(destination) as folder, tempfile.TemporaryDirectory() as scratch:
@@ -54,12 +58,12 @@ def export_chat(
         (folder / _IMAGES).mkdir()
         for entry in whole.in_corpus_order(workspace):
             _write_photos(whole, entry, folder)
-        listed = {}
+        listed, chats = {}, partial(_of_steps if per_step else _of_procedure, materials=materials)
         for number, snapshot in enumerate(parts):
             prefix = f"fold-{number}/" if folds else ""
             listed[prefix] = [split for split in SPLITS if snapshot.splits[split].size]
             for split in SPLITS:
-                _write_split(snapshot, split, workspace, folder, f"{prefix}{split}.jsonl", materials)
+                _write_split(snapshot, split, workspace, folder, f"{prefix}{split}.jsonl", chats)
         _describe(folder, listed, whole.synthetic, notes)
     return DiskLocation.resolve(destination).path
 
@@ -75,7 +79,12 @@ def _write_photos(snapshot: Snapshot, entry: SnapshotEntry, folder: Path) -> Non
 
 
 def _write_split(
-    snapshot: Snapshot, split: str, workspace: Workspace, folder: Path, name: str, materials: bool
+    snapshot: Snapshot,
+    split: str,
+    workspace: Workspace,
+    folder: Path,
+    name: str,
+    chats: Callable[[Shown, list[str]], Chats],
 ) -> None:
     """TRL and the processors' templates read lists of typed parts. LLaMA-Factory reads only plain text."""
     with ExitStack() as stack:
@@ -84,44 +93,46 @@ def _write_split(
             file.parent.mkdir(parents=True, exist_ok=True)
             files.append(stack.enter_context(file.open("w", encoding="utf-8")))
         for entry in snapshot.entries(workspace, split):
-            typed = _conversation(snapshot, entry, materials)
-            plain = [
-                message | {"content": "".join(part.get("text", "<image>") for part in message["content"])}
-                for message in typed["messages"]
-            ]
-            for stream, record in zip(files, (typed, typed | {"messages": plain}), strict=True):
-                print(json.dumps(record, ensure_ascii=False), file=stream)
+            procedure = entry.procedure
+            photos = [photo and f"{_IMAGES}/{photo.name}.jpg" for photo in snapshot.photos_of(entry)]
+            shown = Shown(procedure.id, photos, materials=procedure.materials)
+            for names, messages in chats(shown, [as_line(step.text) for step in procedure.steps]):
+                images = [
+                    part.pop("image") for each in messages for part in each["content"] if "image" in part
+                ]
+                plain = [
+                    each | {"content": "".join(part.get("text", "<image>") for part in each["content"])}
+                    for each in messages
+                ]
+                for stream, form in zip(files, (messages, plain), strict=True):
+                    print(
+                        json.dumps(names | {"messages": form, "images": images}, ensure_ascii=False),
+                        file=stream,
+                    )
 
 
-def _conversation(snapshot: Snapshot, entry: SnapshotEntry, materials: bool) -> dict[str, Any]:
-    """The title is left out, because no model of ours reads it."""
-    procedure, photos = entry.procedure, snapshot.photos_of(entry)
-    text = _REQUEST.format(steps=len(photos))
-    if materials and procedure.materials:
-        text += f"\nMaterials: {_as_line('; '.join(procedure.materials))}"
+def _of_steps(shown: Shown, texts: list[str], materials: bool) -> Chats:
+    """What `vlm` and `api` are asked by default."""
+    for step, text in enumerate(texts):
+        asked = step_messages(shown, step, texts[:step], CHAT_ARGUMENTS, materials)
+        yield {"id": shown.id, "step": step}, [*asked, answer(text)]
+
+
+def _of_procedure(shown: Shown, texts: list[str], materials: bool) -> Chats:
+    text = _REQUEST.format(steps=len(texts))
+    if materials and shown.materials:
+        text += f"\nMaterials: {as_line('; '.join(shown.materials))}"
     parts: list[dict[str, str]] = []
-    for number, photo in enumerate(photos, start=1):
+    for number, photo in enumerate(shown.photos, start=1):
         text += f"\nStep {number}: "
         if photo:
-            parts += [{"type": "text", "text": text}, {"type": "image"}]
+            parts += [{"type": "text", "text": text}, {"type": "image", "image": photo}]
             text = ""
         else:
             text += "(no photo)"
     if text:
         parts.append({"type": "text", "text": text})
-    answer = "\n".join(_as_line(step.text) for step in procedure.steps)
-    return {
-        "id": procedure.id,
-        "messages": [
-            {"role": "user", "content": parts},
-            {"role": "assistant", "content": [{"type": "text", "text": answer}]},
-        ],
-        "images": [f"{_IMAGES}/{photo.name}.jpg" for photo in photos if photo],
-    }
-
-
-def _as_line(text: str) -> str:
-    return _PLACEHOLDER.sub(r"<\1 >", " ".join(text.split()))
+    yield {"id": shown.id}, [{"role": "user", "content": parts}, answer("\n".join(texts))]
 
 
 def _describe(folder: Path, splits: dict[str, list[str]], synthetic: bool, notes: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -126,7 +127,8 @@ class Location(ABC):
     def on_disk(self) -> Iterator[Path]:
         """For libraries that take only a path."""
         with tempfile.TemporaryDirectory() as scratch:
-            (file := Path(scratch) / self.name).write_bytes(self.read_bytes())
+            with self.open() as source, (file := Path(scratch) / self.name).open("wb") as copy:
+                shutil.copyfileobj(source, copy, 2**26)
             yield file
 
 

@@ -46,12 +46,18 @@ def train_and_predict(
     """Does whatever the workspace lacks of the trial, unless the listener stops it."""
     trial.use_plugins()
     forbid_tf32()
-    if distributed.from_rank_zero(trial.is_trained) or _train(trial, shares, device, listener):
+    if distributed.from_rank_zero(trial.is_trained):
         write_missing_predictions(trial, shares, device)
+    elif bundle := _train(trial, shares, device, listener):
+        if not trial.prepared.language_model:  # only a pretrained model is too large to be built again
+            bundle = None
+        write_missing_predictions(trial, shares, device, bundle)
 
 
-def _train(trial: Trial, shares: Mapping[str, WorkerRows], device: torch.device, listener: Listener) -> bool:
-    """Returns whether it got to the end. The model's memory is then free for the one that is read back."""
+def _train(
+    trial: Trial, shares: Mapping[str, WorkerRows], device: torch.device, listener: Listener
+) -> ModelBundle | None:
+    """Returns the model, if it got to the end."""
     distributed.on_rank_zero(trial.forget_lost_model)
     bundle = ModelBundle.untrained(trial)
     bundle.model.to(device)
@@ -61,7 +67,7 @@ def _train(trial: Trial, shares: Mapping[str, WorkerRows], device: torch.device,
         history = _zero_shot(trial, bundle, shares["val"])
     if history and distributed.rank() == 0:
         save_finished(trial, bundle, history)
-    return bool(history)
+    return bundle if history else None
 
 
 def _zero_shot(trial: Trial, bundle: ModelBundle, share: WorkerRows) -> History:

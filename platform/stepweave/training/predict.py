@@ -14,6 +14,7 @@ from stepweave.settings.defaults import RERANK, fits_search
 from stepweave.storage.integrity import write_checked
 from stepweave.training import distributed
 from stepweave.training.bundle import ModelBundle
+from stepweave.training.checkpoint import read_tensors
 from stepweave.training.data import WorkerRows
 from stepweave.training.search_fit import fit_search
 from stepweave.training.trial import SearchFit, Trial, View
@@ -22,10 +23,15 @@ from stepweave_models.infill import hide_step
 from stepweave_models.photo_words import PhotoWords
 
 
-def write_missing_predictions(trial: Trial, shares: Mapping[str, WorkerRows], device: torch.device) -> None:
+def write_missing_predictions(
+    trial: Trial, shares: Mapping[str, WorkerRows], device: torch.device, built: ModelBundle | None = None
+) -> None:
     missing = distributed.from_rank_zero([view for view in trial.views if not trial.has_predictions(view)])
     # Read back from its file, so that the stored model is the one that was scored.
-    bundle = ModelBundle.load(trial.model_file, trial.prepared.language_model_folder)
+    if bundle := built:
+        bundle.model.load_state_dict(read_tensors(trial.model_file)[0].get("model", {}))
+    else:
+        bundle = ModelBundle.load(trial.model_file, trial.prepared.language_model_folder)
     bundle.model.to(device)
     stored = distributed.on_rank_zero(trial.read_search_fit)
     writer = fitted_writer(trial, bundle, stored)

@@ -1,5 +1,6 @@
 """One update of a model's weights, over all workers. It needs only torch, so `tests.gpu` runs it anywhere."""
 
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,7 +20,9 @@ def replicate(model: nn.Module) -> nn.Module:
     if distributed.size() == 1:
         return model
     # The buffers are frozen, and one of them may be the whole retrieval bank.
-    return DistributedDataParallel(model, find_unused_parameters=True, broadcast_buffers=False)
+    is_renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters  # torch 2.13
+    unsynced: dict[str, Any] = {"forward_sync_buffers" if is_renamed else "broadcast_buffers": False}
+    return DistributedDataParallel(model, find_unused_parameters=True, **unsynced)
 
 
 def optimizer_for(model: nn.Module, settings: Settings) -> torch.optim.Optimizer:
