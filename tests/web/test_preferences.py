@@ -1,6 +1,6 @@
 """The statistics of judging, against scipy and against their definitions."""
 
-from itertools import permutations
+from itertools import permutations, product
 from math import comb
 
 import numpy as np
@@ -57,6 +57,30 @@ def test_alpha_follows_its_definition_by_coincidences(pairs):
     observed, expected = n - coincidences.trace(), (n**2 - totals @ totals) / (n - 1)
     assert result.observed == pytest.approx(100 * coincidences.trace() / n)
     assert result.alpha == (pytest.approx(1 - observed / expected) if expected > 1e-9 else None)
+
+
+@quickly
+@given(st.lists(st.lists(votes, min_size=1, max_size=5), min_size=2, max_size=7))
+def test_p_is_the_share_of_all_flips_of_whole_groups_that_lead_as_far(groups):
+    numbers = [number for number, group in enumerate(groups) for _ in group]
+    result = preference([[choice] for group in groups for choice in group], numbers)
+    leads = np.array([group.count("first") - group.count("second") for group in groups])
+    flips = np.array(list(product((1, -1), repeat=len(groups))))
+    assert result.p == pytest.approx(np.mean(abs(flips @ leads) >= abs(leads.sum())))
+
+
+def test_groups_that_lean_together_are_not_taken_for_a_difference():
+    random, sizes = np.random.default_rng(0), [40, 20, 15, 10, 10, 5, 5, 5, 4, 3, 2, 1]
+    groups, grouped, ungrouped = np.repeat(range(len(sizes)), sizes).tolist(), [], []
+    for _ in range(200):
+        leanings = random.dirichlet([1, 1, 0.5], size=len(sizes))
+        pairs = [[OUTCOMES[at]] for at in random.multinomial(1, leanings[groups]).argmax(1)]
+        grouped.append(preference(pairs, groups))
+        ungrouped.append(preference(pairs))
+    assert np.mean([each.shares["first"].low <= 40 <= each.shares["first"].high for each in grouped]) >= 0.93
+    assert np.mean([each.p < 0.05 for each in grouped]) <= 0.06
+    assert np.mean([each.p < 0.05 for each in ungrouped]) > 0.3
+    assert preference(pairs, [0] * len(pairs)) == preference(pairs, range(len(pairs))) == ungrouped[-1]
 
 
 def test_the_longest_quarter_goes_by_steps_and_then_words():

@@ -1,12 +1,15 @@
-"""Statistics of people's choices between two texts. They count pairs, as one pair's votes are linked."""
+"""Statistics of choices between two texts. One pair's votes are linked, and so are the pairs of one group."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, sqrt
 from statistics import NormalDist, fmean
 
-from scipy.stats import binomtest
+import numpy as np
+from scipy.special import stdtrit
+
+from stepweave.evaluation.formulas import Array
 
 OUTCOMES = ("first", "second", "tie")
 
@@ -27,10 +30,11 @@ class Percentage:
 @dataclass(frozen=True)
 class Preference:
     pairs: int
+    groups: int  # that count as independent
     shares: dict[str, Percentage]  # by outcome
     won: int  # pairs on which more judges chose the first than the second
     lost: int
-    p: float  # of the exact two-sided sign test on those
+    p: float  # of the exact two-sided sign test on those, in which a group's signs flip together
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,23 @@ class Agreement:
     alpha: float | None  # Krippendorff's, nominal; None if all votes are the same
 
 
-def preference(pairs: Sequence[Votes]) -> Preference:
-    """Each pair weighs the same, however many judged it."""
-    shares = {
-        outcome: _wilson(fmean(votes.count(outcome) / len(votes) for votes in pairs), len(pairs))
-        for outcome in OUTCOMES
-    }
-    leads = [votes.count("first") - votes.count("second") for votes in pairs]
-    won, lost = sum(lead > 0 for lead in leads), sum(lead < 0 for lead in leads)
-    p = float(binomtest(won, won + lost).pvalue) if won + lost else 1.0
-    return Preference(len(pairs), shares, won, lost, p)
+def preference(pairs: Sequence[Votes], groups: Sequence[Hashable] = ()) -> Preference:
+    """Each pair weighs the same, however many judged it. As for scores, a single group counts as none."""
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+    group_P = np.array([numbers[each] for each in groups] if len(numbers) > 1 else range(len(pairs)))
+    shares = {}
+    for outcome in OUTCOMES:
+        shares_P = np.array([votes.count(outcome) / len(votes) for votes in pairs])
+        shares[outcome] = _wilson(fmean(shares_P), _effective_pairs(shares_P, group_P))
+    winners = list(map(winner, pairs))
+    leads_G = np.bincount(group_P, [(each == "first") - (each == "second") for each in winners]).astype(int)
+    won, lost = winners.count("first"), winners.count("second")
+    return Preference(len(pairs), len(leads_G), shares, won, lost, _sign_test(leads_G.tolist()))
+
+
+def winner(votes: Votes) -> str:
+    lead = votes.count("first") - votes.count("second")
+    return "first" if lead > 0 else "second" if lead else "tie"
 
 
 def agreement(pairs: Sequence[Votes]) -> Agreement | None:
@@ -70,7 +81,30 @@ def _chance_alike(votes: Votes) -> float:
     return sum(n * (n - 1) for n in Counter(votes).values()) / (len(votes) * (len(votes) - 1))
 
 
-def _wilson(share: float, pairs: int) -> Percentage:
+def _sign_test(leads: Sequence[int]) -> float:
+    """The chance of so large a total lead, if each group's own were as likely to go the other way."""
+    chances = np.ones(1)  # of each total, from the lowest
+    for size in map(abs, leads):
+        chances = (np.pad(chances, (0, 2 * size)) + np.pad(chances, (2 * size, 0))) / 2
+    totals = np.arange(len(chances)) - len(chances) // 2
+    return min(1.0, float(chances[abs(totals) >= abs(sum(leads))].sum()))
+
+
+def _effective_pairs(shares_P: Array, group_P: Array) -> float:
+    """How many independent pairs would say as much: p(1 − p) over the share's variance (Korn and Graubard).
+
+    As for scores, that comes from leaving out each group, and is stretched by t for the effective groups.
+    """
+    sizes_G, pairs, share = np.bincount(group_P), len(shares_P), fmean(shares_P)
+    if len(sizes_G) == pairs:
+        return pairs
+    if_alike = pairs**2 / float((sizes_G**2).sum())  # if a group's pairs always go the same way
+    without_G = (shares_P.sum() - np.bincount(group_P, shares_P)) / (pairs - sizes_G)
+    variance = (len(sizes_G) - 1) * without_G.var() * (stdtrit(max(1, if_alike - 1), 0.975) / _Z) ** 2
+    return float(min(pairs, share * (1 - share) / variance)) if variance > 1e-12 else if_alike
+
+
+def _wilson(share: float, pairs: float) -> Percentage:
     """A pair's share lies in [0, 1], so its variance is at most p(1 − p): with more judges this errs wide."""
     centre = (share * pairs + _Z**2 / 2) / (pairs + _Z**2)
     half = _Z * sqrt(share * (1 - share) * pairs + _Z**2 / 4) / (pairs + _Z**2)

@@ -43,7 +43,7 @@ _HOLDS = {
     "photos": "photo features, kept because they are slow to compute",
     "embeddings": "vectors for meaning and grounding, also slow to compute",
     "language_models": "the weights that pretrained models build on",
-    "judgments": "what people answered, which is never removed",
+    "judgments": "what judges answered, which is never removed",
     "answers": "what served models answered, which is never removed",
     "uploads": "what was submitted",
 }
@@ -141,7 +141,7 @@ class _Survey:
         trials = [self._trials[key] for key in self._trials_of(named)]
         judged = self._judged([named, *trials])
         if named.key in judged or named.key in users:
-            by = "People have judged" if named.key in judged else f"{users[named.key].name} lists"
+            by = "A round of judging has" if named.key in judged else f"{users[named.key].name} lists"
             raise InputError(f"{by} {named.name}, so it stays.")
 
         kept = [run for run in trials if run.key in users.keys() | judged or run.trials[0].key in self._needs]

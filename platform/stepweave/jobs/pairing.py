@@ -9,6 +9,7 @@ from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.predictions import Prediction, read_predictions
+from stepweave.evaluation.ranks import Photo
 from stepweave.jobs.result import announce
 from stepweave.reports.labels import leak_caption
 from stepweave.settings.schema import describe
@@ -16,7 +17,7 @@ from stepweave.studies.lookup import Texts
 from stepweave.web.rounds import Pair
 from stepweave.workspace import Workspace
 
-_DIFFERENCES_NAMED = 2
+_DIFFERENCES_NAMED, _NAME = 2, "model_args.name"
 
 
 class Pairing:
@@ -30,6 +31,8 @@ class Pairing:
         self._texts = {digest(each): each for each in texts}
         self._runs = dict(zip(map(digest, texts), (first, second), strict=True))
         self.run_ids = {side: run.run_id for side, run in self._runs.items()}
+        served = (run.settings for run in (first, second) if run.settings.get("model") == "api")
+        self.served_models = [each.get(_NAME) for each in served]
         both = f"{first.run_id} and {second.run_id}"
         ours, theirs = (
             {entry.procedure.id: entry for entry in run.snapshot.entries(workspace, "test")}
@@ -59,6 +62,27 @@ class Pairing:
         split = tokenizer_for(self._tokenizer, procedure.language).split
         return len(procedure.steps), sum(len(split(step.text)) for step in procedure.steps)
 
+    def group(self, id_: str) -> tuple[str, ...]:
+        procedure = self._entries[id_].procedure
+        return (group,) if (group := procedure.joined or procedure.group) else ("", id_)
+
+    def photos(self, id_: str) -> list[Photo | None]:
+        return self.snapshot.photos_of(self._entries[id_])
+
+    def reference(self, id_: str) -> list[str]:
+        return [step.text for step in self._entries[id_].procedure.steps]
+
+    def another_text(self, id_: str) -> list[str]:
+        """That of another group, in the same language and about as long, as far as there is one."""
+        own = self._entries[id_].procedure
+
+        def distance(other: str) -> tuple[object, ...]:
+            theirs = self._entries[other].procedure
+            unfit = other == id_, self.group(other) == self.group(id_), theirs.language != own.language
+            return *unfit, abs(len(theirs.steps) - len(own.steps)), digest(id_, other)
+
+        return self.reference(min(self._entries, key=distance))
+
     def name(self, side: str) -> str:
         """The model, and the first settings that tell it from the other."""
         first, second = (run.settings for run in self._runs.values())
@@ -68,7 +92,7 @@ class Pairing:
         others = [key for key in differing if key not in ("model", "variant")][:_DIFFERENCES_NAMED]
         settings, run = self._runs[side].settings, self.run_ids[side]
         name = settings.get("system") or describe(
-            {key: settings.get(key) for key in ("model", "variant", *others)}
+            {key: settings.get(key) for key in ("model", _NAME, "variant", *others)}
         )
         return f"{name} (run {run[:8]})"
 
