@@ -143,6 +143,14 @@ def test_a_judge_that_fails_a_control_gives_no_figure(project, server, command, 
     assert {line["passed_controls"].lower() for line in lines} <= {"false"}
 
 
+def test_figures_from_a_few_pairs_do_not_outlast_a_failure_on_more(project, server, command, honest, ask):
+    server.script = honest
+    assert outputs(project, ask(*command, "--overall", "--pairs=1"))[2]["all/overall/pairs"] == 1
+    server.script, paid = lambda request: "A", len(server.paid)
+    assert "all/overall/pairs" not in outputs(project, ask(*command, "--overall"))[2]
+    assert len(server.paid) == paid + 2 * 4
+
+
 def test_people_and_a_model_are_compared_and_never_pooled(project, server, command, honest, ask, monkeypatch):
     people = Judging(command[1:3], True, 120, str(project.workspace))
     for number, pair in enumerate(people._pairing.sample(4)):

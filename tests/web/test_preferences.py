@@ -80,7 +80,8 @@ def test_groups_that_lean_together_are_not_taken_for_a_difference():
     assert np.mean([each.shares["first"].low <= 40 <= each.shares["first"].high for each in grouped]) >= 0.93
     assert np.mean([each.p < 0.05 for each in grouped]) <= 0.06
     assert np.mean([each.p < 0.05 for each in ungrouped]) > 0.3
-    assert preference(pairs, [0] * len(pairs)) == preference(pairs, range(len(pairs))) == ungrouped[-1]
+    assert preference(pairs, range(len(pairs))) == ungrouped[-1]
+    assert preference([["first"]] * 20, [0] * 20).p == 1
 
 
 def test_the_longest_quarter_goes_by_steps_and_then_words():

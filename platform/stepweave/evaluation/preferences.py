@@ -45,9 +45,9 @@ class Agreement:
 
 
 def preference(pairs: Sequence[Votes], groups: Sequence[Hashable] = ()) -> Preference:
-    """Each pair weighs the same, however many judged it. As for scores, a single group counts as none."""
+    """Each pair weighs the same, however many judged it. Without `groups`, each is a group of its own."""
     numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-    group_P = np.array([numbers[each] for each in groups] if len(numbers) > 1 else range(len(pairs)))
+    group_P = np.array([numbers[each] for each in groups] if groups else range(len(pairs)))
     shares = {}
     for outcome in OUTCOMES:
         shares_P = np.array([votes.count(outcome) / len(votes) for votes in pairs])
@@ -96,8 +96,8 @@ def _effective_pairs(shares_P: Array, group_P: Array) -> float:
     As for scores, that comes from leaving out each group, and is stretched by t for the effective groups.
     """
     sizes_G, pairs, share = np.bincount(group_P), len(shares_P), fmean(shares_P)
-    if len(sizes_G) == pairs:
-        return pairs
+    if len(sizes_G) in (1, pairs):
+        return len(sizes_G)
     if_alike = pairs**2 / float((sizes_G**2).sum())  # if a group's pairs always go the same way
     without_G = (shares_P.sum() - np.bincount(group_P, shares_P)) / (pairs - sizes_G)
     variance = (len(sizes_G) - 1) * without_G.var() * (stdtrit(max(1, if_alike - 1), 0.975) / _Z) ** 2

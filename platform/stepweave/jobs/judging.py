@@ -4,7 +4,7 @@ import logging
 import shlex
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -127,10 +127,11 @@ class Judging:
                 models=models,
                 model=models[0] if self._model else None,
             )
-            key = digest(self._key, self._model) if self._model else self._key
+            # MLflow cannot unlog the figures of a model that fails its controls on more pairs.
+            key = digest(self._key, asdict(models[0])) if self._model else self._key
             folder = self._workspace.report(f"judging-{key[:8]}")
             page = write_judgments_report(judged, folder)
-            return Published(list(main_blocks(judged)), page, self._record(judged, folder))
+            return Published(list(main_blocks(judged)), page, self._record(judged, key, folder))
 
     @property
     def _model_file(self) -> Location:
@@ -140,13 +141,13 @@ class Judging:
         answers = Answers(self._workspace.answers, named_server(), str(self._model), max_tokens, RESOLUTION)
         return ModelJudging(answers, self._pairing, self._round.runs, self._round.criteria, self._size)
 
-    def _record(self, judged: JudgedRound, report: Location) -> str:
+    def _record(self, judged: JudgedRound, key: str, report: Location) -> str:
         first, second = (self._pairing.run_ids[each] for each in self._round.runs)
         params = {"first": first, "second": second, "criteria": " ".join(judged.criteria)}
         if judged.model:
             params |= {"labels": "model-labelled", "judge": judged.model.name, "server": judged.model.address}
         draft = Run(
-            key=digest("judging", self._key, params),
+            key=digest("judging", key, params),
             kind="judging",
             corpus=self._pairing.snapshot.summary(),
             params=params,

@@ -45,6 +45,8 @@ class Pairing:
             raise InputError(
                 f"Runs {both} share no test procedure with the same photos. Give two runs on one corpus."
             )
+        self._groups = {id_: e.procedure.joined or e.procedure.group for id_, e in self._entries.items()}
+        self._has_groups = len(set(self._groups.values())) > 1
         if len(self.run_ids) < 2:
             raise InputError(f"Runs {both} wrote the same texts. Give two that differ.")
         self.digest = digest(self._texts, {id_: entry.photos for id_, entry in self._entries.items()})
@@ -63,8 +65,8 @@ class Pairing:
         return len(procedure.steps), sum(len(split(step.text)) for step in procedure.steps)
 
     def group(self, id_: str) -> tuple[str, ...]:
-        procedure = self._entries[id_].procedure
-        return (group,) if (group := procedure.joined or procedure.group) else ("", id_)
+        """As for scores, a test split that is all one group has none."""
+        return (group,) if (group := self._groups[id_]) and self._has_groups else ("", id_)
 
     def photos(self, id_: str) -> list[Photo | None]:
         return self.snapshot.photos_of(self._entries[id_])

@@ -85,7 +85,9 @@ def _preference_table(judged: JudgedRound, subset: str) -> Iterator[Table]:
         notes=[
             f"Each pair weighs the same. The first run wins a pair if more {votes} chose it than the second. "
             "p is from the two-sided sign test on those pairs, and Holm's method corrects it for the table's "
-            "criteria. Intervals and tests treat the pairs of one group as dependent."
+            "criteria."
+            + " Intervals and tests treat a group's pairs as dependent."
+            * (most.groups < most.pairs)
         ],
     )
 
