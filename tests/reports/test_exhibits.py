@@ -57,7 +57,7 @@ def test_the_opening_figure_has_the_scores_of_the_table_beside_it(report):
         ("search", "overview"),
     ):
         opening = (report(shape) / "report.html").read_text().partition("</header>")[0]
-        header = re.findall(r'<th scope="col">([^<]+)', opening)[1:]
+        header = re.findall(r'<th scope="col"[^>]*>([^<]+)', opening)[1:]
         assert f'id="figure-{figure}"' in opening
         assert "A floor is a baseline" in opening
         assert [

@@ -110,8 +110,8 @@ def canvas(name: str, panels: int, columns: int = 3, height: float = 2.3) -> Ite
         yield Canvas(name, panels, columns, height)
 
 
-def drawable(text: str) -> str:
-    return shorten(printable(text), 60)
+def drawable(text: str, most: int = 60) -> str:
+    return shorten(printable(text), most)
 
 
 def legend_label(text: str) -> str:

@@ -52,7 +52,7 @@ def first_view(jobs: Sequence[Run]) -> dict[str, object]:
         "selectedColumns": list(widths)[1:],
         "columnOrder": list(widths),
         "columnWidths": widths,
-        "chartsSearchFilter": f"^({'|'.join(scores)}|curve/val/loss)$",
+        "chartsSearchFilter": f"^({'|'.join(scores)})$",  # else an empty section comes first
     }
 
 

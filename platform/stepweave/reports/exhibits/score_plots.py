@@ -82,7 +82,7 @@ def entity_sweep(comparison: Comparison) -> Iterator[Figure]:
 
 
 def hidden_figure(comparison: Comparison, table: ScoreTable, wanted: Sequence[str]) -> Iterator[Figure]:
-    rows, positions = list(table.rows), hidden_positions(table)
+    rows, positions = [row for row in table.rows if row.finished], hidden_positions(table)
     own = dict.fromkeys(column.metric for column in table.columns)
     if not (metrics := comparison.scored(wanted or own, comparison.hidden_views[0])):
         return
@@ -138,7 +138,7 @@ def _sweep(
 
 
 def _row_label(row: Row) -> str:
-    name = f"{BEST} {drawable(row.name)}" if row.best else drawable(row.name)
+    name = f"{BEST} " * row.best + drawable(row.name, 3 * _NAME_WIDTH)
     name = name if row.finished else f"{name} (failed)"
     # A line breaks between two keys, and not between a key and its value.
     return textwrap.fill(name.replace(" = ", "\0=\0"), _NAME_WIDTH).replace("\0", " ")
