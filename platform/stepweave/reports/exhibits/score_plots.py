@@ -58,7 +58,7 @@ def overview(comparison: Comparison, metrics: Sequence[str], most: int) -> Itera
             panel.set_yticks(range(len(rows)), labels)
             panel.set(title=metric_name(metric), ylim=(len(rows) - 0.4, -0.6))
             panel.set_xlim(_possible(metric, panel.get_xlim()))
-            panel.locator_params(axis="x", nbins=3)
+            panel.locator_params(axis="x", nbins=4)
             panel.tick_params(axis="y", length=0)
             panel.grid(axis="x")
         figure = sheet.finish(comparison.run, "Test scores at a glance", caption)
