@@ -5,6 +5,7 @@ and never computed or touched, so that it takes no memory. What is counted are t
 The weights are mapped from a file that is one hole.
 """
 
+import ctypes
 import json
 import sys
 import tempfile
@@ -19,6 +20,8 @@ from stepweave.training.bundle import _pretrained
 from tests.gpu.memory import MODELS, Counter, as_on_a_gpu, build, train
 
 _LARGE = 2**15  # numbers
+aten = torch.ops.aten
+_FILLING = {aten.zeros.default, aten.new_zeros.default, aten.slice_backward.default}
 
 
 class Hollow(Counter):
@@ -29,25 +32,40 @@ class Hollow(Counter):
     def run(self, operation, arguments, options):
         given = [each for each in tree_leaves((arguments, options)) if isinstance(each, torch.Tensor)]
         is_large = any(each.is_floating_point() and each.numel() > _LARGE for each in given)
-        # A photo's row holds its size, and the result of a mask has a shape that depends on the mask.
-        is_exact = any(each.dtype == torch.bool for each in given) and "index" in operation.name()
-        if not is_large or operation.is_view or is_exact or any(each.is_meta for each in given):
+        if (
+            operation in _FILLING
+            and operation(*_on_meta(arguments), **_for_meta(options)).is_floating_point()
+        ):
+            is_large = True
+        # A mask decides the shape of what it selects, and a photo's row holds the photo's size.
+        is_selection = operation is aten.index.Tensor and any(each.dtype == torch.bool for each in given)
+        is_photos = operation is aten.stack.default and arguments[0][0].ndim == 1
+        if (
+            not is_large
+            or is_selection
+            or is_photos
+            or operation.is_view
+            or operation is aten._unsafe_view.default
+        ):
             return operation(*arguments, **options)
         if operation._schema.is_mutable:
             return options.get("out", arguments[0]) if operation._schema.returns else None
-        if operation is torch.ops.aten.stack.default and arguments[0][0].ndim == 1:
-            return operation(*arguments, **options)
-        if operation is torch.ops.aten._unsafe_view.default:
-            return operation(*arguments, **options)
         call = operation, str(tree_map_only(torch.Tensor, _described, (arguments, options)))
         if call not in self._shapes:  # the meta device is slow, and layers repeat
-            meta = tree_map_only(torch.Tensor, lambda each: each.to("meta"), (arguments, options))
-            self._shapes[call] = operation(*meta[0], **{k: v for k, v in meta[1].items() if k != "device"})
+            self._shapes[call] = operation(*_on_meta(arguments), **_for_meta(options))
         return tree_map_only(torch.Tensor, self._allocated, self._shapes[call])
 
     def _allocated(self, shape):
         tensor = torch.empty_strided(shape.shape, shape.stride(), dtype=shape.dtype)
         return tensor if tensor.numel() > _LARGE else tensor.fill_(1)
+
+
+def _on_meta(tree):
+    return tree_map_only(torch.Tensor, lambda each: each.to("meta"), tree)
+
+
+def _for_meta(options):
+    return _on_meta(options) | ({"device": "meta"} if "device" in options else {})
 
 
 def _described(tensor):
@@ -101,6 +119,7 @@ def count(name, variant):
 
 if __name__ == "__main__":
     quiet_transformers()
+    ctypes.CDLL(None).mallopt(-3, 2**16)  # M_MMAP_THRESHOLD: glibc's heap would touch what it hands out
     for each in sys.argv[1:] or list(MODELS)[:2]:
         for variant in ("original", "full"):
             count(each, variant)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import ROOT
 from tests.vision_language_models import write_qwen
 
 pytestmark = pytest.mark.slow
@@ -39,3 +40,17 @@ def test_two_workers_train_it_and_other_jobs_take_it_up(project):
     project.edit(lambda record: record.update(title="Another dish"), "test")
     other = project.json("run", "evaluate", f"run={result['run_id']}", *project.keys[:2])
     assert other["results"][0]["test"] != result["test"]
+
+
+def test_a_worker_that_runs_out_of_memory_is_not_tried_again(project):
+    source = (ROOT / "examples" / "plain_gru.py").read_text()
+    failing = f"""        with open({str(tries := project.folder / "tries")!r}, "a") as file:
+            file.write("x")
+        raise __import__("torch").OutOfMemoryError("CUDA out of memory.")
+        context_BSC ="""
+    (plugin := project.folder / "hungry.py").write_text(source.replace("        context_BSC =", failing))
+    keys = [f"plugins=[{plugin}]", "model=plain_gru", "ray_train=true"]
+    with project.start("run", "train", *project.keys, *keys) as job:
+        assert "a worker ran out of memory. Lower batch_size" in job.communicate(timeout=900)[1]
+    assert job.returncode
+    assert tries.read_text() == "x"

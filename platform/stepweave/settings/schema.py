@@ -152,7 +152,8 @@ class Settings:
     """The validation metric that picks the best epoch and setting: `loss` or a score's name. Where losses
     cannot be compared, BLEU-4 picks the setting"""
     precision: str = _key("fp32", one_of(("fp32", "bf16")))
-    """The precision of training and photo encoding: `fp32` or `bf16`"""
+    """The precision of training and photo encoding: `fp32` or `bf16`. `vlm` has `bf16` on a GPU that
+    supports it"""
     workers: int = _key(1, whole(1))
     """Data-parallel workers per trial"""
     cpus: int = _key(1, whole(1))
@@ -178,7 +179,7 @@ class Settings:
     """The minimum length of a step in words, or in subword tokens for `pretrained` and `vlm`. `auto`
     fits the length to the references' on validation"""
     photo_guidance: float | None = _key(0.0, between(0, 100), trains=False)
-    """How strongly decoding favours words that the step's photo makes more likely. Try 1"""
+    """How strongly decoding favours words that the step's photo makes more likely. Try 1. `vlm` has 3"""
     quote: bool | None = _key(False, FLAG, trains=False)
     """Whether `pretrained` assembles each step from sentences of similar training steps and its own output"""
     score_by: str = _key("procedure", one_of(("procedure", "group")), trains=False)
