@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import time
@@ -11,7 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TextIO
 from urllib.parse import urlsplit
 
 from stepweave.addresses import LOOPBACK
@@ -40,6 +41,18 @@ _QUIET = {
 }
 _LEAVING = 12  # seconds. Slurm kills a job 30 s after it has cancelled it.
 _IN_A_SUBMITTED_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+
+
+class _Output:
+    """The running job's log, or else stderr. Libraries keep the stream that they found in the first job."""
+
+    log: TextIO | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.log or sys.stderr, name)
+
+
+_OUTPUT: Any = _Output()
 
 
 class Cluster:
@@ -119,9 +132,10 @@ class Cluster:
         else:  # S3 cannot append
             path = self.scratch / "ray.log"
             self._stack.callback(self._store_log, path)
-        log = self._stack.enter_context(path.open("a", buffering=1, encoding="utf-8"))
-        self._stack.enter_context(redirect_stdout(log))
-        self._stack.enter_context(redirect_stderr(log))
+        _OUTPUT.log = self._stack.enter_context(path.open("a", buffering=1, encoding="utf-8"))
+        self._stack.callback(setattr, _OUTPUT, "log", None)
+        self._stack.enter_context(redirect_stdout(_OUTPUT))
+        self._stack.enter_context(redirect_stderr(_OUTPUT))
 
     def _store_log(self, path: Path) -> None:
         with suppress(InputError, OSError):  # a job that S3 has failed must end with its own error, and soon

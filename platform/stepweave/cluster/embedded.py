@@ -5,13 +5,18 @@ import os
 import re
 import secrets
 import shutil
+import signal
 import site
 import socket
 import sys
 import tempfile
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from stepweave.addresses import LOOPBACK
 from stepweave.cluster.placement import granted_cpus
@@ -57,8 +62,10 @@ def start_embedded(scratch: Path, stack: ExitStack) -> Path:
     variables = {"PYTHONPATH": path, "RAY_API_SERVER_ADDRESS": f"http://{LOOPBACK}:{closed.getsockname()[1]}"}
     variables |= private_home(scratch / "home") | _room_for_sockets(stack)
     stack.enter_context(ray_on_loopback())
-    stack.callback(ray.shutdown)  # while its folder is still there
-    with environment_variables(variables):
+    processes: set[psutil.Process] = set()
+    stack.callback(_shut_down, processes)  # while its folder is still there
+    with _uninterrupted(), environment_variables(variables):
+        others = psutil.Process().children()
         try:
             context: Any = ray.init(
                 "local", num_cpus=cpus, include_dashboard=False, logging_level=logging.INFO
@@ -68,11 +75,43 @@ def start_embedded(scratch: Path, stack: ExitStack) -> Path:
             raise JobError(
                 f"Ray did not start: {cause}\nIf this machine is busy, run the same command again."
             ) from None
+        finally:
+            processes.update(each for each in psutil.Process().children() if each not in others)
     errors = Path(context.address_info["session_dir"]) / "logs" / "raylet.err"
     answer = ray.remote(num_cpus=0)(lambda: None).remote()
     while not ray.wait([answer], timeout=1)[0]:
         require_no_failed_start(errors)
     return errors
+
+
+def _shut_down(processes: set[psutil.Process]) -> None:
+    """Ray leaves what a failed start began and, on a busy machine, its raylet's children."""
+    import ray
+
+    with _uninterrupted():
+        for process in list(processes):
+            with suppress(psutil.Error):
+                processes.update(process.children(recursive=True))
+        ray.shutdown()
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C takes effect afterwards. A notebook's process lives on, and must be able to start Ray again."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _room_for_sockets(stack: ExitStack) -> dict[str, str]:

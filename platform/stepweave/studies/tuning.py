@@ -96,6 +96,7 @@ def run_trials(experiment: Experiment, cluster: Cluster, progress: Progress) -> 
             name=plan.job.kind,
             storage_path=str(cluster.scratch / "tune"),
             verbose=0,
+            progress_reporter=tune.CLIReporter(),  # the one for notebooks would clear the cell's output
             failure_config=tune.FailureConfig(max_failures=0 if on_ray_train else RETRIES),
             callbacks=[
                 _Events(experiment, keys, coordinator),
