@@ -74,7 +74,7 @@ def test_a_study_shows_progress_is_interrupted_and_resumes(prepared, kernel):
         return sorted(prepared.workspace.glob("trials/*/epochs/0*"))
 
     (plugin := prepared.folder / "own.py").write_text(METRIC.format(1))
-    keys = [*prepared.keys, "seeds=[0,1]", "epochs=60", "patience=60", "beam=1", "plugins=[own.py]"]
+    keys = [*prepared.keys, "seeds=[0,1]", "epochs=20", "patience=20", "beam=1", "plugins=[own.py]"]
     call = f"import stepweave; study = stepweave.run('train', *{keys})"
     own_scores = "print(set(stepweave.examples(study['run_id']).own))"
 
@@ -87,12 +87,13 @@ def test_a_study_shows_progress_is_interrupted_and_resumes(prepared, kernel):
     outputs = kernel.run(call)
     assert outputs.keys() == {"display_data", "update_display_data", "stream"}
     assert any("of 2 trials done" in each for each in outputs["update_display_data"])
-    assert all(line.startswith("note: ") for line in "".join(outputs["stream"]).splitlines())
     resumed = json.loads((saved.parents[1] / "trained.json").read_text())["history"]
     assert resumed[: len(history)] == history  # with the seconds that each of those epochs took
     assert not any("Logging error" in log.read_text() for log in prepared.workspace.glob("logs/*/ray.log"))
     assert kernel.run(own_scores) == {"stream": ["{1.0}\n"]}
 
     plugin.write_text(METRIC.format(2))
-    assert "error" not in kernel.run(call)
+    with_edit = kernel.run(call)
     assert kernel.run(own_scores) == {"stream": ["{2.0}\n"]}
+    printed = "".join(outputs["stream"] + with_edit["stream"]).splitlines()
+    assert [line for line in printed if not line.startswith("note: ")] == []

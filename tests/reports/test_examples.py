@@ -202,3 +202,10 @@ def test_a_study_of_an_earlier_release(sample, tmp_path):
     assert sorted(table.groupby("setting").rouge_l.mean()) == pytest.approx(
         sorted(trial["test"]["rouge_l"] for trial in study["trials"])
     )
+
+
+def test_a_model_without_text_has_each_procedures_share_of_right_links(project, examples):
+    run = stepweave.run("train", **project.settings | {"model": "tree_only", "epochs": 1})
+    table, links = examples(run["run_id"]), [len(each["steps"]) - 1 for each in project.records("test")]
+    assert set(table.prediction) == {""}
+    assert np.average(table.tree_steps, weights=links) == pytest.approx(run["test"]["tree_steps"])

@@ -67,6 +67,9 @@ def test_its_texts_and_judgments_are_there_without_the_server(served, then, ask,
         assert model.generate(photos)["steps"] == json.loads(line)["steps"]
     page = Path(stepweave.report("study-kitchen", out="paper")).read_text()
     assert all(f"{row['test']['rouge_l']:.1f}" in page for row in then["study"]["pooled"])
+    means = stepweave.examples("study-kitchen").groupby("infill").rouge_l.mean()
+    assert list(means) == pytest.approx([row["test"]["rouge_l"] for row in then["study"]["pooled"]])
+    assert len(stepweave.examples("first", "theirs")) == 2 * len(project.records("test"))
     ask("judge", "first", "theirs", "--overall", "--report")
     assert ask("runs", "--json")[0]["run_id"] == then["runs"][0]["run_id"]
     assert "judged" in ask("clean", "theirs", status=2)
