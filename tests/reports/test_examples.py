@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 import stepweave
 from stepweave.evaluation.scores import METRICS
 from stepweave.reports import spreadsheets
+from stepweave.storage import StorageError
 from tests.commands import Project
 from tests.embedding_models import write_sentence_encoder
 from tests.stored.samples import unpacked
@@ -157,6 +159,13 @@ def test_the_report_shows_what_gained_and_lost_most(project, study, examples, tm
             photos += len(cells)
     assert Path(page).read_text().partition(">Sample outputs</h2>")[0].count("<img") == photos > 0
     assert "Gained most" in changed(study["report"])
+
+
+def test_a_report_does_without_a_corpus_that_cannot_be_reached(project, study, tmp_path, caplog):
+    with patch("stepweave.features.snapshot.read_file", side_effect=StorageError("S3 is down.")):
+        page = stepweave.report(study["run_id"], out=tmp_path, workspace=project.workspace)
+    assert {"Gained most", "Sample outputs"} & changed(page).keys() == {"Sample outputs"}
+    assert "S3 is down." in caplog.text
 
 
 def test_several_runs_with_another_systems_texts(project, study, scoring, examples, tmp_path):

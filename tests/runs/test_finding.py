@@ -113,7 +113,7 @@ def test_listing_loads_neither_mlflow_nor_torch(project):
 
 def test_the_report_shows_each_settings_text(first):
     page = Path(first["report"]).with_name("report.md").read_text()
-    assert "(XE)" in (header := next(line for line in page.splitlines() if "| Reference |" in line))
+    assert "(XE)" in (header := next(line for line in page.splitlines() if "| True text |" in line))
     assert "(V-Infill)" in header
 
 

@@ -1,5 +1,6 @@
 """The test procedures on which a row gained and lost most against its reference."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -12,6 +13,7 @@ from stepweave.reports.labels import count, metric_name
 from stepweave.reports.rows import Row
 from stepweave.reports.samples import Showcase, sample_of
 from stepweave.runs.store import Store
+from stepweave.storage import StorageError
 
 _SHOWN = 3  # of each kind
 _METRICS = ("meaning", "cider", "rouge_l")  # not BLEU, which is 0 for many single texts
@@ -20,20 +22,25 @@ _SAME = 1e-6  # unmatched BLEU is a hair above 0
 
 def most_changed(store: Store, comparison: Comparison, wanted: Sequence[str] | None = None) -> list[Showcase]:
     """By the first of `wanted` that says which of two texts is better, as a mean over the seeds."""
+    try:
+        return _most_changed(store, comparison, wanted or ())
+    except (InputError, StorageError) as error:  # the texts are lost, or the corpus's bucket does not answer
+        logging.getLogger("stepweave").warning("The report does not show what gained most. %s", error)
+        return []
+
+
+def _most_changed(store: Store, comparison: Comparison, wanted: Sequence[str]) -> list[Showcase]:
     if not (pair := comparison.contrast) or any(row.tree_only for row in pair):
         return []
     row, reference = pair
     shared = row.means("test").keys() & reference.means("test").keys()
-    usable = comparison.scored(each for each in (*(wanted or ()), *_METRICS) if each in shared)
+    usable = comparison.scored(each for each in (*wanted, *_METRICS) if each in shared)
     signs = {each: direction(each, row.scores("test")[0]) for each in usable if not each.startswith("tree_")}
     if not (metric := next(filter(signs.get, signs), None)):
         return []
     own, theirs = _by_unit(row, metric), _by_unit(reference, metric)
     gains = {unit: signs[metric] * (own[unit] - theirs[unit]) for unit in sorted(own.keys() & theirs.keys())}
-    try:
-        (snapshot, written), (_, others) = (trial_examples(store, comparison, e.finished[0]) for e in pair)
-    except InputError:  # the report does without lost texts
-        return []
+    (snapshot, written), (_, others) = (trial_examples(store, comparison, each.finished[0]) for each in pair)
     by_unit = {each.unit: name for name, each in written.items() if each.unit}
 
     showcases, name = [], metric_name(metric)
