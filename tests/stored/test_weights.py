@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 
+import stepweave
 from stepweave.digests import digest
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.storage import DiskLocation
@@ -20,6 +21,7 @@ from stepweave_models.config import GENERATORS, SIZES
 from stepweave_models.photo_words import without_held_out
 from tests.models.planted import collate, example
 from tests.models.zoo import build, fitted, totals
+from tests.stored.samples import unpacked
 
 RELEASED = json.loads(Path(__file__).with_name("weights.json").read_text())
 EXTRAS = {"copy": {"copy": True}, "joint": {"photo_features": "joint"}, "shared": {"forget_gate": "shared"}}
@@ -54,7 +56,19 @@ def test_the_weights_are_laid_out_and_used_as_released(name):
 
 
 def test_every_generator_has_an_entry():
-    assert {name.split()[0] for name in RELEASED} == set(GENERATORS) - {"vlm", "api"}  # no release has it yet
+    assert {name.split()[0] for name in RELEASED} == set(GENERATORS) - {
+        "vlm",
+        "api",
+    }  # vlm has the sample below
+
+
+def test_an_export_of_vlm_writes_what_it_wrote_in_its_release(tmp_path):
+    """A tiny Qwen2.5-VL with its adapter, exported by 0.2, less the copy of that release's code."""
+    unpacked("2-vlm.tar.xz", tmp_path)
+    made = json.loads((tmp_path / "written.json").read_text())
+    photos = [path and tmp_path / path for path in made["photos"]]
+    model = stepweave.load(tmp_path / "export")
+    assert model.generate(photos, made["materials"], title=made["title"]) == made["written"]
 
 
 def test_a_grown_encoder_keeps_its_stored_shape_however_a_later_release_grows_it(tmp_path, monkeypatch):

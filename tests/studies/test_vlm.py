@@ -164,23 +164,6 @@ def test_it_has_the_losses_gradients_and_texts_of_transformers_itself_and_learns
     assert losses[-1] < losses[0]
 
 
-def test_a_model_that_an_earlier_release_stored_gives_the_same_loss(project, vlm, tmp_path):
-    """Its chat format has neither a layout nor turns."""
-    trial = project.prepare_here(**vlm | {"model_args.name": str(write_qwen(tmp_path))})
-    model, chat = ModelBundle.untrained(trial).model, trial.prepared.chat_format()
-    earlier = {name: chat[name] for name in ("photo", "strides", "end", "numbers")}
-    earlier["phrases"] = chat["phrases"] | {
-        "opening": chat["turns"]["start"] + chat["first"]["opening"],
-        "request": chat["phrases"]["request"] + chat["turns"]["ask"],
-    }
-    described = {name: model.config.language_model[name] for name in ("config", "line_end")}
-    model.config = replace(model.config, language_model=described | {"chat": earlier})
-    ModelBundle(model, {}, trial.prepared.vocabulary(), 4).save(trial.model_file)
-    stored = ModelBundle.load(trial.model_file, trial.prepared.language_model_folder).model
-    batch = collator_for(trial).with_targets(next(shares_of(trial)["val"].in_order(2)))
-    assert_close(stored(batch)["text"].total, model(batch)["text"].total)
-
-
 def test_a_stored_trial_keeps_its_key_under_other_defaults(project, vlm):
     trial = project.trial(**vlm | {"model_args.history": 64, "model_args.title": False})
     assert counted_arguments(trial.settings).keys() == {"name", "rank"}
@@ -313,6 +296,11 @@ def test_bf16_is_the_default_where_the_gpu_has_it_and_a_dry_run_tells_the_memory
     found = ask("run", "train", *project.keys, *typed(vlm), "--dry-run", "--json")["estimated_memory"]
     assert found["device"] == "gpu"
     assert found["least_gb"] <= found["most_gb"]
+    # The head of a cluster has no GPU, and its launcher starts workers that have.
+    monkeypatch.setenv("RAY_ADDRESS", "auto")
+    monkeypatch.setattr(memory, "smallest_gpu", lambda: None)
+    monkeypatch.setattr(memory, "launchers_nodes", lambda: [Node(2, 0), Node(8, 1)])
+    assert project.trial(**vlm).settings.precision == "bf16"
 
 
 def test_a_sampled_study_prepares_every_model_at_every_resolution():

@@ -5,7 +5,7 @@ from typing import Any
 
 from stepweave.cluster.connection import is_remote
 from stepweave.cluster.gpus import smallest_gpu
-from stepweave.cluster.placement import granted_memory
+from stepweave.cluster.placement import granted_memory, launchers_nodes
 from stepweave.errors import InputError
 from stepweave.features.language_models import loading
 from stepweave.settings.schema import Settings
@@ -29,6 +29,8 @@ class Hardware:
         """`gpus` is the setting."""
         if gpus != 0 and (gpu := smallest_gpu()):
             return Hardware(True, gpu[1], None if is_remote() else gpu[0] * (gpus or 1))
+        if gpus is None and is_remote():
+            gpus = any(node.gpus for node in launchers_nodes())
         return Hardware(bool(gpus), bool(gpus), None if gpus or is_remote() else granted_memory())
 
 
