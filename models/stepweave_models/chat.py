@@ -33,7 +33,8 @@ def question(
         if at != step and has_photo[at]:
             parts += [say["before" if at < step else "after"], at, say["line_break"]]
     own: Text | int = step if has_photo[step] else say["no_photo"]
-    return [*parts, say["own"], own, say["line_break"], say["request"]]
+    parts += [say["own"], own, say["line_break"], say["request"]]
+    return parts
 
 
 def pick_shots(training: Iterable[tuple[str, Sequence[bool]]], count: int) -> list[tuple[int, int]]:

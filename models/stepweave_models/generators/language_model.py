@@ -163,7 +163,7 @@ class LanguageModel(nn.Module):
         grid = chat.get("strides") or [[1]] * len(photo)  # from each position to the next
         rows, vectors, photos = [], [self.place.new_empty(0, self.width, dtype=dtype)], []
         for prompt in prompts:
-            ids, strides = [], []
+            ids, strides = list[Any](), list[list[int]]()
             for part in prompt:
                 if isinstance(part, Photo):
                     ids, strides = ids + photo, strides + grid
@@ -181,7 +181,7 @@ class LanguageModel(nn.Module):
             pad_sequence(list(each), batch_first=True, padding_side=side).to(self.place.device)
             for each in zip(*rows, strict=True)
         )
-        inputs = {
+        inputs: dict[str, Any] = {
             "input_ids": ids_RT.masked_fill((ids_RT == given) | (mask_RT == 0), self._end),
             "attention_mask": mask_RT,
             "position_ids": self._positions(strides_RTA.cumsum(1) - 1),

@@ -33,7 +33,8 @@ def as_rows(inputs: Mapping[str, Any], photos: int) -> Tensor:
 
 
 def as_arguments(rows_NQ: Tensor, layout: Layout, dtype: torch.dtype) -> dict[str, Any]:
-    columns, inputs = rows_NQ.split([math.prod(each["shape"]) for each in layout.values()], dim=1), {}
+    columns = rows_NQ.split([math.prod(each["shape"]) for each in layout.values()], dim=1)
+    inputs: dict[str, Any] = {}
     for (name, part), numbers in zip(layout.items(), columns, strict=True):
         values = numbers.to(getattr(torch, part["dtype"]) if part["dtype"] else dtype)
         values = values.unflatten(1, part["shape"])

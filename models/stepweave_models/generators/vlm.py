@@ -66,7 +66,7 @@ class ChatDecoder(PromptedDecoder):
             for group in ("phrases", "first", "turns")
         )
         # An earlier release stored no turns: its opening and its request hold the template's parts.
-        self.turns = {"start": [], "ask": []} | turns
+        self.turns: dict[str, Words] = {"start": [], "ask": []} | turns
         self.first = {tuple(self.say[name]): ids for name, ids in first.items()}
         self.shots: list[Mapping[str, Any]] = plan.language_model.get("shots", [])
         self.register_buffer("shots_KQ", plan.fitted.get(SHOTS, torch.empty(0)), persistent=False)

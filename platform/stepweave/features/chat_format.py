@@ -70,7 +70,7 @@ def _taken_apart(tower: Tower, encoder: TowerEncoder) -> dict[str, Any]:
     stop = start + len(ids) - len(plain)
     logits, positions = zip(*(_own_logits(model, each) for each in both), strict=True)
     expected_2V = torch.cat(logits).float()
-    found = chat.parts(plain) | {
+    found: dict[str, Any] = chat.parts(plain) | {
         "photo": [None if each == placeholder else each for each in ids[start:stop]],
         "strides": None
         if positions[0] is None

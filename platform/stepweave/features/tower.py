@@ -71,7 +71,9 @@ class TowerEncoder:
 
         torch.backends.cuda.enable_cudnn_sdp(False)  # as for the decoder
         dtype = torch.bfloat16 if self._tower.precision == "bf16" else torch.float32
-        load = partial(AutoModelForImageTextToText.from_pretrained, dtype=dtype, output_loading_info=True)
+        load: Any = partial(
+            AutoModelForImageTextToText.from_pretrained, dtype=dtype, output_loading_info=True
+        )
         text, loaded = self._config.get_text_config(), None
         text.num_hidden_layers = min(text.num_hidden_layers, self._layers)
         if getattr(text, "layer_types", None):

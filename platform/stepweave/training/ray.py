@@ -63,7 +63,7 @@ def train_on_ray(trial: Trial, name: str, gpus: float, reporter: Reporter, callb
                 name=name,
                 storage_path=scratch,
                 failure_config=ray.train.FailureConfig(max_failures=RETRIES),
-                callbacks=[*callbacks, _OutOfMemory(reporter)],
+                callbacks=list[Any]([*callbacks, _OutOfMemory(reporter)]),
             ),
         )
         try:
