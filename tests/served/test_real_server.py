@@ -94,7 +94,6 @@ def test_it_stands_in_one_table_with_a_trained_model_and_judges_the_two(
         project.workspace,
     ]
     printed = ask(*command, "--overall", "--max-tokens=8", "--max-parallel=2")
-    print(study["notes"], texts, printed)
     assert re.search(r"gave 30 answers, for [1-9]", printed)
     assert "this judge tells nothing" in printed  # it is far too small
     assert "also wrote one run's texts" in printed

@@ -12,7 +12,7 @@ from stepweave.features.messages import Shown
 from stepweave.features.swapping import swapper
 from stepweave.progress import Progress
 from stepweave.served.answers import Receipt, in_words, require_a_whole_one, tally
-from stepweave.served.writing import EMPTY_STEPS, ServedWriter, shown_of
+from stepweave.served.writing import ServedWriter, shown_of
 from stepweave.settings.defaults import is_served
 from stepweave.settings.schema import describe
 from stepweave.storage.integrity import read_checked_json, readable, write_checked_json
@@ -83,7 +83,7 @@ def about_answers(finished: Iterable[Trial]) -> Iterator[str]:
         name, params = trial.settings.model_args["name"], describe(trial.effective_params)
         settings.setdefault(f"{name} ({params})" if params else str(name), []).append(trial)
     for name, trials in settings.items():
-        yield in_words(usage(*trials), name, f"{EMPTY_STEPS}, and scored so")
+        yield in_words(usage(*trials), name, "their steps are scored as empty")
 
 
 def _procedures(trial: Trial, views: Sequence[View]) -> list[dict[View, Shown]]:
