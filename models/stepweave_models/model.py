@@ -253,13 +253,7 @@ class Model(nn.Module):
 
 
 def build_model(config: ModelConfig, fitted: Fitted) -> Model:
-    """A new one, to be trained."""
-    model = Model(config, fitted, grown_encoder(config, fitted))
-    if model.generator and hasattr(model.generator.decoder, "loss"):
-        raise ValueError(
-            "Training never calls a decoder's `loss`. Put yours in the generator's `word_losses`."
-        )
-    return model
+    return Model(config, fitted, grown_encoder(config, fitted))
 
 
 def grown_encoder(config: ModelConfig, fitted: Fitted) -> EncoderShape | None:

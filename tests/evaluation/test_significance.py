@@ -167,3 +167,18 @@ def test_the_same_models_are_paired_by_seed_too(random):
     points = random.normal(40, 10, (3, 1)) + random.normal(0, 1, (3, 50))
     a, b = ([run_scoring(row + gain + random.normal(0, 0.1, 50)) for row in points] for gain in (0, 1))
     assert compare(a, b, same_models=True)["rouge_l"].p < 0.01 < 0.5 < compare(a, b)["rouge_l"].p
+
+
+def test_two_bleu_scores_without_a_common_ngram_never_differ():
+    truths = [procedure(f"p{at}", "sand the oak plank well") for at in range(30)]
+    a, b = (
+        score_predictions(
+            [Prediction(each.id, (text,)) for each in truths],
+            truths,
+            ScoreOptions(metrics=("bleu1", "bleu4")),
+        )
+        for text in ("sand a b c d", "sand the x plank y")
+    )
+    found = compare([a], [b])
+    assert 0 < found["bleu4"].delta < 0.01
+    assert (found["bleu4"].p, found["bleu1"].p < 0.05) == (1, True)

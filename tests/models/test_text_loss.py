@@ -11,7 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from stepweave_models.config import GENERATORS
-from stepweave_models.parts import XE, Loss, RecurrentDecoder
+from stepweave_models.parts import XE, Loss
 from tests.manual import ROOT
 from tests.models.planted import VOCABULARY, collate, example
 from tests.models.zoo import RECURRENT, WRITERS, assert_finite_gradients, build, objective, totals
@@ -69,16 +69,6 @@ class NamedText(XE):
         return replace(super().forward(inputs_BSI, batch), losses={"text": Loss(*torch.ones(2))})
 
 
-class OwnDecoder(XE):
-    class Decoder(RecurrentDecoder):
-        def loss(self, cue, batch):
-            return self(cue, batch).sum()
-
-    def __init__(self, plan):
-        super().__init__(plan)
-        self.decoder = self.Decoder(nn.GRU, plan, plan.width, plan.width)
-
-
 def build_own(monkeypatch, kind, variant="original", **options):
     monkeypatch.setitem(GENERATORS, "own", replace(GENERATORS["xe"], implementation=f"{__name__}:{kind}"))
     return build("own", variant, **options)
@@ -96,7 +86,7 @@ def test_a_generators_own_loss_trains_it_and_never_validates_it(monkeypatch, var
 
 @pytest.mark.parametrize(
     ("kind", "words"),
-    [("Mean", "one loss for each word"), ("NamedText", "Rename yours"), ("OwnDecoder", "`word_losses`")],
+    [("Mean", "one loss for each word"), ("NamedText", "Rename yours")],
 )
 def test_other_ways_to_change_the_text_loss_are_refused(monkeypatch, kind, words):
     with pytest.raises(ValueError, match=words):

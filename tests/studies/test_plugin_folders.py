@@ -1,10 +1,12 @@
 """Plugins of several files."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -144,6 +146,19 @@ def test_one_file_that_imports_the_users_other_code_is_refused(tmp_path, monkeyp
     with pytest.raises(stepweave.InputError, match=r"imports helper_of_mine.* give that folder"):
         stepweave.run("train", corpus="synthetic:20", plugins=[file], workspace=tmp_path / "workspace")
     sys.modules.pop("helper_of_mine", None)
+
+
+@pytest.mark.parametrize("is_editable", [True, False])
+def test_an_installed_package_is_a_library_unless_it_is_editable(tmp_path, monkeypatch, is_editable):
+    facts = {"METADATA": "Name: my_lab", "RECORD": "my_lab/__init__.py,,"}
+    facts["direct_url.json"] = json.dumps({"dir_info": {"editable": is_editable}})
+    files = {f"my_lab-1.dist-info/{name}": text for name, text in facts.items()} | {"my_lab/__init__.py": ""}
+    monkeypatch.syspath_prepend(written(tmp_path / "site", files))
+    file = (
+        written(tmp_path / "own", {"score.py": METRIC.format("", "import my_lab", is_editable)}) / "score.py"
+    )
+    with pytest.raises(stepweave.InputError, match="imports my_lab") if is_editable else nullcontext():
+        assert load_plugin(DiskLocation(file), is_new=True).metrics
 
 
 def test_a_changed_copy_on_the_disk_is_not_used(tmp_path):

@@ -119,6 +119,11 @@ def test_a_plugins_model_is_picked_by_a_plugins_metric_and_exports(prepared, tmp
     ("source", "words"),
     [
         ("x = 1", "has no @stepweave.generator"),
+        (
+            "from stepweave_models.parts import *\nclass Own(RecurrentDecoder):\n def loss(self): pass\n"
+            "@stepweave.generator('own')\nclass G(XE): pass",
+            "never calls Own.loss",
+        ),
         ("def f(:", "my.py, line 2: SyntaxError"),
         ("import absent_library", "line 2: ModuleNotFoundError"),
         ("@stepweave.metric\ndef f(): pass", "line 2: give a name"),

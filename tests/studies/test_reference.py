@@ -68,6 +68,11 @@ def test_a_plugin_is_tested_against_the_bundled_generators_best_setting_on_valid
 
     turned = Comparison.of(replace(run, reference={"model": "mine", "lr": 0.2}))
     assert [row.name for row in turned.contrast] == ["mine, lr = 0.1", "mine, lr = 0.2"]
+    assert Comparison.of(replace(run, reference={"model": "mine"})).reference.name == "mine, lr = 0.2"
+    folded = replace(study, run=replace(run, folds=["a fold"]))  # whose validation is another's test
+    pairs = {row.name: its.name for row, its in folded.references(folded.rows).items()}
+    assert [pairs[f"mine, lr = {lr}"] for lr in (0.1, 0.2)] == ["XE, lr = 0.1", "XE, lr = 0.2"]
+    assert folded.reference is None
     lost = [failed(each) if each.params["model"] == "xe" else each for each in trials]
     assert not Comparison.of(replace(run, trials=lost)).tables[0].leads
 
@@ -76,6 +81,7 @@ def test_a_plugin_is_tested_against_the_bundled_generators_best_setting_on_valid
     ("arguments", "params"),
     [
         ([*MIXED, "reference=model=xe"], {"model": "xe"}),
+        ([*MIXED, "reference=model=plain_gru"], {"model": "plain_gru"}),
         ([*MIXED, "reference=model_args.layers=2"], {"model": "plain_gru", "model_args.layers": 2}),
         (["model=xe", "space.lr=[0.001,0.01]", "reference=model=xe lr=1e-2"], {"lr": 0.01}),
         (
@@ -103,7 +109,10 @@ def test_a_reference_gives_enough_keys_to_name_one_row(project, arguments, param
             [*MIXED, "reference=model=glac"],
             "no row. Give one of:\n  model=plain_gru,model_args.layers=1\n.*\n  model=xe$",
         ),
-        ([*MIXED, "reference=model=plain_gru"], "several rows.*\n.*layers=1\n.*layers=2$"),
+        (
+            [*MIXED, "space.lr=[1,2]", "reference=model=plain_gru,lr=1"],
+            "several rows.*\n.*layers=1.*\n.*layers=2",
+        ),
         ([*MIXED, "reference=model=glac,model=xe"], "no row"),
         (["space.lr={low:0.1,high:1}", "trials=2", "reference=lr=0.1"], "yet to be drawn.*report RUN"),
     ],
@@ -111,6 +120,11 @@ def test_a_reference_gives_enough_keys_to_name_one_row(project, arguments, param
 def test_any_other_is_refused_before_training(project, no_ray, arguments, words):
     with pytest.raises(stepweave.InputError, match=words):
         stepweave.run(*study_of(project, *arguments))
+
+
+def test_a_dry_run_lists_a_generator_once_whatever_it_ignores(project):
+    listed = stepweave.run(*study_of(project, *MIXED), dry_run=True)["trials"]
+    assert [each["params"]["model_args.layers"] for each in listed] == [1, 2, None]
 
 
 def test_the_reference_is_never_pruned(project):

@@ -97,3 +97,17 @@ def test_the_loop_builds_the_model_that_the_settings_ask_for(prepared):
     model = ModelBundle.load(trial.model_file).model
     decoder = model.generator.decoder
     assert (decoder.rnn.hidden_size, decoder.dropout.p, model.config.label_smoothing) == (10, 0.3, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        ("* self.absent", r"model=own, line \d+: AttributeError: .*absent"),
+        (".mean()", "one loss for each word"),
+    ],
+)
+def test_a_mistake_in_a_plugins_loss_fails_the_trial_with_its_place(own, prepared, mistake, words):
+    file = prepared.folder / "own.py"
+    file.write_text(file.read_text().replace(" ** 2 / 10", mistake))
+    with pytest.raises(JobError, match=words):
+        train(own(epochs=1), views=())

@@ -48,6 +48,8 @@ def execute(arguments: argparse.Namespace) -> int:
     say(f"{run['name']}: {run['job']} on {_corpus(run) or 'no corpus'}, {run['state']}{done}, {_date(run)}\n")
     if run["trials"]:
         print_comparison(Comparison.of(record, is_over=record.has_ended or record.status == "finished"))
+    for cause in dict.fromkeys(each["cause"] for each in run["trials"] if "cause" in each):
+        say(f"failed:      {cause}")
     say(f"run:         {run['run_id']}")
     if run["command"]:
         say(

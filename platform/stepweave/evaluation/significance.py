@@ -28,6 +28,8 @@ from stepweave.evaluation.scores import Scores, known_metrics
 _LEVEL = 0.05
 _SMALLEST_P = 1e-12
 _WEIGHTS_AT_ONCE = 2_000_000
+# BLEU adds 1e-15 to its counts. With no n-gram in common it is below this, and differs only by that term.
+_BLEU_WITHOUT_A_MATCH = 0.01
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,9 @@ def compare(
     differences = {}
     for metric, noise in _noises([a, b], metrics, samples, seed, same_models):
         delta = _mean(b, metric) - _mean(a, metric)
-        differences[metric] = Difference(delta, noise.interval(delta), noise.p_value(delta), (len(a), len(b)))
+        is_zero = "bleu" in metric and max(_mean(a, metric), _mean(b, metric)) < _BLEU_WITHOUT_A_MATCH
+        p = 1.0 if is_zero else noise.p_value(delta)
+        differences[metric] = Difference(delta, noise.interval(delta), p, (len(a), len(b)))
     return differences
 
 

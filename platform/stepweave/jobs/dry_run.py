@@ -10,6 +10,7 @@ from stepweave.studies.asking import most_requests, requests_due
 from stepweave.studies.estimates import estimate_memory, estimate_seconds
 from stepweave.studies.notes import notes_before
 from stepweave.studies.plan import StudyPlan
+from stepweave.studies.pooling import row_params
 from stepweave.studies.search import Search
 from stepweave.training.trial import Trial
 from stepweave.workspace import Workspace
@@ -29,6 +30,8 @@ def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
         pruned += stopped
         undrawn += [plan.examples[0]] * (search.draws_left() * len(plan.seeds))  # stand-ins, for the estimate
         of_draws += search.draws_left() * max(map(most_requests, plan.examples))
+    params_of = row_params(trials)  # settings that differ only in what the model ignores are one row
+    rows = {(repr(params_of(trial)), trial.settings.seed, trial.fold): trial for trial in trials}
     done = {trial for trial in trials if trial.is_trained or trial in pruned}
     to_train = [*{trial.key: trial for trial in trials if trial not in done}.values(), *undrawn]
     requests = {}
@@ -37,9 +40,9 @@ def dry_run(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress
     return JobResult(
         {
             "trials": [
-                {"params": trial.params, "seed": trial.settings.seed, "reused": trial in done}
+                {"params": params_of(trial), "seed": trial.settings.seed, "reused": trial in done}
                 | ({} if trial.fold is None else {"fold": trial.fold})
-                for trial in trials
+                for trial in rows.values()
             ],
             "to_train": len(to_train),
             "to_draw": len(undrawn),

@@ -91,7 +91,8 @@ def examples(run: str, *others: str, workspace: str | os.PathLike[str] | None = 
 
 def _facts(trial: TrialResult) -> dict[str, Any]:
     fold = {} if trial.fold is None else {"fold": trial.fold}
-    return fold | {name: getattr(trial, name) for name in _FACTS}
+    cause = {"cause": trial.cause} if trial.cause else {}
+    return fold | {name: getattr(trial, name) for name in _FACTS} | cause
 
 
 def _row(trial: TrialResult) -> dict[str, Any]:

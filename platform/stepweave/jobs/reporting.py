@@ -14,7 +14,7 @@ from stepweave.reports.changes import most_changed
 from stepweave.reports.combining import combine
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.folder import write_report
-from stepweave.reports.reference import find_reference, setting_name
+from stepweave.reports.reference import find_reference, generator_named, setting_name
 from stepweave.reports.spreadsheets import examples_csv
 from stepweave.runs.naming import report_folder
 from stepweave.runs.records import OPTUNA_FILE, SCORED_KINDS, Run
@@ -74,8 +74,11 @@ def comparison_of(store: Store, *typed: str, reference: str | None = None) -> Co
 
 def _against(store: Store, run: Run, reference: str) -> Run:
     rows = {setting_name(row.params) or row.name: row for row in Comparison.of(run).rows}
-    name = find_reference(reference, {name: row.effective for name, row in rows.items()})
-    return with_other_texts(store, replace(run, reference=rows[name].params))
+    params = generator_named(reference, (row.params.get("model") for row in rows.values()))
+    params = (
+        params or rows[find_reference(reference, {name: row.effective for name, row in rows.items()})].params
+    )
+    return with_other_texts(store, replace(run, reference=params))
 
 
 def with_floors(store: Store, brief: Run) -> Run:

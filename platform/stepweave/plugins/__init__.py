@@ -100,6 +100,7 @@ def use_plugins(files: Iterable[Location], only: bool = False) -> None:
                 raise InputError(f"plugins: {seen[name]} and {file} both define {name}. Rename one.")
         if only:
             _require_own_names(plugin, file)
+            _require_no_decoder_loss(plugin, file)
         GENERATORS.update(plugin.generators)
         PLUGIN_METRICS.update(plugin.metrics)
 
@@ -118,6 +119,22 @@ def _require_own_names(plugin: Plugin, file: Location) -> None:
                 raise InputError(f"plugins: {file}: {other} has a {key} of another type. Rename yours.")
 
 
+def _require_no_decoder_loss(plugin: Plugin, file: Location) -> None:
+    """Such a method would never be called, and the results that were stored with it are wrong."""
+    if not plugin.generators:
+        return
+    from stepweave_models.generators.decoder import Decoder
+
+    kinds: list[type] = [Decoder]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+        if plugin.digest in kind.__module__ and hasattr(kind, "loss"):
+            raise InputError(
+                f"plugins: {file}: training never calls {kind.__name__}.loss. Move it to your generator's "
+                "`word_losses`."
+            )
+
+
 def load_plugin(file: Location, is_new: bool = False) -> Plugin:
     """`file` may be a folder. It is read each time, and run once for each content."""
     if not (file.is_folder() or file.exists()):
@@ -132,6 +149,10 @@ def load_plugin(file: Location, is_new: bool = False) -> Plugin:
     if not (plugin.generators or plugin.metrics):
         raise InputError(f'plugins: {file} has no @stepweave.generator("NAME") or @stepweave.metric("NAME").')
     return plugin
+
+
+def is_from_a_plugin(error: BaseException) -> bool:
+    return any(_OWN_FILE.fullmatch(each.filename) for each in traceback.extract_tb(error.__traceback__))
 
 
 def where_and_why(error: BaseException) -> str:

@@ -163,9 +163,11 @@ def _is_the_users(name: str, beside: Location) -> bool:
         each.name.endswith(".py") for each in (beside / name).children()
     ):
         return True
-    # What is left may be a library that was installed as editable.
-    return (
-        bool(_place(name))
-        and not any(metadata.distributions(name=name))
-        and name not in metadata.packages_distributions()
+    if not _place(name):
+        return False
+    # What is left may be a library in a folder of its own. One that was installed as editable is the user's.
+    providers = map(metadata.distribution, metadata.packages_distributions().get(name, ()))
+    return not any(
+        each.read_text("RECORD") and '"editable": true' not in (each.read_text("direct_url.json") or "")
+        for each in (*metadata.distributions(name=name), *providers)
     )

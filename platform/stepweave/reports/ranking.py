@@ -71,18 +71,33 @@ class Ranking:
         """The row that all others are tested against, if one is named or a plugin meets a bundled model."""
         return self._common_reference(self.rows)
 
-    def _common_reference(self, rows: Sequence[Row]) -> Row | None:
+    def named_among(self, rows: Sequence[Row]) -> list[Row]:
+        """The user's reference: one row, or those of a generator."""
         if self.named in rows:
-            return self.named
-        return None if self.parts else min(bundled_rivals(rows), key=self._standing, default=None)
+            return [self.named]
+        return [row for row in rows if {"model": row.params.get("model")} == self.run.reference]
+
+    def _candidates(self, rows: Sequence[Row]) -> list[Row]:
+        return self.named_among(rows) or ([] if self.parts else bundled_rivals(rows))
+
+    def _common_reference(self, rows: Sequence[Row]) -> Row | None:
+        candidates = self._candidates(rows)
+        return (
+            None if self.run.folds and candidates[1:] else min(candidates, key=self._standing, default=None)
+        )
+
+    def _own_reference(self, row: Row, rows: Sequence[Row]) -> Row:
+        if candidates := self._candidates(rows):  # with folds: the one whose settings are most like its own
+            return max(candidates, key=lambda each: len(each.params.items() & row.params.items()))
+        return rows[0] if self.parts else plain_peer(row, rows)
 
     def references(self, rows: Sequence[Row]) -> dict[Row, Row]:
         """What each row of a table is tested against, which may be itself."""
         common = self._common_reference(rows)
-        return {row: common or (rows[0] if self.parts else plain_peer(row, rows)) for row in rows}
+        return {row: common or self._own_reference(row, rows) for row in rows}
 
     def reference_of(self, row: Row) -> Row:
-        return self.reference or (self.rows[0] if self.parts else plain_peer(row, self.rows))
+        return self.reference or self._own_reference(row, self.rows)
 
     @cached_property
     def contrast(self) -> tuple[Row, Row] | None:
@@ -94,8 +109,9 @@ class Ranking:
         return next(((row, its) for row, its in pairs if row is not its and its.finished), None)
 
     def _standing(self, row: Row) -> tuple[float, ...]:
-        """Lowest for the best on validation. Unlike `ranked`, it orders every row, and pools the folds."""
-        return row.tree_only, row.baseline, -len(row.finished), self.badness(row.objective or 0)
+        """Lowest for the best on validation, but not with folds: one fold's validation is another's test."""
+        badness = 0 if self.run.folds else self.badness(row.objective or 0)
+        return row.tree_only, row.baseline, -len(row.finished), badness
 
     @property
     def compared(self) -> list[Row]:

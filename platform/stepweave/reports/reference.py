@@ -1,7 +1,7 @@
 """The row that others are tested against. No test score has a say in it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from stepweave.errors import InputError
@@ -30,6 +30,11 @@ def find_reference(typed: str, rows: Mapping[str, Mapping[str, Value]]) -> str:
     listed = "".join(f"\n  {name}" for name in choices[:_SHOWN])
     fault = "several rows" if found else "no row"
     raise InputError(f"reference is {shown(typed)}, which matches {fault}. Give one of:{listed}{more}")
+
+
+def generator_named(typed: str, models: Iterable[Value]) -> dict[str, Value] | None:
+    """`model=NAME` alone stands for that generator's best setting, if the study searches generators."""
+    return next(({"model": each} for each in models if typed_pairs(typed) == {"model": each}), None)
 
 
 def setting_name(params: Mapping[str, Value]) -> str:

@@ -19,13 +19,13 @@ from stepweave.settings.schema import (
     Settings,
     command_line,
     is_setting,
+    likely_key,
     meaning_of,
     read_value,
 )
 from stepweave.settings.space import MAX_GRID, SPACE, Range, Space, grid_size, read_space, searched
-from stepweave.settings.values import nearest, one_of
+from stepweave.settings.values import one_of
 from stepweave.storage import parse_location
-from stepweave_models.config import GENERATORS
 
 _COMMON = {"name", "workspace", "max_parallel", "ray_train", "plugins"}
 _SCORING = {"metrics", "meaning_model", "grounding_model", "score_by", "tagger"}
@@ -109,8 +109,7 @@ def _check_keys(job: str, kind: str, keys: Mapping[str, Any], space: Any) -> Non
     accepted, required = _FORMS[kind]
     for typed, raw in keys.items():
         if (key := "model_args" if typed.startswith(ARGUMENT) else typed) not in KEYS:
-            is_argument = any(key in traits.arguments for traits in GENERATORS.values())
-            hint = f" Did you mean {ARGUMENT}{key}?" if is_argument else nearest(key, accepted)
+            hint = likely_key(key, accepted)
             raise InputError(f"{job}: there is no setting {key!r}.{hint} `stepweave run --keys` lists them.")
         if key not in accepted:
             takers = ", ".join(name for name, (taken, _) in _FORMS.items() if key in taken)

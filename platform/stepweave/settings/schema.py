@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -67,7 +67,9 @@ class Settings:
     preset: str | None = _key(None, one_of(("nishimura", "chandu", "small_corpus")), trains=False)
     """A bundle of settings: `nishimura` or `chandu` for that paper's, or `small_corpus` for a few hundred
     procedures"""
-    model: str = _key("word_prior", one_of(GENERATORS))
+    model: str = _key(
+        "word_prior", replace(one_of(GENERATORS), wording="one of {words}, or add your own with plugins=")
+    )
     """The text generator: {words}"""
     variant: str | None = _key("original", one_of(VARIANTS))
     """The model variant: {words}. `half` and `full` predict a merging tree"""
@@ -291,6 +293,11 @@ def read_value(key: str, raw: Any, label: str | None = None) -> Any:
 
 def _arguments() -> dict[str, Argument]:
     return {ARGUMENT + name: each for own in GENERATORS.values() for name, each in own.arguments.items()}
+
+
+def likely_key(key: str, known: Collection[str]) -> str:
+    """A question that names it, or nothing."""
+    return f" Did you mean {ARGUMENT}{key}?" if ARGUMENT + key in _arguments() else values.nearest(key, known)
 
 
 def takes_text(key: str) -> bool:

@@ -7,8 +7,8 @@ from itertools import product
 from typing import Any
 
 from stepweave.errors import InputError
-from stepweave.settings.schema import OPTIONS, SETTINGS, is_setting, read_value
-from stepweave.settings.values import FLAG, Value, nearest, shown
+from stepweave.settings.schema import OPTIONS, SETTINGS, is_setting, likely_key, read_value
+from stepweave.settings.values import FLAG, Value, shown
 
 SPACE = "space."
 MAX_GRID = 10_000
@@ -76,7 +76,9 @@ def require_searchable(key: str) -> None:
             + (", as scores on different corpora cannot be ranked." if key == "corpus" else ".")
         )
     if not is_setting(key):
-        raise InputError(f"{label}: {key} is not a setting that a study can search.{nearest(key, SETTINGS)}")
+        raise InputError(
+            f"{label}: {key} is not a setting that a study can search.{likely_key(key, SETTINGS)}"
+        )
 
 
 def _read_dimension(key: str, raw: Any) -> list[Value] | Range:

@@ -12,7 +12,13 @@ from stepweave.evaluation.scoring import ScoreOptions, languages_of, unavailable
 from stepweave.features.snapshot import Snapshot
 from stepweave.features.swapping import require_donors
 from stepweave.progress import Progress
-from stepweave.reports.reference import find_reference, is_typed_as, setting_name, typed_pairs
+from stepweave.reports.reference import (
+    find_reference,
+    generator_named,
+    is_typed_as,
+    setting_name,
+    typed_pairs,
+)
 from stepweave.settings.defaults import (
     CHANDU_SELECT,
     IN_PLACE_OF_THE_LOSS,
@@ -128,6 +134,8 @@ class StudyPlan:
 def _reference(typed: str, plans: Sequence[StudyPlan]) -> Params:
     """The searched keys of that row, without those that its model ignores."""
     job, pairs = plans[0].job, typed_pairs(typed)
+    if generator := generator_named(typed, (each.params.get("model") for each in plans[0].examples)):
+        return generator
     trials = [trial for plan in plans for trial in plan.baselines + plan.examples]
     if job.is_sampled:  # its examples are not all combinations of the listed values
         lists = ((key, each) for key, each in job.space.items() if key in pairs and isinstance(each, list))

@@ -67,8 +67,8 @@ def summarise_so_far(run: Run, plans: Sequence[StudyPlan], results: Results, pla
         select=plans[0].select,
         prefers_less=minimises(plans[0].select),
         reference=plans[0].reference,
-        planned=planned,
-        done=sum(result.status in ("finished", "pruned") for result in results.values()),
+        planned=planned - (len(results) - len(rows)),
+        done=sum(result.status in ("finished", "pruned") for result in rows.values()),
         trials=list(rows.values()),
     )
     bests = [ranked[0][0].params if (ranked := run.ranked(plan.fold)) else None for plan in plans]
@@ -87,7 +87,7 @@ def summarise(run: Run, plans: Sequence[StudyPlan], results: Results, notes: lis
     bests = best_trials(run, results)
     shown = [best or plan.examples[0] for plan, best in zip(plans, bests, strict=True)]
     has_text = all(best and writes_text(best.settings) for best in bests)
-    if run.reference is not None and not Comparison.of(run).named:
+    if run.reference is not None and not (study := Comparison.of(run)).named_among(study.settings):
         notes = [
             *notes,
             f"The reference {describe(run.reference)} was never drawn, so the default stands in.",

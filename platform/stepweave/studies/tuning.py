@@ -7,6 +7,7 @@ reused. Every other trial is a Ray Train run, which its Tune actor starts and wa
 import logging
 import pickle
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -150,6 +151,11 @@ def _train_in_this_actor(trial: Trial, reporter: Reporter) -> None:
         )
     except (InputError, JobError) as error:  # a retry would meet it again
         reporter.fail(str(error))
+    except (RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
+        if isinstance(error, ray.exceptions.RayError):
+            raise
+        traceback.print_exc()  # for Ray's log
+        reporter.fail(f"{type(error).__name__}: {error}")
 
 
 class _Unsaved:

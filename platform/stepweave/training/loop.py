@@ -4,6 +4,7 @@ import math
 import resource
 import sys
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -11,10 +12,11 @@ from typing import Protocol
 
 import torch
 
-from stepweave.errors import JobError
+from stepweave.errors import InputError, JobError
 from stepweave.evaluation.scoring import score_predictions
 from stepweave.features.collate import Collator
 from stepweave.features.shards import Row
+from stepweave.plugins import is_from_a_plugin, where_and_why
 from stepweave.settings.defaults import has_tower, writes_text
 from stepweave.settings.schedules import hidden_by_epoch, last_stage, lr_at, tau_at
 from stepweave.settings.schema import Settings
@@ -26,11 +28,16 @@ from stepweave.training.predict import fitted_writer, predict, write_missing_pre
 from stepweave.training.trial import History, Trial
 from stepweave.training.update import apply_gradient, backward, counts_of_all, optimizer_for, replicate
 from stepweave.training.writer import BATCH_SIZE
+from stepweave_models.config import GENERATORS
 from stepweave_models.infill import hide_photos
 from stepweave_models.layers import forbid_tf32
 
 _CHECK_EVERY = 20  # updates. Reading a number makes the host wait for a GPU.
 _MEGABYTE = 2**20
+
+
+class PluginError(JobError):
+    """Unlike other errors of a job, only one of the workers may meet it."""
 
 
 class Listener(Protocol):
@@ -46,12 +53,22 @@ def train_and_predict(
     """Does whatever the workspace lacks of the trial, unless the listener stops it."""
     trial.use_plugins()
     forbid_tf32()
-    if distributed.from_rank_zero(trial.is_trained):
-        write_missing_predictions(trial, shares, device)
-    elif bundle := _train(trial, shares, device, listener):
-        if not trial.prepared.language_model:  # only a pretrained model is too large to be built again
-            bundle = None
-        write_missing_predictions(trial, shares, device, bundle)
+    try:
+        if distributed.from_rank_zero(trial.is_trained):
+            write_missing_predictions(trial, shares, device)
+        elif bundle := _train(trial, shares, device, listener):
+            if not trial.prepared.language_model:  # only a pretrained model is too large to be built again
+                bundle = None
+            write_missing_predictions(trial, shares, device, bundle)
+    except (InputError, JobError, OSError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        # A lost worker shows as a RuntimeError outside the plugin, and is worth a retry.
+        is_mistake = is_from_a_plugin(error) or isinstance(error, ValueError | TypeError | LookupError)
+        if not (is_mistake and GENERATORS[trial.settings.model].paper == "plugin"):
+            raise
+        traceback.print_exc()  # for Ray's log
+        raise PluginError(f"the plugin of model={trial.settings.model}{where_and_why(error)}") from error
 
 
 def _train(

@@ -96,7 +96,7 @@ def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
     import torch
 
     from stepweave.training import distributed
-    from stepweave.training.loop import train_and_predict
+    from stepweave.training.loop import PluginError, train_and_predict
 
     torch.set_num_threads(trial.settings.cpus)
     device = torch.device("cpu")
@@ -112,6 +112,8 @@ def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
         train_and_predict(trial, shares, device, reporter)
     except (InputError, JobError) as error:  # all workers meet these together, and a retry would too
         reporter.fail(str(error))
+        if isinstance(error, PluginError) and distributed.size() > 1:
+            raise  # so that Train ends the workers that wait for this one
 
 
 def _lists_of_shards(trial: Trial) -> dict[str, Any]:
