@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from statistics import fmean
@@ -11,18 +10,22 @@ from typing import Any
 from stepweave.corpus.languages import UNSPACED, by_script
 from stepweave.corpus.problems import quote
 from stepweave.errors import InputError
+from stepweave.evaluation.chat_text import COLOUR, answer_in
 from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.ranks import Embeddings, measure_ranks
 from stepweave.evaluation.scores import METRICS, Scores, known_metrics, metric_names
 from stepweave.evaluation.text_files import (
     LONGEST_TEXT,
     FileText,
+    Steps,
     keyed_texts,
+    known_by_label,
+    other_texts,
     read_lines,
     require_each_once,
     require_ids,
-    require_short,
     steps_in,
+    unwrapped,
 )
 from stepweave.evaluation.text_metrics import Target, measure_texts
 from stepweave.storage import Location, parse_location
@@ -30,7 +33,6 @@ from stepweave.storage import Location, parse_location
 log = logging.getLogger(__name__)
 
 File = str | os.PathLike[str]
-Steps = tuple[str, ...]
 _Matched = tuple[list[Steps], list[list[Steps]]]  # the first file's texts, and each one's references
 
 _NEED_A_CORPUS = ("ingredient_", "materials_", "tree_", "grounding")
@@ -39,7 +41,6 @@ _BY_DEFAULT = tuple(
 )
 _LONGEST_MEAN_WORD = 5  # Japanese and Chinese words average two characters
 _NO_LISTS = (str, bytes, Mapping, Set)
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal's output brings them
 
 
 def score_files(
@@ -51,7 +52,7 @@ def score_files(
 ) -> dict[str, Any]:
     wanted = _BY_DEFAULT if metrics is None else _named(metrics)
     if isinstance(hypotheses, str | os.PathLike):
-        written, expected = _read_matched(_files(hypotheses, references))
+        written, expected = read_matched(_files(hypotheses, references))
     else:
         written, expected = _by_position(_listed("texts", hypotheses), _listed("references", references))
     whole = [tuple(map("\n".join, texts)) for texts in expected]
@@ -125,7 +126,7 @@ def _steps(place: str, text: object) -> Steps:
         )
     if len(text) > LONGEST_TEXT:
         raise InputError(f"{place} has more than {LONGEST_TEXT:,} characters. Give one text an item.")
-    return steps_in("text", text) or ()
+    return steps_in("text", answer_in(text, place)) or ()
 
 
 def _files(hypotheses: File, references: object) -> list[Location]:
@@ -144,8 +145,8 @@ def _files(hypotheses: File, references: object) -> list[Location]:
     return list(map(parse_location, files))
 
 
-def _read_matched(files: Sequence[Location]) -> _Matched:
-    lines = [[_COLOUR.sub("", line) for line in read_lines(file)] for file in files]
+def read_matched(files: Sequence[Location]) -> _Matched:
+    lines = [[COLOUR.sub("", line) for line in read_lines(file)] for file in files]
     before_tabs = [
         {line.partition("\t")[0] if "\t" in line else None for line in each if line.strip()} for each in lines
     ]
@@ -155,8 +156,11 @@ def _read_matched(files: Sequence[Location]) -> _Matched:
         texts = keyed_texts(file, own, are_references=at > 0, has_ids=share_ids)
         if texts is None:
             texts = [FileText(None, (line.strip(),), f"line {number}") for number, line in enumerate(own, 1)]
-        require_short(file, texts)
-        columns.append(texts)
+        columns.append([unwrapped(file, text) for text in texts])
+        if at and own == lines[0]:
+            _refuse_own_reference(file, columns[0], columns[at])
+    if named := {text.id: text.steps for text in reversed(columns[1]) if text.id is not None}:
+        columns[0] = known_by_label(files[0], columns[0], dict(reversed(named.items())))
     have_ids = [any(text.id is not None for text in texts) for texts in columns]
     if all(have_ids):
         return _by_id(files, columns)
@@ -166,6 +170,18 @@ def _read_matched(files: Sequence[Location]) -> _Matched:
             "texts cannot be matched. Give every file its ids, or none, with the texts in the same order."
         )
     return _by_line(files, [[text.steps if any(text.steps) else () for text in texts] for texts in columns])
+
+
+def _refuse_own_reference(file: Location, written: Sequence[FileText], expected: Sequence[FileText]) -> None:
+    """A file that holds both sides under keys that are not known would score 100."""
+    references = {(text.place, text.steps) for text in expected}
+    if all((text.place, text.steps) in references for text in written):
+        for text in written:
+            for key in other_texts(text):
+                raise InputError(
+                    f"{file}, {text.place}: each text would be its own reference, though {quote(key)} holds "
+                    'another. Name the two keys "prediction" and "reference", or give two files.'
+                )
 
 
 def _by_id(files: Sequence[Location], columns: Sequence[Sequence[FileText]]) -> _Matched:

@@ -1,24 +1,34 @@
 """Files of texts as people and tools save them: plain lines, lines of id, tab and text, and JSON."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from stepweave.corpus.jsonl import BadJson, parse_json, without_repeats
 from stepweave.corpus.problems import quote
 from stepweave.errors import InputError
+from stepweave.evaluation.chat_text import answer_in
 from stepweave.storage import Location
 from stepweave.storage.text import encoding_of
 
 LONGEST_TEXT = 100_000  # characters
 _LARGEST_FILE = 200_000_000  # bytes
 _LINE_END = re.compile(r"(?<!\r)\r*\n|\r")  # the look behind keeps a long row of CRs linear
-_IDS = ("id", "image_id", "album_id", "story_id")
+_IDS = ("custom_id", "id", "image_id", "album_id", "story_id")
 _TEXTS = ("steps", "text", "caption", "story_text_normalized", "story", "messages")
-_PREDICTED = ("prediction", "predict")  # beside one of these, any of the others holds a reference
+_PREDICTED = ("prediction", "predict", "pred", "hypothesis")  # beside these, the others hold a reference
+_EXPECTED = ("reference", "target", "gold", "ground_truth")
+_LABELS = ("label", "labels")  # a reference beside a model's output, and else more likely a class
+_PROMPTS = ("prompt", "input", "input_text", "instruction", "question")
+_WITHIN = ("body", "choices", "message", "output", "content", "generated_text", "text")  # a server's reply
 # Some scripts put what they generated under these, and some data sets their references.
-_EITHER = ("output", "response", "generated", "generated_text", "generation", "completion", "answer")
+_EITHER = (
+    *("output", "outputs", "response", "result", "generated", "generated_text", "generation"),
+    *("completion", "answer"),
+)
 _LISTS = ("annotations", "output_stories")  # where COCO's references and VIST's results keep their records
 _OPENS_AS_JSON = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
 _ID = re.compile(r"[!-~]{1,200}")
@@ -29,10 +39,12 @@ _DIGIT = re.compile(r"\d")
 _QUOTED_CELL = re.compile(r'"([^"]|"")*+"')
 _IDS_NAMED = 5
 
+Steps = tuple[str, ...]
+
 
 class FileText(NamedTuple):
     id: str | None  # None in a record that has none
-    steps: tuple[str, ...]
+    steps: Steps
     place: str  # in the file, for a message
     record: dict[str, Any] | None = None
 
@@ -99,14 +111,6 @@ def keyed_texts(
     rows = {number: line.split("\t") for number, line in enumerate(lines, start=1) if line.strip()}
     named = [row for row in rows.values() if row[1:] and (has_ids or _ID.fullmatch(row[0].strip()))]
     return list(_from_columns(file, rows)) if 2 * len(named) > len(rows) else None
-
-
-def require_short(file: Location, texts: Iterable[FileText]) -> None:
-    for text in texts:
-        if sum(map(len, text.steps)) > LONGEST_TEXT:
-            raise InputError(
-                f"{file}, {text.place}: more than {LONGEST_TEXT:,} characters. Write one text a line."
-            )
 
 
 def require_ids(file: Location, texts: Sequence[FileText]) -> list[str]:
@@ -218,18 +222,24 @@ def _parsed(file: Location, text: str, line: int | None = None) -> Any:
 def _from_record(file: Location, are_references: bool, record: Any, place: str) -> Iterator[FileText]:
     """Its text and, in a file of references, its further `references`."""
     record = {"text": record} if isinstance(record, str) else record if isinstance(record, dict) else {}
+    plain, predicted, either, expected, labels = (
+        _texts_under(record, keys) for keys in (_TEXTS, _PREDICTED, _EITHER, _EXPECTED, _LABELS)
+    )
     others = record["references"] if are_references and isinstance(record.get("references"), list) else []
-    plain, predicted = ([key for key in keys if key in record] for keys in (_TEXTS, _PREDICTED))
-    keys = (plain if plain or others else predicted) if are_references else predicted or plain
-    if not are_references and not predicted:
-        keys += [key for key in _EITHER if key in record]
-    if keys[1:]:
-        raise InputError(f"{file}, {place}: either of {_some(keys)} may be the text. Keep one.")
-    texts = [steps_in(key, record[key]) for key in keys] + [steps_in("text", other) for other in others]
+    if not are_references:
+        found = predicted if record.keys() & _PREDICTED else plain | either
+    elif predicted or either:  # ms-swift repeats its response as the last of the messages
+        found = expected or labels or plain or ({} if others or not predicted else either or predicted)
+    else:
+        found = expected or plain or ({} if others else labels)
+    if len(set(found.values())) > 1:
+        raise InputError(f"{file}, {place}: either of {_some(list(found))} may be the text. Keep one.")
+    texts = [*islice(found.values(), 1), *(steps_in("text", other) for other in others)]
     if not texts or None in texts:
+        failure = f" Its request failed: {quote(record['error'])}." if record.get("error") else ""
         raise InputError(
-            f'{file}, {place}: there is no text. Give "steps" as a list of texts, or "text" as one, beside '
-            'the "id".'
+            f'{file}, {place}: there is no text.{failure} Give "steps" as a list of texts, or "text" as one, '
+            'beside the "id".'
         )
     # In COCO's annotations, "id" numbers the caption.
     id_keys = ("image_id", *_IDS) if "caption" in record else _IDS
@@ -240,18 +250,95 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
         yield FileText(None if name is None else str(name).strip(), steps or (), place, record)
 
 
-def steps_in(key: str, value: Any) -> tuple[str, ...] | None:
-    """A whole text has a step on each line. Of a chat, the last message is the text."""
-    if key == "messages":
-        last = value[-1] if isinstance(value, list) and value else None
-        value = last.get("content") if isinstance(last, dict) and last.get("role") == "assistant" else None
-        if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
-            value = value[0].get("text")
-    if isinstance(value, str):
-        value = [line for line in value.split("\n") if line.strip()]
-    elif key != "steps" or not isinstance(value, list):
-        return None
-    texts = [step.get("text") if isinstance(step, dict) else step for step in value]
+def _texts_under(record: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Steps]:
+    return {key: steps for key in keys if key in record and (steps := steps_in(key, record[key])) is not None}
+
+
+def steps_in(key: str, value: Any) -> Steps | None:
+    """A whole text has a step on each line. Of a chat or a server's reply, the answer is the text."""
+    if key == "steps" and isinstance(value, list):
+        texts = [step.get("text") if isinstance(step, dict) else step for step in value]
+    else:
+        texts = [_innermost(value)]
     if not all(isinstance(text, str) for text in texts):
         return None
-    return tuple(str(text).encode(errors="replace").decode() for text in texts)  # JSON has half characters
+    whole = tuple(str(text).encode(errors="replace").decode() for text in texts)  # JSON has half characters
+    return whole if key == "steps" and isinstance(value, list) else lines_of(whole[0])
+
+
+def lines_of(text: str) -> Steps:
+    return tuple(line for line in text.split("\n") if line.strip())
+
+
+def _innermost(value: Any) -> Any:
+    while value and isinstance(value, dict | list):
+        if isinstance(value, dict):
+            is_answer = value.get("role", "assistant") == "assistant"
+            value = next((value[key] for key in _WITHIN if key in value and is_answer), None)
+        elif isinstance(value[0], dict) and "role" in value[0]:
+            value = value[-1]
+        else:
+            said = [
+                x for x in value if not (isinstance(x, dict) and x.get("type") in ("reasoning", "thinking"))
+            ]
+            value = said[0] if len(said) == 1 else None
+    return value
+
+
+def unwrapped(file: Location, text: FileText) -> FileText:
+    record, place = text.record or {}, f"{file}, {text.place}"
+    if isinstance(record.get("steps"), list) or text.record is None:
+        steps = tuple(answer_in(step, place) for step in text.steps)
+    else:
+        prompt = next((record[key] for key in _PROMPTS if isinstance(record.get(key), str)), "")
+        steps = lines_of(answer_in("\n".join(text.steps), place, "\n".join(lines_of(prompt))))
+    if sum(map(len, steps)) > LONGEST_TEXT:
+        raise InputError(f"{place}: more than {LONGEST_TEXT:,} characters. Write one text a line.")
+    return text._replace(steps=steps)
+
+
+def other_texts(text: FileText) -> list[str]:
+    """The keys of its record under which another text of some length stands."""
+    own = letters(text.steps)
+    return [
+        key
+        for key, value in (text.record or {}).items()
+        if key not in (*_IDS, *_PROMPTS, "steps", "title", "materials", "images", "group", "url", "split")
+        for each in (value if isinstance(value, list) else [value])
+        if isinstance(each, str) and len(each) > len(own) / 4 and not _ID.fullmatch(each) and each.strip()
+        if own not in letters([each])
+    ]
+
+
+def letters(texts: Iterable[str]) -> str:
+    return "".join("".join(texts).split())
+
+
+def known_by_label(
+    file: Location, texts: Sequence[FileText], expected: Mapping[str, Steps]
+) -> list[FileText]:
+    """LLaMA-Factory and ms-swift drop the ids, but keep each reference as a label, which may be cut short."""
+    ids: dict[str, list[str]] = {}
+    for name, steps in expected.items():
+        ids.setdefault(letters(steps), []).append(name)
+    labels = {
+        at: answer_in("\n".join(label), f"{file}, {text.place}").rstrip("\ufffd")
+        for at, text in enumerate(texts)
+        if text.id is None
+        for label in islice(_texts_under(text.record or {}, (*_EXPECTED, *_LABELS)).values(), 1)
+    }
+    whole = {letters([label]) for label in labels.values()}
+    unclaimed, matched = sorted(ids.keys() - whole), list(texts)
+    for at, label in labels.items():
+        start = bisect_left(unclaimed, own := letters([label]))
+        fitting = (
+            [own] if own in ids else [each for each in unclaimed[start : start + 2] if each.startswith(own)]
+        )
+        if len(fitting) != 1 or not ids[fitting[0]]:
+            fault = "starts several references" if fitting[1:] else "comes too often" if fitting else None
+            raise InputError(
+                f"{file}, {texts[at].place}: there is no id, and the label {quote(label)} "
+                f'{fault or "matches no reference"}. Give each line its "id", or the right references.'
+            )
+        matched[at] = texts[at]._replace(id=ids[fitting[0]].pop(0))
+    return matched

@@ -30,6 +30,7 @@ from stepweave.workspace import Workspace
 
 Found = tuple[Procedure, list[PhotoFile | None]]
 
+_BLIND = "A split of this corpus has no photos, so scores may not show what a system makes of photos."
 _SUGGESTED = "Trees that were drawn from a model's suggestion are used for training only, and never scored."
 
 
@@ -39,14 +40,18 @@ def with_fair_splits(
     allow_leaks: bool,
     ways_out: str | None = WAYS_OUT,
     needs_splits: bool = True,
+    needs_photos: bool = True,
 ) -> Snapshot:
     """Splits that leak too much are refused with the `ways_out`. With None, the test split alone stays."""
     overlap = find_overlap(whole, workspace)
     splits, notes = own_splits(overlap, whole.has_hashed_splits and not allow_leaks)
     empty = empty_split_problems(Counter(splits)) if needs_splits else []
-    if problems := empty or list(blind_splits(overlap, splits)):
+    blind = list(blind_splits(overlap, splits))
+    if problems := empty or (blind if needs_photos else []):
         refuse(whole.corpus, problems)
     fair = FairSplits(list(splits)) if allow_leaks else leave_out_leaks(overlap, splits, ways_out or "")
+    if blind and fair.problems in ([], blind):
+        fair.problems, fair.notes = [], [*fair.notes, _BLIND]
     if fair.problems and ways_out:
         refuse(whole.corpus, fair.problems)
     if fair.problems:

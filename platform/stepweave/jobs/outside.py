@@ -1,6 +1,6 @@
 """`evaluate predictions=FILE`: another system's texts become a run, scored as a model's are."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import PurePosixPath
@@ -14,10 +14,12 @@ from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.text_files import (
     FileText,
     keyed_texts,
+    known_by_label,
+    letters,
     read_lines,
     require_each_once,
     require_ids,
-    require_short,
+    unwrapped,
 )
 from stepweave.features.prepare import prepare
 from stepweave.jobs.result import JobResult, announce
@@ -141,7 +143,7 @@ def _read(file: Location) -> list[FileText]:
         raise InputError(
             f'{file} has no texts with ids. Write a line of {{"id": …, "steps": […]}} for each procedure.'
         )
-    require_short(file, texts)
+    texts = [unwrapped(file, text) for text in texts]
     if not any(step.strip() for text in texts for step in text.steps):
         raise InputError(f"{file}: every text is empty. Give a file with what the system wrote.")
     return texts
@@ -150,31 +152,14 @@ def _read(file: Location) -> list[FileText]:
 def _match(
     file: Location, texts: Sequence[FileText], tested: Mapping[str, Procedure], where: str, hint: str
 ) -> dict[str, Prediction]:
-    texts = _known_by_label(texts, tested)
+    references = {name: tuple(step.text for step in each.steps) for name, each in tested.items()}
+    texts = known_by_label(file, texts, references)
     names = require_ids(file, texts)
     require_each_once(file, names, tested, where, hint)
     return {
         name: Prediction(name, text.steps or None, _tree(file, text))
         for name, text in zip(names, texts, strict=True)
     }
-
-
-def _known_by_label(texts: Sequence[FileText], tested: Mapping[str, Procedure]) -> list[FileText]:
-    """LLaMA-Factory drops the ids, but keeps each reference as its "label"."""
-    ids: dict[str, list[str]] = {}
-    for name, procedure in tested.items():
-        ids.setdefault(_letters(step.text for step in procedure.steps), []).append(name)
-
-    def with_id(text: FileText) -> FileText:
-        label = (text.record or {}).get("label")
-        found = ids.get(_letters([label])) if text.id is None and isinstance(label, str) else None
-        return text._replace(id=found.pop(0)) if found else text
-
-    return list(map(with_id, texts))
-
-
-def _letters(texts: Iterable[str]) -> str:
-    return "".join("".join(texts).split())
 
 
 def _tree(file: Location, text: FileText) -> dict[str, Any] | None:
@@ -197,7 +182,7 @@ def _about_steps(
     notes = []
     for file, predictions in zip(files, matched, strict=True):
         same = sum(
-            _letters(each.steps or ()) == _letters(step.text for step in tested[name].steps)
+            letters(each.steps or ()) == letters(step.text for step in tested[name].steps)
             for name, each in predictions.items()
         )
         if 2 * same > len(tested):

@@ -61,7 +61,9 @@ class Planner:
         if not options.folds:
             whole, self.snapshot = (
                 self.snapshot,
-                with_fair_splits(self.snapshot, workspace, options.allow_leaks),
+                with_fair_splits(
+                    self.snapshot, workspace, options.allow_leaks, needs_photos=not options.predictions
+                ),
             )
             if options.predictions and (lost := whole.size - self.snapshot.size):
                 self.snapshot.shared = (

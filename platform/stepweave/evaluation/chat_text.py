@@ -1,0 +1,48 @@
+"""A chat model's answer, without the reasoning, echoed prompt and special tokens that stand around it."""
+
+import re
+
+from stepweave.corpus.problems import quote
+from stepweave.errors import InputError
+
+COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal's output brings them
+_THOUGHT = "think|thinking|thought|reasoning|seed:think"
+REASONING_START = re.compile(rf"<(?:{_THOUGHT})>|\[THINK]|◁think▷")
+REASONING_END = re.compile(rf"</(?:{_THOUGHT})>|\[/THINK]|◁/think▷|\Aanalysis(?s:.*?)assistantfinal")
+_TOKEN = (
+    r"<[|｜][^<>\s]{1,50}[|｜]>|</?(?:s|answer)>|<(?:[be]os|pad|(?:start|end)_of_\w{1,20})>|\[/?INST]"
+    r"|\[(?:CLS|SEP|PAD)]"
+)
+# Decoding may drop a template's tokens, and leave only the role's name on a line.
+_ASKS = re.compile(
+    rf"(?:\s|{_TOKEN})*(?:(?:### )?(?:user|human|system|instruction)(?::|\n|<)|(?<=INST])|(?<=user[|｜]>))",
+    re.I,
+)
+_ANSWERS = re.compile(
+    r"<\|channel\|>final<\|message\|>|\[/INST]|<[|｜][Aa]ssistant[|｜]>|<start_of_turn>model|### Response:"
+    r"|(?<![^\n>])(?:assistant(?=\n|<\|(?:end_header_id|im_sep))|(?:### )?Assistant:)|\bASSISTANT:"
+)
+_LEFT = re.compile("|".join([_TOKEN, REASONING_START.pattern, _ANSWERS.pattern]))
+
+
+def answer_in(text: str, place: str, prompt: str = "") -> str:
+    """A text without a wrapper is returned as it is."""
+    text = COLOUR.sub("", text)
+    answer = text.removeprefix(prompt) if text.strip() != prompt.strip() else text
+    if not (_LEFT.search(answer) or REASONING_END.search(answer) or "\nmodel\n" in answer):
+        return answer
+    if asks := _ASKS.match(answer):  # "model" is Gemma's name for the assistant
+        answer = re.sub(r"\nmodel\n", "\nassistant\n", answer) if "user" in asks[0] else answer
+    before, *turns = _ANSWERS.split(answer)
+    # With more turns, either the prompt had examples or the model went on talking to itself.
+    if len(turns) == 1 and (asks or before.startswith("<|") or not re.sub(_TOKEN, "", before).strip()):
+        answer = turns[0]
+    answer = REASONING_END.split(answer)[-1]
+    pieces = [piece for piece in re.split(_TOKEN, answer) if piece.strip()]
+    answer = answer if pieces[1:] else "".join(pieces)
+    if left := _LEFT.search(answer):
+        raise InputError(
+            f"{place}: the answer cannot be told from the chat around it, at {quote(left[0].strip())}. Keep "
+            "the answer alone, or an empty text if the model was cut off before it."
+        )
+    return text if answer == text else answer.strip()

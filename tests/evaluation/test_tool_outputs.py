@@ -1,0 +1,129 @@
+"""Predictions as other tools write them. Every file holds the same three made-up answers."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from stepweave import InputError, run, score
+
+INPUTS = Path(__file__).with_name("inputs") / "tools"
+ANSWERS, REFERENCES = (
+    {each["id"]: each["text"] for each in map(json.loads, (INPUTS / name).read_text().splitlines())}
+    for name in ("clean.jsonl", "ref.jsonl")
+)
+RIGHT = pytest.approx([45.59, 76.15], abs=0.005)
+
+
+def scores(hypotheses, references=INPUTS / "ref.jsonl"):
+    found = score(hypotheses, references, metrics="bleu4,rouge_l")
+    return [found["bleu4"], found["rouge_l"]]
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(record):
+        lines = (json.dumps(record(name, ANSWERS[name], REFERENCES[name])) for name in reversed(ANSWERS))
+        (file := tmp_path / "out.jsonl").write_text("\n".join(lines))
+        return file
+
+    return write
+
+
+@pytest.mark.parametrize("name", sorted({file.name for file in INPUTS.glob("*.jsonl")} - {"ref.jsonl"}))
+def test_each_tools_file_has_the_scores_of_the_bare_answers(name):
+    assert scores(INPUTS / name) == RIGHT
+
+
+@pytest.mark.parametrize("name", ["generated_predictions", "with_ids", "swift", "think_label"])
+def test_a_file_that_holds_both_sides_is_scored_against_its_own_references(name):
+    assert scores(INPUTS / f"{name}.jsonl", INPUTS / f"{name}.jsonl") == RIGHT
+
+
+@pytest.mark.parametrize("keys", ["pred gold", "prediction answer", "text reference", "output target"])
+def test_both_sides_may_have_other_known_names(written, keys):
+    file = written(lambda _, *texts: dict(zip(keys.split(), texts, strict=True)))
+    assert scores(file, file) == RIGHT
+
+
+@pytest.mark.parametrize("keys", ["predict truth", "text label", "caption human"])
+def test_a_text_is_never_its_own_reference_beside_an_unknown_one(written, keys):
+    file = written(lambda _, *texts: dict(zip(keys.split(), texts, strict=True)))
+    with pytest.raises(InputError, match=f'own reference, though "{keys.split()[1]}"'):
+        scores(file, file)
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        "So three steps.\n</think>\n\n@",
+        "<think>Three.</think><answer>@</answer>",
+        "\x1b[32m@\x1b[0m",
+        "<pad> @</s><pad><pad>",
+        "system\nBe brief.\nuser\nWrite.\nassistant\n@",
+        "user\n\n\nWrite.\nmodel\n@",
+        "<|im_start|>user\nWrite.<|im_end|>\n<|im_start|>assistant\n<think>\n</think>\n@<|im_end|>\n",
+        "<|begin_of_text|><|start_header_id|>user<|end_header_id|>\n\nWrite.<|eot_id|>"
+        "<|start_header_id|>assistant<|end_header_id|>\n\n@<|eot_id|>",
+        "<bos><start_of_turn>user\nWrite.<end_of_turn>\n<start_of_turn>model\n@<end_of_turn>",
+        "<s>[INST] Write. [/INST] @</s>",
+        "USER: <image>\nWrite. ASSISTANT: @",
+        "User:<image>Write.<end_of_utterance>\nAssistant: @<end_of_utterance>",
+        "<|channel|>analysis<|message|>Three.<|end|><|start|>assistant<|channel|>final<|message|>@<|return|>",
+        "analysisThree steps.assistantfinal@",
+        "@<｜end▁of▁sentence｜>",
+    ],
+)
+def test_a_chats_wrapper_is_not_scored(written, wrapper):
+    assert scores(written(lambda name, text, _: {"id": name, "output": wrapper.replace("@", text)})) == RIGHT
+    assert scores([wrapper.replace("@", text) for text in ANSWERS.values()], REFERENCES.values()) == RIGHT
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda text: {"prompt": "Write it.\n\n", "generated_text": f"Write it.\n\n{text}"},
+        lambda text: {"prompt": "Write it.", "outputs": [{"index": 0, "text": text}]},
+        lambda text: {
+            "generated_text": [{"role": "user", "content": "?"}, {"role": "assistant", "content": text}]
+        },
+        lambda text: {
+            "result": {"message": {"content": [{"type": "thinking"}, {"type": "text", "text": text}]}}
+        },
+        lambda text: {
+            "response": {"body": {"output": [{"type": "reasoning"}, {"content": [{"text": text}]}]}}
+        },
+    ],
+)
+def test_the_answer_is_found_within_a_reply(written, record):
+    assert scores(written(lambda name, text, _: {"custom_id": name, **record(text)})) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"id": "a", "text": "<think>There are three"}, 'line 1: the answer cannot be told .* "<think>"'),
+        ({"id": "a", "text": "Sand.<|im_end|>Drill."}, "cannot be told .*im_end"),
+        ({"id": "a", "text": "Sand.\nUser: More.\nAssistant: Drill."}, 'cannot be told .*"Assistant:"'),
+        ({"custom_id": "a", "response": None, "error": {"code": "expired"}}, "request failed: .*expired"),
+        ({"predict": "Sand.", "label": "Boil it."}, 'line 1: .*label "Boil it." matches no reference'),
+        ({"predict": "Sand.", "label": ""}, "starts several references"),
+        ({"predict": "Sand.", "label": REFERENCES["kite"]}, "line 2: .*comes too often"),
+    ],
+)
+def test_what_cannot_be_told_is_refused_and_named(written, record, message):
+    with pytest.raises(InputError, match=message):
+        scores(written(lambda *_: record))
+
+
+def test_words_that_only_resemble_a_wrapper_are_scored():
+    texts = ["User: admin\nPress <Enter> and ask the assistant", "[male] has a <unk>\nmodel\nkit"]
+    assert score(texts, texts, metrics="length", tokenized=True)["length"] == (8 + 6) / 2
+
+
+def test_evaluate_matches_cut_and_wrapped_labels(tmp_path, in_this_process, monkeypatch, programs_but_java):
+    monkeypatch.setenv("PATH", programs_but_java)
+    for name in ("cut_label", "think_label"):
+        keys = {"predictions": INPUTS / f"{name}.jsonl", "corpus": INPUTS / "corpus", "workspace": tmp_path}
+        found = run("evaluate", encoder="pixels", meaning_model=None, **keys)["results"][0]["test"]
+        assert [found["bleu4"], found["rouge_l"]] == RIGHT
