@@ -31,7 +31,7 @@ def test_only_a_true_tree_that_uses_every_material_is_saved(annotating, corpus):
         ({"removed": [1]}, 'No step takes "carrot"'),
         ({"removed": [0, 1, 2]}, "at least one step"),
         ({"materials": ["burdock", " \u200b", "soy"]}, "Material 2 needs a name"),
-        ({"materials": ["burdock", "\ud800", "soy"]}, "aterial"),
+        ({"materials": ["burdock", "\ud800", "soy"]}, "lone surrogate"),
         ({"step_links": "2, 2"}, "draft.step_links"),
     ]:
         answer = client.save(shown, WHOLE | change)
@@ -39,6 +39,18 @@ def test_only_a_true_tree_that_uses_every_material_is_saved(annotating, corpus):
         assert reason in answer.json()["reasons"][0]
     assert "give your name" in client.save(shown, WHOLE, person=" ").text
     assert annotations_of(corpus).newest() == {}
+
+
+def test_no_route_fails_on_half_a_character(annotating):
+    client = annotating()
+    shown, half = client.next_procedure(), WHOLE | {"materials": ["burdock", "\ud800", "soy"]}
+    path, seen = f"/api/procedures/{shown['key']}", {name: shown[name] for name in ("basis", "revision")}
+    answers = [
+        client.post(f"{path}/drawing", **half),
+        client.post(f"{path}/carried", draft=half, listed=[]),
+        client.post(path, draft=WHOLE, start={"source": "rules", "draft": half}, **seen),
+    ]
+    assert [answer.status_code for answer in answers] == [422] * 3
 
 
 def test_of_many_who_save_at_once_on_two_servers_one_succeeds(annotating, corpus):

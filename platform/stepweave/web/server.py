@@ -1,5 +1,6 @@
 """What both pages share: their files, their way to refuse, and the socket."""
 
+import json
 import os
 import re
 import secrets
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
@@ -46,7 +47,8 @@ class Refused(Exception):
 
 def new_app(page: str, photos_of: Callable[[str], Photos]) -> FastAPI:
     """`photos_of` gets the key of a procedure or a pair."""
-    app = FastAPI(openapi_url=None)  # and so no pages of documentation, which load from the internet
+    # With no OpenAPI address there are no pages of documentation, which load from the internet.
+    app = FastAPI(openapi_url=None, dependencies=[Depends(_refuse_half_characters)])
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.get("/")(lambda: FileResponse(_STATIC / f"{page}.html"))
     for kind in (Refused, RequestValidationError, BadFile, InputError, OSError):
@@ -60,6 +62,14 @@ def new_app(page: str, photos_of: Callable[[str], Photos]) -> FastAPI:
         return Response(small_jpeg(decode_photo(read()), _PHOTO_PIXELS), media_type="image/jpeg")
 
     return app
+
+
+async def _refuse_half_characters(request: Request) -> None:
+    """JSON can escape a lone surrogate, which no answer or file can hold."""
+    with suppress(ValueError, RecursionError):
+        text = json.dumps(await request.json(), ensure_ascii=False)
+        if re.search("[\ud800-\udfff]", text):
+            raise Refused(422, "A name has half of a character (a lone surrogate). Retype it.")
 
 
 def _explain(_: Request, error: Exception) -> Response:
