@@ -16,7 +16,7 @@ seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=20, suppress_health_check=list(HealthCheck)
 )
 sentences = st.lists(st.text("abé砂,;'\"|1", min_size=1, max_size=5), max_size=3).map(
-    lambda words: " ".join(["Do", *words])
+    lambda words: " ".join(["Do", *words]).replace("''", "'a")  # two are a wiki's emphasis
 )
 corpora = st.lists(st.lists(sentences, min_size=1, max_size=11), min_size=1, max_size=3)
 

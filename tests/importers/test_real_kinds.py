@@ -269,6 +269,8 @@ def test_the_flag_leaves_the_unicode_files_of_a_mixed_folder_alone(tmp_path):
         "Sand the plank.\n```{r}\nplot(x)\n```\n![](a.png)\n\n% a remark\n\nDrill two holes.![](b.png)",
         "+++\ntitle = 'Shelf'\n+++\n**Step 1:** Sand the plank.\n![](a.png)\n\n**Step 2**: Drill two "
         "holes.\n![](b.png)",
+        "1.\xa0Sand the plank.![](a.png)\n2.\xa0Drill two holes.![](b.png)",
+        "+-+-+ \n|Sand the|![](a.png)| \n|plank.|| \n+-+-+ \n|Drill two holes.|![](b.png)| \n+-+-+ \n",
         "---\nSand the plank.\n\n![](a.png)\n\n---\nDrill two holes.\n\n![](b.png)",
         "## Step one: Sand the plank.\n![](a.png)\n## Schritt 2 – Drill two holes.\n![](b.png)",
     ],
@@ -426,3 +428,71 @@ def test_a_row_may_nest_its_steps_beside_a_cover(tmp_path, steps):
 def test_ids_that_differ_by_a_slip_are_listed(tmp_path, first, second, is_doubted):
     corpus = imported(tmp_path, {"a.csv": f"id,text\n{first},Sand.\n{first},Drill.\n{second},Hang.\n"})
     assert (f'"{first}" and "{second}"' in doubts(corpus)) == is_doubted
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(f"md-word-pandoc/{name}.md" for name in ("grid_table", "quoted_photo", "typed_numbers")),
+        *("md-task-markers/guide.md", "md-embedded-photos/shelf.md", "notion-export/unpacked"),
+    ],
+)
+def test_an_export_gives_the_steps_with_their_photos_and_no_markup(tmp_path, path):
+    corpus = imported(tmp_path, INPUTS / path)
+    drawn = [file.read_bytes() for file in sorted(INPUTS.glob("md-word-pandoc/media/*"))]
+    assert (corpus.texts, doubts(corpus)) == ([SHELF], "")
+    assert corpus.photos == (photos_in((INPUTS / path).parent) or drawn)
+
+
+def test_an_archive_within_an_archive_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"Export-1-Part-1\.zip"):
+        imported(tmp_path, INPUTS / "notion-export/Export.zip")
+
+
+def test_the_front_matter_places_a_guide(tmp_path):
+    records = imported(tmp_path, INPUTS / "md-front-matter-group").records
+    assert [" ".join(each[key] for key in ("group", "split", "domain")) for each in records] == [
+        f"{place} crafts" for place in ("paper val", "brass test", "pine train", "pine train")
+    ]
+
+
+def test_a_wikis_markup_leaves_its_words(tmp_path):
+    assert imported(tmp_path, INPUTS / "myfixit-wiki-markup/Shelves.json").texts == [
+        [
+            "Sand the plank along the grain.",
+            "Drill two holes with a masonry bit.",
+            "Hang the shelf and check it with a spirit level.",
+        ]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_markup"),
+    [
+        *(
+            (text, True)
+            for text in ("''Sand''", "[guide|4]", "--- hint", "__Sand__", "{.big}", "2. Sand", "a[/b]")
+        ),
+        *(
+            (text, False)
+            for text in ("Heat to <60 °C!!", "[male] sat...", "See https://a.b/c_d", "2.5 * 3 = 7.5")
+        ),
+    ],
+)
+def test_markup_of_any_site_is_listed_and_prose_is_not(tmp_path, text, is_markup):
+    corpus = imported(tmp_path, {"a.csv": f"id,text\n1,{text}\n1,Hang.\n"})
+    assert ("markup" in doubts(corpus)) == is_markup
+
+
+@pytest.mark.parametrize("name", ["json_lists", "lines", "name_steps"])
+def test_a_row_may_hold_a_whole_recipe(tmp_path, name):
+    corpus = imported(tmp_path, INPUTS / f"table-whole-recipe/{name}.csv")
+    assert (corpus.texts[0], list(map(len, corpus.texts))) == (PORRIDGE, [3, 2, 2])
+    assert corpus.records[0]["materials"] == ["1 cup milk", "1/2 cup oats, rolled", "salt"]
+
+
+def test_a_spreadsheets_error_is_listed_and_is_no_text_or_path(tmp_path):
+    corpus = imported(tmp_path, INPUTS / "table-error-cell/steps.xlsx")
+    assert (corpus.texts, listed(corpus, "text")) == ([SHELF[::2]], ["text is #NAME?"])
+    corpus = imported(tmp_path, INPUTS / "table-error-cell/picture_in_cell.xlsx")
+    assert (corpus.texts, corpus.skipped("photo", "Pictures in cells are not read")) == ([SHELF], 3)

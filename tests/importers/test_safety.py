@@ -2,6 +2,7 @@
 
 import io
 import os
+import resource
 import shutil
 import tarfile
 import zipfile
@@ -108,6 +109,18 @@ def test_a_corpus_is_replaced_only_when_asked_and_only_by_a_whole_one(tmp_path, 
     import_corpus(source, dest, overwrite=True)
     assert corpus.texts == [["Pour."]]
     assert (dest / "notes.md").read_text() == "1. Mine."
+
+
+def test_a_write_that_finds_no_room_names_the_place_and_leaves_nothing(tmp_path):
+    source = write(tmp_path, {"a.csv": "id,text\n" + "".join(f"{n},Boil.\n" for n in range(999))}) / "a.csv"
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, before[1]))
+    try:
+        with pytest.raises(OSError, match=r"corpus\.importing needs a larger file"):
+            import_corpus(source, tmp_path / "corpus")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert list(tmp_path.iterdir()) == [source]
 
 
 def test_a_corpus_goes_to_s3(tmp_path, monkeypatch):

@@ -69,11 +69,35 @@ def test_procedures_are_not_run_together(tmp_path):
     assert "its id comes again at a.xlsx[Sheet1]:2" in sheets.result["skipped"][0]["examples"][0]
 
 
-def test_a_whole_recipe_in_one_cell_gets_a_warning(tmp_path):
-    corpus = imported(tmp_path, {"a.csv": 'id,text\n1,"1. Boil.\n2. Pour."\n'})
-    assert "may hold several. doubtful.jsonl lists each case (1). The first is at a.csv:2" in str(
-        corpus.result["warnings"]
-    )
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1. Boil.\n2. Pour.",
+        "Boil.\n\nPour.",
+        'c(""Boil."", ""Pour."")',
+        "[{'text': 'Boil.'}, {'text': 'Pour.'}]",
+    ],
+)
+def test_one_cell_may_hold_all_steps_unless_rows_are_steps(tmp_path, cell):
+    rows = f'name,description,directions,image\nTea,So good,"{cell}",img/9.jpg\n'
+    corpus = imported(tmp_path, {"a.csv": rows, **PHOTOS})
+    assert (corpus.texts, corpus.photos, corpus.skipped("photo")) == ([["Boil.", "Pour."]], [None] * 2, 1)
+
+
+def test_a_table_of_steps_keeps_its_cells_whole(tmp_path):
+    corpus = imported(tmp_path, {"a.csv": 'id,text\n1,"Boil.\nWait."\n2,Cut.\n2,Fry.\n'})
+    assert corpus.texts == [["Boil. Wait."], ["Cut.", "Fry."]]
+    assert "may hold several. doubtful.jsonl lists each case (1)" in str(corpus.result["warnings"])
+    assert imported(tmp_path, {"a.csv": "id,steps,description\n1,2,Fry.\n1,1,Cut.\n"}).texts == [
+        ["Cut.", "Fry."]
+    ]
+
+
+@pytest.mark.parametrize("cell", ["Boil.\nPour.", "['Boil.', 'Pour.']"])
+def test_two_recipes_of_one_name_are_not_joined(tmp_path, cell):
+    rows = "".join(f'{name},"{cell}"\n' for name in ("Tea", "Tea", "Pie", "Jam"))
+    corpus = imported(tmp_path, {"a.csv": f"title,steps\n{rows}"})
+    assert (corpus.texts, corpus.skipped("procedure", "has its id")) == ([["Boil.", "Pour."]] * 3, 1)
 
 
 @pytest.mark.parametrize(

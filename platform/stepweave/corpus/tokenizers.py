@@ -140,7 +140,7 @@ _MOST_REREAD = 1_000_000
 def _treebank() -> Any:
     from nltk.tokenize import NLTKWordTokenizer
 
-    return NLTKWordTokenizer()
+    return lru_cache(1024)(NLTKWordTokenizer().tokenize)  # a long run of marks repeats its pieces
 
 
 @lru_cache(maxsize=200_000)
@@ -157,7 +157,7 @@ def _split_chunk(chunk: str) -> tuple[str, ...]:
             continue
         parts = [part for part in _ALWAYS_APART.split(piece) if part]
         if len(parts) == 1 and not _ABBREVIATION.fullmatch(piece):
-            parts = _treebank().tokenize(piece)
+            parts = _treebank()(piece)
         if len(parts) == 1:
             tokens.append(piece)
         else:

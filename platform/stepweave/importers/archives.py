@@ -6,10 +6,9 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 from chardet import EncodingEra
 
@@ -27,12 +26,7 @@ _HARMLESS_BYTES = 10**8  # Below this, no ratio matters.
 _UTF8_NAME = 0x800
 # RuntimeError is what zipfile raises for a password or an unknown compression.
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
-
-
-class _Member(NamedTuple):
-    name: str
-    size: int
-    open: Callable[[], IO[bytes] | None] | None  # None for a link or a device
+_Member = tuple[str, int, IO[bytes] | None]  # its name, size and content, which a link or a device lacks
 
 
 def is_archive(file: Path) -> bool:
@@ -45,10 +39,11 @@ def unpack(archive: Path, folder: Path, encoding: str | None, log: ImportLog) ->
     members = _zip_members(archive, encoding) if archive.suffix.lower() == ".zip" else _tar_members(archive)
     total = 0
     try:
-        for count, member in enumerate(members, start=1):
-            total += member.size
+        for count, (name, size, content) in enumerate(members, start=1):
+            total += size
             refuse_if_too_large(archive, total, count)
-            _write(member, folder, log)
+            if fault := _write(name, content, folder):
+                log.skip("file", fault, name)
     except _DAMAGE as error:
         cause = str(error).splitlines()[0] if str(error) else "it ends early"
         raise Unreadable(f"the archive is damaged or locked ({cause}). Unpack it yourself.") from None
@@ -65,24 +60,19 @@ def refuse_if_too_large(archive: Path, size: int, files: int) -> None:
         )
 
 
-def _write(member: _Member, folder: Path, log: ImportLog) -> None:
+def _write(name: str, content: IO[bytes] | None, folder: Path) -> str | None:
+    """Returns the reason if it writes nothing."""
+    if content is None:
+        return "a link or a device in the archive"
     try:
-        target = folder / path_inside_corpus(member.name)
-    except BadFile:
-        log.skip("file", "its path leads out of the archive", member.name)
-        return
-    if member.open is None or (content := member.open()) is None:
-        log.skip("file", "a link or a device in the archive", member.name)
-        return
-    with content:
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            copy = target.open("xb")
-        except (FileExistsError, NotADirectoryError):
-            log.skip("file", "its name is in the archive twice, and the first is kept", member.name)
-            return
-        with copy:
+        (target := folder / path_inside_corpus(name)).parent.mkdir(parents=True, exist_ok=True)
+        with content, target.open("xb") as copy:
             shutil.copyfileobj(content, copy)
+    except BadFile:
+        return "its path leads out of the archive"
+    except (FileExistsError, NotADirectoryError):
+        return "its name is in the archive twice, and the first is kept"
+    return None
 
 
 def _zip_members(archive: Path, encoding: str | None) -> Iterator[_Member]:
@@ -94,12 +84,11 @@ def _zip_members(archive: Path, encoding: str | None) -> Iterator[_Member]:
         for entry in entries:
             name = raw[entry].decode(encoding, errors="replace") if entry in raw else entry.filename
             is_link = stat.S_ISLNK(entry.external_attr >> 16)
-            yield _Member(name, entry.file_size, None if is_link else partial(opened.open, entry))
+            yield name, entry.file_size, None if is_link else opened.open(entry)
 
 
 def _tar_members(archive: Path) -> Iterator[_Member]:
     with tarfile.open(archive, "r|*") as opened:
         for entry in opened:
             if not entry.isdir():
-                content = partial(opened.extractfile, entry) if entry.isfile() else None
-                yield _Member(entry.name, entry.size, content)
+                yield entry.name, entry.size, opened.extractfile(entry) if entry.isfile() else None

@@ -52,7 +52,7 @@ def staging_area(dest: Location, resumable: bool) -> Iterator[Staging]:
     resumable |= any(store.iterdir())  # What an earlier try fetched is not lost to a mistyped second one.
     is_done = False
     try:
-        with tempfile.TemporaryDirectory(dir=work) as scratch:
+        with DiskLocation(work).named_if_full(), tempfile.TemporaryDirectory(dir=work) as scratch:
             (corpus := Path(scratch) / "corpus").mkdir()
             yield Staging(store, Path(scratch), corpus)
         is_done = True

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from stepweave.corpus.records import PROCEDURES_FILE
 from stepweave.errors import InputError
+from stepweave.importers.archives import is_archive
 from stepweave.importers.formats import folders, markdown, own_format, published, schema_org, sheets, table
 from stepweave.importers.source import RawProcedure, Source, Unreadable
 
@@ -60,9 +61,9 @@ def detect_format(source: Source) -> str:
         seen = ", ".join(f"{name} ({source.name(claimed[0])})" for name, claimed in found.items())
         raise Unreadable(f"it holds files of several formats: {seen}. Choose one with --format.")
     if not found:
-        raise Unreadable(
-            f"it holds no file in a known format ({CHOICES}). To learn why, import one file alone."
-        )
+        inner = next((source.name(file) for file in source.folder.walk() if is_archive(file)), None)
+        way = f"Import the archive {inner} in it" if inner else "To learn why, import one file alone"
+        raise Unreadable(f"it holds no file in a known format ({CHOICES}). {way}.")
     return next(iter(found))
 
 
@@ -70,10 +71,9 @@ def read_source(source: Source, name: str) -> Iterator[RawProcedure]:
     reader = FORMATS[name]
     for file in _files(source, name):
         try:
-            found = 0
-            for found, raw in enumerate(reader.read(source, file), start=1):  # noqa: B007
-                yield raw
-            if not found and reader.is_data_set:
+            if first := next(procedures := reader.read(source, file), None):
+                yield from chain([first], procedures)
+            elif reader.is_data_set:
                 source.log.skip("file", f"it has no procedure in the format {name}", source.name(file))
         except (Unreadable, PermissionError) as error:
             if reader.is_data_set:

@@ -9,14 +9,14 @@ from stepweave.corpus.problems import quote
 from stepweave.corpus.records import Procedure
 from stepweave.importers.import_log import ImportLog
 
+# Prose has no braces, tags or escapes, and repeats no sign. So this needs to know no site's own markup.
 _MARKUP = re.compile(
-    r"\{[{%]|[%}]\}|\{[\w:#. -][^{}]{0,200}\}|!\[|\]\(|\[\[|:::|```|\*\*\w|&#?\w{2,8};|\\u[0-9a-f]{4}|\\n"
-    r"|</[A-Za-z]+>|<[A-Za-z]+(?: [\w-]+=| ?/>)|<(?:br|p|li|b|i)>|\[/?[a-z_-]+ \w+=|\[/[a-z_-]+\]|^\.\. \w+::"
-    r"|^\[['\"]|///|--8<--|:(?:material|fontawesome|octicons)-|\+\+\w+\+|==\w+==|@(?:fig|tbl|sec)-|\\[a-z]+\{|\[\d+m\b"
+    r"[{}]|([*+=~_:|/<>^$%@\[\]'`])\1(?<!://)|---|[!\]][\[(]|\[[^\[\]|=]{0,300}[|=]|[<\[]/\w|<\w+ ?/>"
+    r"|<(?:br|p|li|b|i)>|\w=[\"']|&#?\w{2,8};|\\[a-z]|(?<!\S)[:@][a-z]+[-_:]|\[\d+m\b"
+    r"|^(?:\[['\"]|\.\. |#+ |\d+[.)] )"
 )
-_GARBLED = re.compile(
-    "\ufffd|[ÃÂĂ][\x80-\xbf]|â€|ã[ƒ‚]|[˝˘˛˙ˇ]|(?<![^ \\d])[Ľľ] |[\x80-\x9f]"
-)  # as when UTF-8 is read as Windows-1252
+# As when UTF-8 is read as Windows-1252.
+_GARBLED = re.compile("\ufffd|[ÃÂĂ][\x80-\xbf]|â€|ã[ƒ‚]|[˝˘˛˙ˇ]|(?<![^ \\d])[Ľľ] |[\x80-\x9f]")
 _SENTENCE_END = re.compile(r"[^\W\d][.!?]\s*[^\Wa-z]|[。！？；]\w|[a-z],[A-Z]|\b[12][.)．](?!\d)")
 _CAPITALS = re.compile(r"(?=.{6})[A-Z]+(?: [A-Z]+){0,2}")
 _TIMES_LONGER, _LONG = 6, 300  # than the median of the other steps, and in characters

@@ -22,6 +22,7 @@ from stepweave.importers.source import PhotoName, RawProcedure
 from stepweave.importers.tree_file import TreeFile
 
 _PROCEDURES_AT_ONCE = 64
+_LACKS_A_PHOTO = "a step has no photo, and --all-photos is given"
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class ProcedureFilter:
         elif len(procedure.materials) < self.min_materials:
             self.log.skip("procedure", f"it has fewer than {self.min_materials} materials", raw.place)
         elif self.all_photos and None in wanted:
-            self._skip_for_photos(raw)
+            self.log.skip("procedure", _LACKS_A_PHOTO, raw.place)
         else:
             kept = _normalized(procedure) if self.normalize_materials else procedure
             return _Candidate(raw, kept, wanted)
@@ -111,12 +112,9 @@ class ProcedureFilter:
                 step = replace(step, features=outcome) if is_vector(outcome) else replace(step, image=outcome)
             steps.append(step)
         if self.all_photos and not all(step.image or step.features for step in steps):
-            self._skip_for_photos(candidate.raw)
+            self.log.skip("procedure", _LACKS_A_PHOTO, candidate.raw.place)
             return None
         return replace(candidate.procedure, steps=tuple(steps))
-
-    def _skip_for_photos(self, raw: RawProcedure) -> None:
-        self.log.skip("procedure", "a step has no photo, and --all-photos is given", raw.place)
 
 
 def _take_photo(step: dict[str, Any], raw: RawProcedure) -> PhotoReference | None:
@@ -126,9 +124,8 @@ def _take_photo(step: dict[str, Any], raw: RawProcedure) -> PhotoReference | Non
     if len(keys) != 1:
         return None
     written, step[keys[0]] = step[keys[0]], None
-    return PhotoReference(
-        written.strip() if isinstance(written, str) else written, keys == ["features"], raw.file
-    )
+    written = written.strip() if isinstance(written, str) else written
+    return PhotoReference(written, keys == ["features"], raw.file)
 
 
 def _normalized(procedure: Procedure) -> Procedure:

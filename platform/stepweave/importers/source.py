@@ -3,18 +3,16 @@
 import io
 import json
 import re
-import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from stepweave.corpus.records import SPLIT_NAMES
+from stepweave.digests import digest_bytes
 from stepweave.importers.import_log import ImportLog
 from stepweave.importers.source_folder import SourceFolder
 from stepweave.storage.text import encoding_of
@@ -70,6 +68,13 @@ class Source:
         name = re.sub(r"[-_]\d{1,5}(-of-[\w-]+)?\.", ".", self.name(path).lower())
         return next((SPLIT_NAMES[word] for word in re.split("[./]", name) if word in SPLIT_NAMES), None)
 
+    def embedded(self, data: bytes, name: str) -> Path:
+        """A file for a photo that lies within another file."""
+        (folder := self.scratch / "embedded" / digest_bytes(data)).mkdir(parents=True, exist_ok=True)
+        file = folder / (re.sub(r"[^\w. -]", "_", name.rpartition("/")[2][-50:]).lstrip(".") or "photo.jpg")
+        file.write_bytes(data)
+        return file
+
     def head(self, file: Path) -> str:
         """Enough of its start to tell the format by."""
         with file.open("rb") as stream:
@@ -107,15 +112,10 @@ class Source:
 
 def gathered(rows: Iterable[tuple[str, Any]], scratch: Path) -> Iterator[tuple[str, list[Any]]]:
     """Each key with its values, both in the order of their first appearance. The rows wait on disk."""
-    ranks: dict[str, int] = {}
-    with (
-        tempfile.TemporaryDirectory(dir=scratch) as folder,
-        closing(sqlite3.connect(Path(folder) / "rows")) as database,
-    ):
-        database.executescript("PRAGMA journal_mode = OFF; CREATE TABLE rows (rank, value)")
-        database.execute("CREATE INDEX by_rank ON rows (rank)")
-        ranked = ((ranks.setdefault(key, len(ranks)), json.dumps(value)) for key, value in rows)
-        database.executemany("INSERT INTO rows VALUES (?, ?)", ranked)
-        ordered = groupby(database.execute("SELECT * FROM rows ORDER BY rank, rowid"), itemgetter(0))
-        for key, (_, found) in zip(ranks, ordered, strict=True):
-            yield key, [json.loads(value) for _, value in found]
+    starts: dict[str, list[int]] = {}
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        for key, value in rows:
+            starts.setdefault(key, []).append(file.tell())
+            file.write(f"{json.dumps(value)}\n".encode())
+        for key, own in starts.items():
+            yield key, [json.loads(file.readline()) for _ in map(file.seek, own)]

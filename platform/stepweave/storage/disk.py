@@ -108,20 +108,31 @@ class DiskLocation(Location):
         """Write beside the target first: neither a reader nor a second writer sees half a file."""
         unfinished = self.path.with_name(f"{UNFINISHED}{uuid.uuid4().hex}")
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with unfinished.open("wb") as stream:
-                stream.write(data)
-                stream.flush()
-                if data:
-                    os.fsync(stream.fileno())  # else a power cut may leave the new name on an empty file
-            put_in_place(unfinished, self.path)
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise self.out_of_room() from None
-            raise
+            with self.named_if_full():
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                with unfinished.open("wb") as stream:
+                    stream.write(data)
+                    stream.flush()
+                    if data:
+                        os.fsync(stream.fileno())  # else a power cut may leave the new name on an empty file
+                put_in_place(unfinished, self.path)
         finally:
             with suppress(OSError):
                 unfinished.unlink()
+
+    @contextmanager
+    def named_if_full(self) -> Iterator[None]:
+        """A write that fails for want of room does not say where."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno == errno.EFBIG:
+                raise StorageError(
+                    f"{self} needs a larger file than its disk or `ulimit -f` allows. Write to another disk."
+                ) from None
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise self.out_of_room() from None
+            raise
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
@@ -163,7 +174,7 @@ def new_folder(destination: str | os.PathLike[str]) -> Iterator[Path]:
         scratch = tempfile.TemporaryDirectory(dir=folder.path.parent, prefix=UNFINISHED)
     except OSError as error:
         raise InputError(f"{folder}: cannot write there ({error.strerror}). Name another folder.") from None
-    with scratch:
+    with scratch, folder.named_if_full():
         (draft := Path(scratch.name) / "export").mkdir()
         yield draft
         draft.replace(folder.path)

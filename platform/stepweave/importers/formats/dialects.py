@@ -2,10 +2,11 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
 from html import escape
+from itertools import zip_longest
 from typing import Any
 
 import yaml
@@ -31,17 +32,19 @@ PHOTO_PATH = re.compile(
     rf"""(?<=["'])[^\n"'<>{{}}]{{1,300}}{_SUFFIX}(?=["'?#])|(?<![^\s"'(<\[=:|,}}])(?:\w+://)?[^\s"'()<>\[\]{{}}=|,:]{{1,300}}{_SUFFIX}\b"""
 )
 _CODE = r"(?P<code>(?<!`)`[^`\n]{1,500}`(?!`))"
-# Inline code, or a tag of JSX, Liquid, Jinja or Hugo.
+# Inline code, a tag of JSX, Liquid, Jinja or Hugo, or a line that only marks a block, such as "--- task ---".
 _TAG = re.compile(
     _CODE + r"|(?P<jsx></?[A-Z]\w*(?:\s(?:=>|[^<>]){0,2000})?/?>|<img\s[^<>]{0,2000}=\{[^<>]{0,2000}>)"
     r"|(?P<plain><[a-z][a-z_ -]{0,50}>)"
-    r"|\{%(?:(?!\{%).){0,2000}?%\}|\{\{(?:(?!\{\{).){0,2000}?\}\}|\{/\*.{0,2000}?\*/\}",
-    re.DOTALL,
+    r"|\{%(?:(?!\{%).){0,2000}?%\}|\{\{(?:(?!\{\{).){0,2000}?\}\}|\{/\*(?:(?!\{/).){0,2000}?\*/\}"
+    r"|^ *(?P<sign>[-=+~%@$])(?P=sign){2,9} ?/?[a-z][\w -]{0,40}(?P=sign){3,9} *$",
+    re.DOTALL | re.MULTILINE,
 )
 _IMPORT = re.compile(r"""^import (.{1,200}) from ['"](.{1,300})['"];? *$""", re.MULTILINE)
 _TITLE = re.compile(r"""<Step\b.*?\btitle=(["'])(.*?)\1""", re.DOTALL)
 _SOURCE = re.compile(rf"""\bsrc=["']([^"']{{1,300}}{_SUFFIX})["']""")
 _BEFORE_TAGS = {
+    r"(?<=\S)\xa0": " ",  # Word puts one after a list's number.
     r"\{\{ ?site\.(?:base)?url ?\}\}": "",
     r"\{%-? ?comment ?-?%\}(?s:.{0,5000}?)\{%-? ?endcomment ?-?%\}": "",
     r"\{(?:%|\{[<%]) ?(?:end|/)?highlight\b[^\n{}]*[%>]\}\}?": "```",
@@ -52,7 +55,8 @@ _REWRITES = {
     r"^ */// caption\n([^\n]*)\n *///": r"\n<figcaption>\1</figcaption>\n",
     r"^( *<(?:figure|div)\b[^<>\n]* markdown\b[^<>\n]*>)\n": r"\1\n\n",
     r"(?<![!\])])\[([^\[\]\n]{1,200})\]\{[^{}\n]{0,300}\}": r"\1",  # a span with attributes
-    r"(?<=[\])])\{[^{}\n]{0,300}\}|^\{:[^\n{}]*\}\n|\{[:#.][^\n{}]*\}|\[\^\w+\](?!:)": "",
+    r"(?<=[\])])\{[^{}\n]{0,300}+(?:\n[^{}\n]{1,300}+){0,2}\}": "",  # attributes, which pandoc wraps
+    r"^\{:[^\n{}]*\}\n|\{[:#.][^\n{}]*\}|\[\^\w+\](?!:)": "",
     r"^(#+ [^{\n]*)\{[^{}\n]*\} *$": r"\1",
     r"^>[i!?] ": "> ",  # GitBuilding
     r"(?<=^> )(?:\[!\w+\]|\*\*(?:Note|Warning|Tip|Important|Caution):?\*\*:?$)": "",
@@ -61,7 +65,7 @@ _REWRITES = {
     rf"\]\(({_PHOTO_FILE})(?: =\d*x\d*)?\)": r"](<\1>)",  # The name may have spaces, and a size may follow.
     r"^\([\w .:-]{1,100}\)=\n|(?<=\n\n)%.*": "",  # MyST's targets and comments
     r"^\*\*((?i:step) \d+[^*\n]{0,200})\*\*:? *": r"###### \1\n",
-    r"(?:\A|(?<=\n\n))(?i:step) \d{1,3}[:.] +": "1. ",
+    r"(?:\A|(?<=\n\n))(?i:step) \d{1,3}[:.] +|^(?:\d{1,3}\\[.)]|\\\(\d{1,3}\\?\)) +": "1. ",
     r"^[・•] ?": "- ",
     r"^(?:[①-⑳](?![とをにのはがも、])|\d{1,2}[．、](?!\d)) ?": "1. ",  # "①と②を" refers to earlier steps.
     r"^(!\[.*\))\n(?=\d+[.)] )": r"\1\n\n",  # Else only a 1 could start a list there.
@@ -72,15 +76,8 @@ _PROSE = re.compile(
     "(?P<said>note|tip|hint|warning|caution|important|attention|danger|error|seealso|admonition)|grid.*|card.*"
     "|tab.*|dropdown|list-table|margin|sidebar|subfigure|container|div|only|toggle|topic|callout.*|steps?"
 )
-# Each slows the parser, so it is used only on a text that has its sign.
-_PLUGINS: dict[str, Callable[[MarkdownIt], None]] = {
-    "---": front_matter_plugin,
-    **dict.fromkeys(("[^", "^["), footnote_plugin),
-    **dict.fromkeys(("[ ]", "[x]", "[X]"), tasklists_plugin),
-    **dict.fromkeys(("!!!", "???"), admon_plugin),
-    ":::": colon_fence_plugin,
-    "}`": myst_role_plugin,
-}
+_GRID = re.compile(r"^\+[-=:][-=: +]*+\n(?:[|+].*+\n?)++", re.MULTILINE)  # pandoc's table
+_BORDER = re.compile(r"^\+.*\n?", re.MULTILINE)
 _TOML = re.compile(r"\A\+\+\+\n(.*?)\n\+\+\+\n", re.DOTALL)
 
 
@@ -112,16 +109,25 @@ def to_html(text: str) -> tuple[dict[str, Any], str, list[str]]:
         text = text[toml.end() :]
         with suppress(ValueError, RecursionError):
             front = tomllib.loads(toml[1])
-    text = _rewritten(_IMPORT.sub("", text), _BEFORE_TAGS)
+    text = _rewritten(_GRID.sub(_with_pipes, _IMPORT.sub("", text)), _BEFORE_TAGS)
     text = _rewritten(_TAG.sub(without_tag, text).lstrip("\n"), _REWRITES)
-    parser = _parser(indents_code, tuple(sign for sign in _PLUGINS if sign in text))
-    tokens = parser.parse(text, environment := dict[str, Any](parser=parser))
+    parser = _parser(indents_code)
+    tokens = parser.parse(text, environment := dict[str, Any](parser=parser, references={}))
     if tokens and tokens[0].type == "front_matter":
-        if not re.match(r"\s*(#.*\s+)*([\w\"' -]+:|\Z)", tokens[0].content):  # it is text between two rules
+        if not re.match(r"\s*+(#.*+\s*+)*+([\w\"' -]++:|\Z)", tokens[0].content):  # text between two rules
             tokens = parser.parse(f"\n{text}", environment)
         with suppress(yaml.YAMLError, RecursionError, ValueError, TypeError):
             front = dict(yaml.load(tokens[0].content, yaml.BaseLoader))  # All values stay text.
     return front, parser.renderer.render(tokens, parser.options, environment), dropped
+
+
+def _with_pipes(grid: re.Match[str]) -> str:
+    """The same table with a line for each row."""
+    rows = [[line.split("|")[1:-1] for line in row.splitlines()] for row in _BORDER.split(grid[0])]
+    lines = ["|".join(map(" ".join, zip_longest(*row, fillvalue=""))) for row in rows if row]
+    rule = "|".join("-" * (grid[0].partition("\n")[0].count("+") - 1))
+    header = lines.pop(0) if lines and "+=" in grid[0].replace(":", "") else rule.replace("-", " ")
+    return "".join(f"|{line}|\n" for line in (header, rule, *lines))
 
 
 def _rewritten(text: str, rewrites: dict[str, str]) -> str:
@@ -150,16 +156,11 @@ def _fence(_: Any, tokens: Sequence[Token], at: int, __: Any, environment: dict[
     if (depth := environment.get("depth", 0)) >= limits.NESTING:
         raise Unreadable(f"its directives are nested more than {limits.NESTING} deep. Close each one.")
     said = argument if prose["said"] and (name != "admonition" or is_command(argument)) else ""
-    inner = {
-        "depth": depth + 1,
-        "parser": environment["parser"],
-        "references": environment.get("references", {}),
-    }
-    unsaid = (
-        f"<pre>{escape(argument)}</pre>" if name in ("admonition", "card", "dropdown") and not said else ""
-    )
+    inner = {key: environment[key] for key in ("parser", "references")} | {"depth": depth + 1}
+    is_unsaid = name in ("admonition", "card", "dropdown") and not said
     gap = "\n\n" if name == "admonition" else "\n"
-    return photos + unsaid + str(inner["parser"].render(f"{said}{gap}{body}", inner))
+    page = inner["parser"].render(f"{said}{gap}{body}", inner)
+    return f"{photos}<pre>{escape(argument)}</pre>{page}" if is_unsaid else f"{photos}{page}"
 
 
 def _role(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
@@ -167,12 +168,10 @@ def _role(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
 
 
 @cache
-def _parser(indents_code: bool, signs: tuple[str, ...]) -> MarkdownIt:
-    parser = (
-        MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable([] if indents_code else "code")
-    )
-    for plugin in dict.fromkeys(map(_PLUGINS.__getitem__, signs)):
-        parser.use(plugin)
+def _parser(indents_code: bool) -> MarkdownIt:
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    parser.disable([] if indents_code else "code").use(front_matter_plugin).use(footnote_plugin)
+    parser.use(tasklists_plugin).use(admon_plugin).use(colon_fence_plugin).use(myst_role_plugin)
     for kind, rule in {"fence": _fence, "colon_fence": _fence, "myst_role": _role}.items():
         parser.add_render_rule(kind, rule)
     return parser

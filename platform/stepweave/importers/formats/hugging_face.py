@@ -23,10 +23,14 @@ def shards_with(source: Source, file: Path) -> list[Path]:
     return sorted(filter(source.folder.holds, alike))
 
 
-def split_named_by(source: Source, file: Path, steps: list[dict[str, str]]) -> str | None:
+def split_named_by(source: Source, file: Path, steps: list[dict[str, Any]]) -> str | None:
     """As Hugging Face finds it: a word in a shard's path, or the folder of an image folder's photos."""
+    # A lone test.csv is more often a first try than a test split.
+    is_lone = source.file and not SHARD.fullmatch(file.stem) and file.suffix.lower() != ".parquet"
+    if not is_lone and (split := source.split_of(file)):
+        return split
     if file.stem.lower() == "metadata":
-        words = [re.split(r"[/\\]", step.get("image", ""))[0] for step in steps[:1]]
+        words = [re.split(r"[/\\]", step.get("image") or "")[0] for step in steps[:1]]
     else:
         words = re.split(r"[\W\d_]+", source.name(file)) if file.suffix.lower() in SUFFIXES[1:] else []
     named = {SPLIT_NAMES[word] for word in map(str.lower, words) if word in SPLIT_NAMES}
@@ -47,12 +51,10 @@ def records(source: Source, file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
     try:
         with file.open("rb") as stream:
-            is_parquet = file.suffix.lower() == ".parquet"
-            batches = (
-                pq.ParquetFile(stream).iter_batches(_ROWS_AT_ONCE)
-                if is_parquet
-                else pa.ipc.open_stream(stream)
-            )
+            if file.suffix.lower() == ".parquet":
+                batches = pq.ParquetFile(stream).iter_batches(_ROWS_AT_ONCE)
+            else:
+                batches = pa.ipc.open_stream(stream)
             rows = (row for batch in batches for row in batch.to_pylist())
             yield from ((f"{source.name(file)}:{number}", row) for number, row in enumerate(rows, start=1))
     except (pa.ArrowException, OSError, ValueError) as error:

@@ -1,6 +1,7 @@
 """A Markdown guide as one procedure: its sections' roles, its materials, and what is left out."""
 
 import re
+from base64 import b64decode
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
@@ -10,13 +11,8 @@ from urllib.parse import unquote
 from stepweave.corpus.languages import language_code
 from stepweave.corpus.problems import quote
 from stepweave.corpus.tokenizers import visible
-from stepweave.importers.formats.guide_steps import (
-    LONGEST_TITLE,
-    file_name,
-    is_ambiguous,
-    steps_by_section,
-    words_of,
-)
+from stepweave.importers.formats import guide_steps
+from stepweave.importers.formats.guide_steps import file_name, steps_by_section, words_of
 from stepweave.importers.formats.headings import Role, instruction_in, is_command, role_of
 from stepweave.importers.formats.outline import NO_PHOTO, Block, Section, outline
 from stepweave.importers.plain_text import paragraph, tidy
@@ -25,6 +21,7 @@ from stepweave.importers.source import RawProcedure, Source
 _PHOTO_OR_NUMBER = re.compile(
     r"!\[|<img|\.(?:jpe?g|png|webp)\b|^\d+(?:[.)] |[．、])|^①", re.MULTILINE | re.IGNORECASE
 )
+_DATA = re.compile(r"data:image/([a-z]{3,4});base64,((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2,3})?)=*")
 _NAME_COLUMN = re.compile(r"name|part|item|ingredient|material|tool|component|名|部品|材料", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[\w)]{5})\. (?=[A-Z])|。")
 _LONGEST_NAME = 60  # characters
@@ -39,6 +36,14 @@ def read(source: Source, file: Path) -> Iterator[RawProcedure]:
     from stepweave.importers.formats import dialects  # only Markdown needs its parser
 
     text, name = visible(source.text(file)), source.name(file)
+    embedded: dict[str | None, Path] = {}
+
+    def extracted(data: re.Match[str]) -> str:
+        photo = source.embedded(b64decode(f"{data[2]}=="), f"photo.{data[1]}")
+        embedded[link := f"embedded/{photo.parent.name}/{photo.name}"] = photo
+        return link
+
+    text = _DATA.sub(extracted, text)
     front, page, dropped = dialects.to_html(text)
     sections = outline(page)
     for tag in dropped:
@@ -63,7 +68,7 @@ def read(source: Source, file: Path) -> Iterator[RawProcedure]:
         elif section.blocks or section.asides:
             place = f"{name}, {quote(section.heading)}"
             source.log.skip("section", "it introduces or follows the steps, or is an aside", place)
-        if found.get(index) and role != "step" and is_ambiguous(section.blocks):
+        if found.get(index) and role != "step" and guide_steps.is_ambiguous(section.blocks):
             reason = "photos may be one step off, since the first may be a cover"
             source.log.doubt(reason, name, quote(section.heading))
     used = {_path(step.photo) for step in steps}
@@ -78,8 +83,11 @@ def read(source: Source, file: Path) -> Iterator[RawProcedure]:
         "id": source.id_of(file),
         "title": tidy(front.get("title")) or (title and title.heading),
         "language": tag if language_code(tag) else None,
+        **{key: tidy(front.get(key)) or None for key in ("group", "split", "domain")},
         "materials": list(dict.fromkeys(filter(None, materials))),
-        "steps": [{"text": paragraph(step.texts), "image": _path(step.photo)} for step in steps],
+        "steps": [
+            {"text": paragraph(it.texts), "image": embedded.get(it.photo, _path(it.photo))} for it in steps
+        ],
         **({"synthetic": True} if front.get("synthetic") in ("true", True) else {}),
     }
     source.log.unused_texts(texts, record, name)
@@ -119,7 +127,9 @@ def _without_contents(sections: list[Section]) -> Iterator[Section]:
         )
         headings = list(filter(None, map(words_of, later)))
         remaining = iter(headings)  # each heading is matched once, and in order
-        named = [words for item in items if 0 < len(words := words_of(item.text)) <= LONGEST_TITLE]
+        named = [
+            words for item in items if 0 < len(words := words_of(item.text)) <= guide_steps.LONGEST_TITLE
+        ]
         known = [words for words in named if any(words <= each or each <= words for each in headings)]
         matches = sum(any(words <= each or each <= words for each in remaining) for words in known)
         if 2 * matches > len(items) and role_of(section.heading) != "materials":

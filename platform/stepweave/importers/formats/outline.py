@@ -12,7 +12,7 @@ from stepweave.importers.plain_text import parse_html, tidy
 
 NO_PHOTO = re.compile(r"\.svg(\?|$)|shields\.io|/badges?[/.]", re.IGNORECASE)
 _UNSEEN = ("script", "style", "s", "del", "iframe", "video")
-_ASIDES = ("pre", "summary", "admonition-title", "footnotes")  # tags and classes
+_ASIDES = ("pre", "aside", "summary", "admonition-title", "footnotes")  # tags and classes
 _BLOCKS = ("p", "div", "li", "ol", "ul", "blockquote", "figure", "figcaption", "details", "center")
 _CELLS = ("td", "th")
 
@@ -42,13 +42,14 @@ def outline(page: str) -> list[Section]:
         if isinstance(part, Section):
             sections.append(part)
         else:
-            sections[-1].blocks.append(part)
+            # Notion writes a caption twice: as the photo's description, and as a paragraph below it.
+            blocks = sections[-1].blocks
+            is_twice = len(blocks) > 1 and blocks[0].kind != "photo" and blocks[-1].alt == part.text
+            blocks.append(replace(part, kind="caption") if is_twice and part.kind == "text" else part)
     for section in sections:
-        kinds = [block.kind for block in section.blocks]
+        kinds: list[str] = [block.kind for block in section.blocks]
         # Where photos have little text but their captions, those are the steps.
-        captions_count = kinds.count("caption") > sum(
-            kind in ("text", "numbered", "bullet") for kind in kinds
-        )
+        captions_count = kinds.count("caption") > sum(map(kinds.count, ("text", "numbered", "bullet")))
         apart = ("aside",) if captions_count else ("aside", "caption")
         section.asides = [block.text for block in section.blocks if block.kind in apart]
         section.blocks = [
@@ -61,9 +62,7 @@ def outline(page: str) -> list[Section]:
 
 def _is_index(element: HtmlElement) -> bool:
     """A numbered list of nothing but links."""
-    return element.tag == "ol" and not element.xpath(
-        ".//img | .//text()[normalize-space()][not(ancestor::a)]"
-    )
+    return element.tag == "ol" and not element.xpath(".//img|.//text()[normalize-space()][not(ancestor::a)]")
 
 
 def _is_number(cell: HtmlElement) -> bool:
@@ -113,11 +112,8 @@ def _parts(page: HtmlElement) -> Iterator[Section | Block]:
             yield Section(int(tag[1]), tidy(element.text_content()))
         elif is_row:
             walk.skip_subtree()
-            yield Block(
-                "row",
-                "" if element.find("th") is None else "header",
-                cells=tuple(tidy(cell.text_content()) for cell in element),
-            )
+            cells = tuple(tidy(cell.text_content()) for cell in element)
+            yield Block("row", "" if element.find("th") is None else "header", cells=cells)
         elif tag == "td" and _is_number(element):
             walk.skip_subtree()
             follows_number |= element.getprevious() is None

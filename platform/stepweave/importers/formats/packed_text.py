@@ -2,19 +2,23 @@
 
 import html
 import re
+from collections import defaultdict
+from unicodedata import normalize
 
 from stepweave.importers.plain_text import tidy
 
 # By name, so that "heat to <60 °C" and "press <Enter>" stay text.
 _BLOCK_TAG = re.compile(r"</?(?:p|div|li|ol|ul|h[1-6]|br|tr|figure)\b[^<>]*>", re.IGNORECASE)
 _INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|span|img|sup|sub|small|font|mark)\b[^<>]*>", re.IGNORECASE)
+_BLANK_LINE = re.compile(r"\n\s*\n")
 _ENTITY = re.compile(r"&#?\w{1,31};")
 _STEP = r"(?i:step|stap|steg|schritt|étape|paso|passo|krok|шаг|步骤|手順)"
-_NO_PARTICLE = "(?![とをにのはがも、])"  # "①と②を" refers to earlier steps
-_AFTER_A_NUMBER = r"(?:[.)．、）](?!\d)|:(?= )|[-–](?= [A-Z]))"
-_NUMBERING = re.compile(
-    rf"^(?:{_STEP} ?\d{{1,3}}\b[ .:)–-]*|\(?\d{{1,3}} ?{_AFTER_A_NUMBER}\s*|[①-⑳]{_NO_PARTICLE})"
+_NUMBER = (  # "①と②を" refers to earlier steps
+    rf"{_STEP} ?\d{{1,3}}\b[ .:)–-]*|[①-⑳](?![とをにのはがも、])"
+    r"|\(?(?<![\d/-])(?<!\d[:.,])\d{1,3} ?(?:[.)．、）](?!\d)|:(?= )|[-–](?= [A-Z]))"
 )
+_NUMBERING = re.compile(rf"^(?:{_NUMBER})\s*")
+_MARK = re.compile(rf"(?P<stop>(?<=[.!。！；;]),? ?)?(?P<mark>{_NUMBER})")
 # Paragraphs that lost their tags, or were joined as JavaScript joins a list.
 _SEAM = re.compile(r"(?<=[^\W\d_]{2}[.!])(?:,(?=\w)|(?=[A-ZÀ-ÞА-Я][^\W\dA-Z]))|\s*•\s*")
 _LABEL = re.compile(r"\A[^\W\d]{1,20}: (?=1[.)] )")
@@ -23,7 +27,7 @@ _HEADING = re.compile(
     r"|([-=*]{2,})\D+\1|##\D+"
 )
 _SEPARATOR = re.compile(r"[;；|、\n]")
-_COMMA = re.compile(r"(?:(?<!\d),|,(?!\d))(?![^()]*\))|，")  # not within a number or brackets
+_COMMA = re.compile(r"(?:(?<!\d),|,(?!\d))(?![^()]{0,200}\))|，")  # not within a number or brackets
 _REMARK = re.compile(  # as in "1 onion, finely chopped"
     r"(?:\w+ly )?(?:\w+[^e]ed|beaten|cut|ground|torn)(?: \w+ly| (?:and|or|in|into) .*)?"
     r"|(?:at|for|or|plus|to) .*|optional",
@@ -44,17 +48,16 @@ def steps_in(text: str, is_all: bool) -> list[str]:
     lines = [line for line in map(plain, _BLOCK_TAG.sub("\n", text).splitlines()) if line]
     numbered = _between_numbers(plain(text))
     if sum(bool(_NUMBERING.match(line)) for line in lines) >= max(2, len(numbered)):
-        steps: list[str] = []
+        steps: list[list[str]] = []
         for line in lines:  # A line without a number goes on from the one before.
-            is_new = not steps or _NUMBERING.match(line) or is_heading(line) or is_heading(steps[-1])
-            steps += [line] if is_new else [tidy(f"{steps.pop()}\n{line}")]
-        return list(map(without_number, steps))
+            if not steps or _NUMBERING.match(line) or is_heading(line) or is_heading(steps[-1][0]):
+                steps.append([])
+            steps[-1].append(line)
+        return [without_number(tidy("\n".join(step))) for step in steps]
     if len(numbered) > 1 or not is_all:
         return numbered
-    if not _BLOCK_TAG.search(text) and len(paragraphs := re.split(r"\n\s*\n", text)) > 1:
-        lines = [each for each in map(plain, paragraphs) if each]
-    elif _BLOCK_TAG.search(text):
-        lines = [each for each in map(plain, _BLOCK_TAG.split(text)) if each]
+    if len(paragraphs := (_BLOCK_TAG if _BLOCK_TAG.search(text) else _BLANK_LINE).split(text)) > 1:
+        lines = list(filter(None, map(plain, paragraphs)))
     return [without_number(each) for each in (_SEAM.split(lines[0]) if len(lines) == 1 else lines)]
 
 
@@ -105,19 +108,14 @@ def is_heading(text: str) -> bool:
 
 def _between_numbers(text: str) -> list[str]:
     """They must count up from 1. One that follows a sentence is preferred, as in "Serves 2. 2. Stir"."""
-    if not (first := _NUMBERING.match(text)) or not re.fullmatch(r"\D*0?1\D*|①", first[0]):
+    marks = defaultdict[int, list[re.Match[str]]](list)
+    for mark in _MARK.finditer(text):
+        marks[int(re.sub(r"\D", "", normalize("NFKC", mark["mark"])))].append(mark)
+    if not marks[1] or marks[1][0].start():
         return [text]
-    pieces, start = [], first.end()
-    for number in range(2, 1000):
-        circled = f"{chr(ord('①') + min(number, 20) - 1)}{_NO_PARTICLE}"
-        mark = (
-            rf"(?:{_STEP} ?{number}\b[ .:)–-]*|\(?(?<![\d/-])(?<!\d:)0?{number} ?{_AFTER_A_NUMBER}|{circled})"
-        )
-        patterns = rf"(?<=[.!。！；;])(?<!\d\.(?=\d)),?\s*{mark}", rf"(?<!\d[.,])(?<![Ss]tep ){mark}"
-        if not (
-            found := next(filter(None, (re.compile(each).search(text, start) for each in patterns)), None)
-        ):
-            break
+    pieces, start = list[str](), marks[1][0].end()
+    while later := [mark for mark in marks[len(pieces) + 2] if mark.start() >= start]:
+        found = max(later, key=lambda mark: mark["stop"] is not None)
         pieces.append(text[start : found.start()].strip())
         start = found.end()
     return [*pieces, text[start:].strip()]

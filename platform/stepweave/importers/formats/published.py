@@ -1,5 +1,6 @@
 """Published data sets, in the JSON files that their authors distribute."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,9 @@ from stepweave.importers.source import PhotoName, RawProcedure, Source, gathered
 
 _SIZES = ("url_o", "url_m")  # of VIST's photos, the larger first
 _PHOTOS_OF_A_STEP = 20  # that are looked for in RecipeQA
+# iFixit's wiki: a link such as [guide|42|its words|an option], and the marks around emphasis.
+_LINK = re.compile(r"\[(?:\[|[a-z]+\||(?=https?:|/))[^\[\]|]++\|(?!\w+=)([^\[\]|]*+)[^\[\]]*+\]\]?")
+_EMPHASIS = re.compile(r"((?<!\d)'{2,5}+|\*\*\*|\+\+|``|\^\^)(?! *\1)(.{1,500}?)\1")
 
 
 def is_vist(source: Source, file: Path) -> bool:
@@ -122,4 +126,7 @@ def read_myfixit(source: Source, file: Path) -> Iterator[RawProcedure]:
 def _myfixit_step(step: dict[str, Any]) -> dict[str, Any]:
     lines = " ".join(tidy(line.get("Text")) for line in objects(step.get("Lines")))
     photos = map(tidy, listed(step.get("Images")))
-    return {"text": tidy(step.get("Text_raw")) or tidy(lines), "image": next(filter(None, photos), None)}
+    text = _LINK.sub(r"\1", tidy(step.get("Text_raw")) or lines).replace("[br]", " ")
+    for _ in range(2):  # as in '''++both++'''
+        text = _EMPHASIS.sub(r"\2", text)
+    return {"text": tidy(text), "image": next(filter(None, photos), None)}

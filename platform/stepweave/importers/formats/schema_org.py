@@ -14,16 +14,8 @@ from stepweave.corpus import limits
 from stepweave.corpus.jsonl import TOO_DEEP
 from stepweave.corpus.languages import language_code
 from stepweave.corpus.problems import quote
-from stepweave.importers.formats.packed_text import (
-    illustrated_steps_in,
-    is_heading,
-    materials_in,
-    materials_in_line,
-    photos_in,
-    plain,
-    steps_in,
-    without_number,
-)
+from stepweave.importers.formats import packed_text
+from stepweave.importers.formats.packed_text import is_heading, photos_in, plain, without_number
 from stepweave.importers.import_log import ImportLog, Thing
 from stepweave.importers.json_files import listed, objects, parse, values
 from stepweave.importers.plain_text import paragraph, parse_html, position, tidy
@@ -237,13 +229,13 @@ def _steps(value: Any, known: dict[str, Node], is_all: bool = False) -> Iterator
             yield step | _resolved(step["item"], known)
         elif not isinstance(text := step.get("text"), str):
             yield step
-        elif is_alone and photos_in(text) and len(pairs := illustrated_steps_in(text)) > 1:
+        elif is_alone and photos_in(text) and len(pairs := packed_text.illustrated_steps_in(text)) > 1:
             yield from ({"text": words, "image": photos} for words, photos in pairs)
         elif photos_in(text):
             yield step
         elif is_alone or not (step.get("image") or re.match(r"\D{0,9}2\b", _text(following))):
             holds_all = is_alone and ((is_all and not step.get("image")) or isinstance(entry, str))
-            texts = steps_in(text, holds_all)
+            texts = packed_text.steps_in(text, holds_all)
             yield from [{"text": each} for each in texts if each] if texts[1:] else [step]
         else:
             yield step
@@ -289,8 +281,10 @@ def _materials(value: Any) -> Iterator[str]:
         if isinstance(entry, list):
             yield from _materials(entry)
         elif isinstance(entry, str):
-            lines = materials_in(entry, is_all=len(entries) == 1)
-            yield from materials_in_line(lines[0]) if entry is value and len(lines) == 1 else lines
+            lines = packed_text.materials_in(entry, is_all=len(entries) == 1)
+            yield from (
+                packed_text.materials_in_line(lines[0]) if entry is value and len(lines) == 1 else lines
+            )
         elif not isinstance(entry, dict):
             yield _plain(entry)
         elif group := _first(entry, ("itemlistelement", "ingredients", "recipeingredient")):

@@ -1,68 +1,81 @@
-"""A table with a row for each step."""
+"""A table with a row for each step, or for each procedure."""
 
-import ast
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from stepweave.corpus import limits
 from stepweave.corpus.problems import quote
 from stepweave.corpus.records import SPLIT_NAMES
 from stepweave.importers.formats import hugging_face, sheets
-from stepweave.importers.formats.packed_text import materials_in_line
+from stepweave.importers.formats.packed_text import materials_in_line, steps_in
 from stepweave.importers.plain_text import position, tidy
 from stepweave.importers.source import RawProcedure, Source, Unreadable, gathered
 
 _OF_THE_PROCEDURE = ("title", "split", "group", "language", "domain")
 _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", r"\n")
+_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]|Err:\d{3}")  # what a spreadsheet shows in place of a value
 _DIGITS_SHOWN = 11  # A spreadsheet writes longer numbers as 7.21576E+16, and the rest is lost.
 _FLOAT = re.compile(r"\d+\.0+|\d(?:[.,]\d+)?(?:E\+\d\d?|e\+\d\d)")
+
+Cells = dict[str, Any]
 
 
 def read(source: Source, file: Path) -> Iterator[RawProcedure]:
     if file != hugging_face.shards_with(source, file)[0]:  # The first speaks for them all.
         return
-    for name, rows in gathered(_rows_by_procedure(source, file), source.scratch):
+    sizes = Counter[str]()  # of rows, and complete once the first procedure is gathered
+    is_whole = cache(lambda: 2 * list(sizes.values()).count(1) > len(sizes))
+    for name, rows in gathered(_rows_by_procedure(source, file, sizes), source.scratch):
         place = rows[0]["place"]
+        rows = rows if any(row.get("step") for row in rows) else _unnumbered(source, rows, is_whole())
         try:
             record: dict[str, Any] = {"id": name, **{key: _one_value(rows, key) for key in _OF_THE_PROCEDURE}}
             rows = _in_order(rows)
         except Unreadable as fault:
             source.log.skip("procedure", "its rows do not fit together", place, fault)
             continue
-        cells = dict.fromkeys(row.get("materials", "") for row in rows)
-        record["materials"] = list(dict.fromkeys(material for cell in cells for material in _materials(cell)))
+        record["materials"] = list(dict.fromkeys(each for row in rows for each in row.get("materials", ())))
         steps = [row for row in rows if row["text"]]
+        photos = (Path(row["embedded"]) if row.get("embedded") else row.get("image") for row in steps)
         record["steps"] = [
-            {
-                "text": row["text"],
-                "image": Path(row["embedded"]) if "embedded" in row else row.get("image"),
-                "features": row.get("features"),
-            }
-            for row in steps
+            {"text": tidy(row["text"]), "image": photo, "features": row.get("features")}
+            for row, photo in zip(steps, photos, strict=True)
         ]
         numbers = [position(row.get("step")) or 0 for row in steps]
         has_gap = any(numbers) and (numbers[0] > 1 or numbers[-1] - numbers[0] >= len(numbers))
         if has_gap and numbers[-1] < 2 * len(numbers) + 9:
             source.log.doubt("a procedure's steps skip a number", place, f"{quote(name)} has steps {numbers}")
-        # A lone test.csv is more often a first try than a test split.
-        is_lone = (
-            source.file and not hugging_face.SHARD.fullmatch(file.stem) and file.suffix.lower() != ".parquet"
-        )
-        record["split"] = record["split"] or (None if is_lone else source.split_of(file))
         record["split"] = record["split"] or hugging_face.split_named_by(source, file, steps)
         yield RawProcedure(record, file, place)
 
 
-def _rows_by_procedure(source: Source, file: Path) -> Iterator[tuple[str, dict[str, str]]]:
+def _unnumbered(source: Source, rows: list[Cells], is_whole: bool) -> list[Cells]:
+    """A row `is_whole` if most procedures have one. After a row with several steps, its id is another's."""
+    first, *others = own = [row for row in rows if row["place"] == rows[0]["place"]]
+    if is_whole and not others and (texts := steps_in(first["text"], is_all=True))[1:]:
+        source.log.unused_photos(filter(None, [first.get("image") or first.get("embedded")]), first["place"])
+        own = [first | {"text": text, "image": None, "features": None, "embedded": None} for text in texts]
+    for place in dict.fromkeys(row["place"] for row in rows[len(others) + 1 :] if own[1:]):
+        source.log.skip("procedure", "an earlier one has its id", place)
+    return own if own[1:] else rows
+
+
+def _rows_by_procedure(source: Source, file: Path, sizes: Counter[str]) -> Iterator[tuple[str, Cells]]:
     """A row's `run` is the place of the first row in its unbroken run of one id on one sheet."""
     name = sheet = run = ""
     for place, cells in sheets.rows(source, file):
-        row = {key: _value(key, cell) for key, cell in cells.items()}
+        errors = [key for key, cell in cells.items() if isinstance(cell, str) and _ERROR.fullmatch(cell)]
+        for key in errors:
+            reason = "its cell holds an error" + ". Pictures in cells are not read" * (key == "image")
+            source.log.skip("photo" if key == "image" else "text", reason, place, f"{key} is {cells[key]}")
+        if "id" in errors:
+            continue
+        row = {key: _value(key, "" if key in errors else cell) for key, cell in cells.items()}
         written = row.get("id", row.get("title", ""))
         if sheet != (sheet := place.rpartition(":")[0]) and not hugging_face.SHARD.fullmatch(file.stem):
             name = ""
@@ -74,15 +87,18 @@ def _rows_by_procedure(source: Source, file: Path) -> Iterator[tuple[str, dict[s
         if name:
             if not written:
                 source.log.note("rows with a blank id continue the procedure above them.", place)
+            sizes[name] += 1
             yield name, {**row, "place": place, "run": run}
         elif row["text"] or is_heading:
             source.log.skip("step", "neither its row nor one above has an id", place)
 
 
-def _value(column: str, cell: str) -> str:
-    text = tidy(cell)
-    if column != "id" and text.lower() in _NO_VALUE:
+def _value(column: str, cell: Any) -> Any:
+    text = tidy(" ".join(cell) if isinstance(cell, list) else cell)
+    if text.lower() in _NO_VALUE and column != "id":
         return ""
+    if column == "materials":
+        return list(filter(None, cell)) if isinstance(cell, list) else materials_in_line(cell.strip())
     if column == "split":
         return SPLIT_NAMES.get(unicodedata.normalize("NFKC", text).lower().rstrip("."), text)
     if column in ("id", "group", "step") and _FLOAT.fullmatch(text):
@@ -90,36 +106,29 @@ def _value(column: str, cell: str) -> str:
         if number.adjusted() >= max(len(number.as_tuple().digits), _DIGITS_SHOWN):
             raise Unreadable(f"a spreadsheet has rounded the {column} {text}. Format the column as text.")
         return f"{number:.0f}" if number == int(number) else text
-    return cell.strip() if column in ("materials", "image", "features", "embedded") else text
+    is_exact = text and isinstance(cell, str) and column in ("text", "image", "features", "embedded")
+    return cell.strip() if is_exact else text
 
 
-def _one_value(rows: list[dict[str, str]], key: str) -> str | None:
+def _one_value(rows: list[Cells], key: str) -> str | None:
     found = list(dict.fromkeys(filter(None, (row.get(key) for row in rows))))
     if len(found) > 1 and key != "title":  # Titles that differ are the steps' own, and no model reads them.
         raise Unreadable(f"{key} is {quote(found[0])} in one and {quote(found[1])} in another. Keep one.")
     return found[0] if len(found) == 1 else None
 
 
-def _in_order(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+def _in_order(rows: list[Cells]) -> list[Cells]:
     if not any(row.get("step") for row in rows):
         if len(runs := list(dict.fromkeys(row["run"] for row in rows if row["text"]))) > 1:
             raise Unreadable(
                 f"its id comes again at {runs[1]}. Give each procedure an id of its own, or number the steps."
             )
         return rows
-    numbered: dict[int, dict[str, str]] = {}
+    numbered: dict[int, Cells] = {}
     for row in filter(lambda row: row["text"], rows):
-        if (number := position(row["step"])) is None or number in numbered:
-            is_prose = number is None and " " in row["step"]
+        if (number := position(step := row.get("step", ""))) is None or number in numbered:
+            is_prose = number is None and " " in step
             way = 'Head the steps\' texts "text".' if is_prose else "Give each a whole number of its own."
-            raise Unreadable(f"step is {quote(row['step'])} at {row['place']}. {way}")
+            raise Unreadable(f"step is {quote(step)} at {row['place']}. {way}")
         numbered[number] = row
     return [*(row for row in rows if not row["text"]), *(numbered[number] for number in sorted(numbered))]
-
-
-def _materials(cell: str) -> list[str]:
-    if cell.startswith("[") and cell.count("[") < limits.NESTING and len(cell) < limits.TEXT_CHARACTERS:
-        # As pandas writes a list.
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return list(filter(None, map(tidy, ast.literal_eval(cell))))
-    return materials_in_line(cell)
