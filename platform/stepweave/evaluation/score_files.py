@@ -157,7 +157,7 @@ def read_matched(files: Sequence[Location]) -> _Matched:
         if texts is None:
             texts = [FileText(None, (line.strip(),), f"line {number}") for number, line in enumerate(own, 1)]
         columns.append([unwrapped(file, text) for text in texts])
-        if at and own == lines[0]:
+        if at and own == lines[0] and any(text.record for text in texts):
             _refuse_own_reference(file, columns[0], columns[at])
     if named := {text.id: text.steps for text in reversed(columns[1]) if text.id is not None}:
         columns[0] = known_by_label(files[0], columns[0], dict(reversed(named.items())))

@@ -286,6 +286,8 @@ def _innermost(value: Any) -> Any:
 
 
 def unwrapped(file: Location, text: FileText) -> FileText:
+    if not any(text.steps):
+        return text
     record, place = text.record or {}, f"{file}, {text.place}"
     if isinstance(record.get("steps"), list) or text.record is None:
         steps = tuple(answer_in(step, place) for step in text.steps)
@@ -294,7 +296,7 @@ def unwrapped(file: Location, text: FileText) -> FileText:
         steps = lines_of(answer_in("\n".join(text.steps), place, "\n".join(lines_of(prompt))))
     if sum(map(len, steps)) > LONGEST_TEXT:
         raise InputError(f"{place}: more than {LONGEST_TEXT:,} characters. Write one text a line.")
-    return text._replace(steps=steps)
+    return text if steps == text.steps else text._replace(steps=steps)
 
 
 def other_texts(text: FileText) -> list[str]:

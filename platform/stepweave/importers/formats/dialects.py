@@ -164,7 +164,7 @@ def _fence(_: Any, tokens: Sequence[Token], at: int, __: Any, environment: dict[
 
 
 def _role(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
-    return escape(re.sub(r"\s*<[^<>]*>$", "", tokens[at].content))
+    return escape(re.sub(r"<[^<>]*>$", "", tokens[at].content).rstrip())
 
 
 @cache
