@@ -193,6 +193,30 @@ def test_a_model_that_never_finishes_is_not_asked_the_whole_corpus(server, answe
     assert len(server.asked) == 16
 
 
+def test_answers_that_are_cut_again_do_not_stop_a_job_whose_others_are_whole(server, answers):
+    server.script = lambda request: None if parts(request, "text") == ["0"] else completion("Hm", "length")
+    for limit in (50, 99):
+        found = ask(replace(answers, max_tokens=limit), *map(str, range(20)))
+        assert [each.fault for each in found] == [None] + ["cut"] * 19
+
+
+def test_the_empty_answers_of_a_faulty_server_are_not_kept(server, answers):
+    server.script = lambda request: completion("")
+    with pytest.raises(JobError, match="16 empty"):
+        ask(answers, *map(str, range(20)))
+    server.script = lambda request: None
+    assert not any(each.fault for each in ask(answers, *map(str, range(20))))
+
+
+def test_a_server_on_this_machine_is_asked_without_the_proxy(server, answers, monkeypatch):
+    with serving() as proxy:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.address.removesuffix("/v1"))
+        ask(answers, "a")
+    assert (len(server.asked), proxy.asked) == (1, [])
+
+
 def test_a_reasoning_model_of_openai_gets_the_parameters_that_it_takes(server, answers):
     def script(request):
         if "max_tokens" in request:

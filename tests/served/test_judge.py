@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from stepweave.corpus.photos import decode_photo
+from stepweave.jobs import model_judge
 from stepweave.jobs.judging import Judging
 from stepweave.jobs.model_judge import RESOLUTION
 from stepweave.reports.thumbnails import inline_jpeg
@@ -180,3 +181,16 @@ def test_bad_options_are_refused_before_any_request(server, command, ask, monkey
     monkeypatch.delenv("OPENAI_BASE_URL")
     assert "OPENAI_BASE_URL is not set" in ask(*command, status=2)
     assert not server.asked
+
+
+@pytest.mark.parametrize(
+    ("answer", "choice"),
+    [
+        ("**B**. It has the salt.", "B"),
+        ("Answer: A", "A"),
+        ("**Text A** omits the salt, so B is better.", None),
+    ],
+)
+def test_an_answer_that_only_opens_with_a_texts_name_has_chosen_nothing(answer, choice):
+    found = model_judge._CHOICE.fullmatch(answer)
+    assert (found and found[1]) == choice

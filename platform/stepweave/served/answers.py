@@ -33,7 +33,7 @@ B = TypeVar("B")
 AT_ONCE = 8  # requests, unless the user says otherwise
 FAULTS = ("refused", "empty", "cut")
 _FORMAT = 1
-_HOPELESS = 16  # new answers, if none of them is whole
+_HOPELESS = 16  # new answers, if no answer so far is whole
 # A chat template may have opened the reasoning itself, so that only its end is in the answer.
 _REASONING = re.compile(
     r"\A.*(?:</(?:think|thinking|thought)>|\[/THINK]|◁/think▷)|(?:<(?:think|thinking|thought)>|\[THINK]|◁think▷).*",
@@ -119,6 +119,9 @@ class Answers:
             create_checked(file, json_bytes({"version": _FORMAT, **asdict(answer)}))
         return self.stored(answer.key) or answer
 
+    def forget(self, answer: Answer) -> None:
+        remove_checked(self._file(answer.key, answer.fault == "cut"))
+
     def rehearse(self, work: Callable[[A, Ask], B], items: Iterable[A]) -> list[tuple[B, set[str]]]:
         """Asks nothing. Gives each item's result, which holds only if no key of a request is due for it."""
 
@@ -146,7 +149,8 @@ class Session:
 
         self._answers, self._client = answers, Client(answers.address)
         self._locks: dict[str, threading.Lock] = {}  # so that equal requests are sent once
-        self._new: list[Receipt] = []
+        self._new: list[Answer] = []  # until one is whole
+        self._has_a_whole_one = False
         self._failure: BaseException | None = None
 
     def map(self, work: Callable[[A, Ask], B], items: Iterable[A], at_once: int) -> Iterator[B]:
@@ -165,19 +169,28 @@ class Session:
             if self._failure:
                 raise self._failure
             if answer := answers.stored(key):
+                self._has_a_whole_one |= not answer.fault
                 return answer
             try:
                 fields = self._client.complete(
                     answers.model, _as_sent(messages, self._url), answers.max_tokens
                 )
                 answer = answers.store(Answer(key, answers.max_tokens, **fields))
-                self._new.append(answer.receipt)
-                if len(self._new) >= _HOPELESS:
-                    require_a_whole_one(self._new[:_HOPELESS], answers)
+                self._has_a_whole_one |= not answer.fault
+                if not self._has_a_whole_one:
+                    self._stop_if_hopeless(answer)
             except Exception as error:
                 self._failure = error
                 raise
             return answer
+
+    def _stop_if_hopeless(self, answer: Answer) -> None:
+        self._new.append(answer)
+        if len(self._new) >= _HOPELESS:
+            for each in self._new:
+                if each.fault == "empty":  # the server is likely at fault, and may be mended
+                    self._answers.forget(each)
+            require_a_whole_one([each.receipt for each in self._new[:_HOPELESS]], self._answers)
 
     def _url(self, photo: Photo) -> str:
         """Upright, and without the metadata that says where it was taken."""

@@ -14,6 +14,7 @@ RETRIES = 8  # after a 429, a 5xx or a lost connection. Their pauses come to abo
 PATIENCE = 600  # seconds for one answer
 _KEY = "OPENAI_API_KEY"
 _POLICY_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")  # Azure's, and OpenAI's
+_NO_PROXY = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
 _GO_ON = "The answers so far are stored, and the same command goes on from them."
 
 
@@ -30,7 +31,7 @@ class Client:
             api_key=self._key or "none",  # the client insists on one, and a local server ignores it
             max_retries=RETRIES,
             timeout=httpx2.Timeout(PATIENCE, connect=10),
-            http_client=_Connection(follow_redirects=False),  # photos go to no other address
+            http_client=_Connection(follow_redirects=False, mounts=_NO_PROXY),  # to no other address
         )
         # Ollama reads only `max_tokens`. OpenAI's reasoning models refuse that name, and any temperature.
         self._limit, self._is_greedy = "max_tokens", True
