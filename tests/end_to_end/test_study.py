@@ -115,7 +115,13 @@ def test_report_and_compare_need_the_records_alone(killed_and_resumed, tmp_path)
     for folder in ("trials", "scores", "prepared", "snapshots", "reports", "../kitchen"):
         shutil.rmtree(copy.workspace / folder)
     page = stepweave.report(result["run_id"], out=tmp_path / "out", workspace=copy.workspace)
-    assert Path(page).read_text() == Path(result["report"]).read_text()
+    own = Path(result["report"]).parent
+    tables = [
+        file.name for pattern in ("table-*.tex", "means.csv", "trials.csv") for file in own.glob(pattern)
+    ]
+    assert len(tables) > 2
+    assert all(Path(page).with_name(name).read_bytes() == (own / name).read_bytes() for name in tables)
+    assert "Sample outputs" in Path(page).read_text()  # what gained most needs all the texts
 
     first, second = result["trials"]
     by_id = copy.json("compare", first["run_id"], second["run_id"])

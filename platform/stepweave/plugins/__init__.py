@@ -121,11 +121,8 @@ def _require_own_names(plugin: Plugin, file: Location) -> None:
 
 def _require_no_decoder_loss(plugin: Plugin, file: Location) -> None:
     """Such a method would never be called, and the results that were stored with it are wrong."""
-    if not plugin.generators:
-        return
-    from stepweave_models.generators.decoder import Decoder
-
-    kinds: list[type] = [Decoder]
+    loaded = sys.modules.get("stepweave_models.generators.decoder")  # a metric's plugin needs no torch
+    kinds: list[type] = [loaded.Decoder] if loaded else []
     for kind in kinds:
         kinds += kind.__subclasses__()
         if plugin.digest in kind.__module__ and hasattr(kind, "loss"):

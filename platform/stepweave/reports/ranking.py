@@ -73,7 +73,7 @@ class Ranking:
 
     def named_among(self, rows: Sequence[Row]) -> list[Row]:
         """The user's reference: one row, or those of a generator."""
-        if self.named in rows:
+        if self.named and self.named in rows:
             return [self.named]
         return [row for row in rows if {"model": row.params.get("model")} == self.run.reference]
 
