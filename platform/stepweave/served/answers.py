@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from stepweave.corpus.photos import BadFile, decode_photo
 from stepweave.digests import digest
 from stepweave.errors import InputError, JobError
+from stepweave.evaluation.chat_text import REASONING_END, REASONING_START
 from stepweave.evaluation.ranks import Photo
 from stepweave.features.messages import Message
 from stepweave.reports.labels import count
@@ -35,10 +36,7 @@ FAULTS = ("refused", "empty", "cut")
 _FORMAT = 1
 _HOPELESS = 16  # new answers, if no answer so far is whole
 # A chat template may have opened the reasoning itself, so that only its end is in the answer.
-_REASONING = re.compile(
-    r"\A.*(?:</(?:think|thinking|thought)>|\[/THINK]|◁/think▷)|(?:<(?:think|thinking|thought)>|\[THINK]|◁think▷).*",
-    re.DOTALL,
-)
+_REASONING = re.compile(rf"\A.*(?:{REASONING_END.pattern})|(?:{REASONING_START.pattern}).*", re.DOTALL)
 
 
 class Receipt(NamedTuple):
