@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable
-WITH_RAY := tests/cluster tests/end_to_end
+WITH_RAY := tests/cluster tests/end_to_end tests/served/test_on_ray.py
 
 .PHONY: install demo test test-all test-without-ray test-with-ray test-older-ray lint bench
 

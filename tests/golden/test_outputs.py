@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from stepweave.corpus.tokenizers import _split_chunk
+from stepweave.corpus.tokenizers import _split_chunk, _treebank
 from stepweave.evaluation.text_metrics import _reference_entities
 from stepweave.keys import GENERATOR_VERSIONS, STAGE_VERSIONS
 from tests.golden import outputs
@@ -64,7 +64,7 @@ def test_a_library_that_gives_other_output_is_noticed(target, other, name):
 
 @contextmanager
 def without_caches():
-    cached = [_split_chunk, _reference_entities]
+    cached = [_split_chunk, _treebank, _reference_entities]
     for each in cached:
         each.cache_clear()
     try:

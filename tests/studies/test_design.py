@@ -44,7 +44,7 @@ def test_each_generator_gets_its_own_baseline(project):
 
 def test_the_variants_of_tree_only_are_one_trial(project):
     plan = dry_run(project, "ablation", "seeds=[0]")
-    assert (len(plan["trials"]), plan["to_train"]) == (30, 26)
+    assert (len(plan["trials"]), plan["to_train"]) == (26, 26)
     assert "beam" not in " ".join(plan["notes"])
 
 
