@@ -44,7 +44,7 @@ def test_a_setting_of_a_study_stands_for_its_trial(study):
     with pytest.raises(stepweave.InputError, match="no finished setting"):
         stepweave.load(f"{study_id}:model=xe,seed=1", workspace=project.workspace)
     _, err = project.command("generate", study_id[:6], "_")
-    assert f"uses its trial {result['trials'][0]['run_id'][:8]}: model=xe" in err
+    assert f"uses its trial {result['trials'][0]['run_id'][:8]}: seed=0 model=xe" in err
 
 
 def test_a_comparison_repeats_the_studys_notes(study):
