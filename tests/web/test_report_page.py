@@ -95,11 +95,13 @@ def test_no_table_is_cut_off(page, report, media, width):
 @pytest.mark.parametrize("is_in_viewer", [False, True])
 def test_a_link_leads_to_its_section(page, report, is_in_viewer, by_keyboard):
     frame = in_viewer(page, report, 500, 480) if is_in_viewer else page.goto(report.uri) and page
+    page.evaluate("addEventListener('scrollend', () => { document.body.dataset.scrolled = scrollY > 500 })")
     if by_keyboard:
         frame.get_by_role("button", name="Sample outputs").press("Enter")
     else:
         frame.locator("nav").get_by_text("Sample outputs").click()
     expect(frame.get_by_role("heading", name="Sample outputs")).to_be_in_viewport()
     if not is_in_viewer:
+        expect(page.locator("body")).to_have_attribute("data-scrolled", "true")  # Back does not stop a scroll
         page.go_back()
         expect(page.locator("h1")).to_be_in_viewport()
