@@ -114,8 +114,8 @@ def test_report_and_compare_need_the_records_alone(killed_and_resumed, tmp_path)
     copy = project.copy(tmp_path / "copy")
     for folder in ("trials", "scores", "prepared", "snapshots", "reports", "../kitchen"):
         shutil.rmtree(copy.workspace / folder)
-    page = stepweave.report(result["run_id"], out=tmp_path / "out", workspace=copy.workspace)
-    own = Path(result["report"]).parent
+    own = Path(result["report"]).parent  # the tables' labels have their folder's name
+    page = stepweave.report(result["run_id"], out=tmp_path / own.name, workspace=copy.workspace)
     tables = [
         file.name for pattern in ("table-*.tex", "means.csv", "trials.csv") for file in own.glob(pattern)
     ]
