@@ -6,6 +6,7 @@ import sqlite3
 import tempfile
 import time
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -33,7 +34,8 @@ def tracking_uri(workspace: Workspace) -> str | None:
     if database.exists() and (fault := _fault(database.path)):
         _set_aside(database.path, fault)
     if not database.exists():
-        _create(database.path)
+        with suppress(FileExistsError):  # another job was quicker
+            database.create(_empty_database())
     return _sqlite_uri(database.path)
 
 
@@ -84,15 +86,14 @@ def _set_aside(database: Path, fault: str) -> None:
     )
 
 
-def _create(database: Path) -> None:
-    """Built aside and linked into place: MLflow's migrations survive neither a kill nor a second job."""
+@cache
+def _empty_database() -> bytes:
+    """Built aside and once: MLflow's migrations take seconds, and survive neither a kill nor a second job."""
     from mlflow import MlflowClient
 
-    with tempfile.TemporaryDirectory(dir=database.parent, prefix=".unfinished-") as scratch:
-        draft = Path(scratch) / database.name
-        MlflowClient(_sqlite_uri(draft)).search_experiments()
-        with suppress(FileExistsError):
-            database.hardlink_to(draft)
+    with tempfile.TemporaryDirectory() as scratch:
+        MlflowClient(_sqlite_uri(draft := Path(scratch) / "mlflow.db")).search_experiments()
+        return draft.read_bytes()
 
 
 def _sqlite_uri(database: Path) -> str:
