@@ -177,7 +177,8 @@ def _noises(
             values_BR = formula(_sums_without_each_group(tables_URK[table], group_U)[sizes_G > 0])
             units = len(values_BR)
             stretch, freedom = units - 1, max(1.0, sizes_G.sum() ** 2 / max(1, (sizes_G**2).sum()) - 1)
-        values_BR = values_BR[~np.isnan(values_BR).any(axis=1)]  # a resample may miss every tree
+        if (is_nan_B := np.isnan(values_BR).any(axis=1)).any():  # a resample may miss every tree
+            values_BR = values_BR[~is_nan_B]
         if min(units, len(values_BR)) >= 2:
             observed = [np.array([run.values[metric] for run in side]) for side in sides]
             resampled = np.split(values_BR, [len(sides[0])], axis=1)
@@ -203,7 +204,7 @@ def _resampled_sums(tables_URK: dict[str, Array], samples: int, seed: int) -> di
     joined_URK = np.concatenate(list(tables_URK.values()), axis=2, dtype=np.float32)
     units, runs, width = joined_URK.shape
     random = np.random.default_rng(seed)
-    sums_BRK = np.empty((samples, runs, width))
+    sums_BRK = np.empty((samples, runs, width), order="F")  # NumPy is slow along short innermost axes
     for block_BRK in np.array_split(sums_BRK, samples * units // _WEIGHTS_AT_ONCE + 1):
         size = len(block_BRK)
         draws_BU = random.integers(units, size=(size, units)) + units * np.arange(size)[:, None]

@@ -36,6 +36,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.titlesize": 9.5,
+    "axes.titley": 1.0,  # else every draw measures every tick to place the title
     "axes.formatter.useoffset": False,
     "grid.color": "#e6e8eb",
     "legend.frameon": False,
@@ -62,7 +63,12 @@ class Canvas:
 
     def figure(self, title: str, caption: str) -> Figure:
         """Shrinking it for a narrow window would shrink its text, so it is laid out a second time."""
+        for axis in (each for panel in self.panels for each in (panel.xaxis, panel.yaxis)):
+            if not axis.get_label_text():
+                axis.set_label_coords(0.5, 0.5)  # else every draw measures every tick to place it
         svg = self._draw(self._columns, _WIDE if self._columns > 1 else _NARROW)
+        for text in self._figure.findobj(lambda each: hasattr(each, "set_fontfeatures")):  # matplotlib 3.11
+            text.set_fontfeatures(["-liga"])  # for the "fi" of "infill", the PDF would embed its font twice
         self._figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
         narrow = self._draw(2, _NARROW) if self._columns > 1 else ""
         return Figure(self._name, title, caption, svg, narrow, pdf.getvalue())

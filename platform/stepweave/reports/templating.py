@@ -11,6 +11,7 @@ from stepweave.reports import escaping
 from stepweave.reports.document import BEST, Table
 
 
+@cache
 def templates(escape: Callable[[object], str], **options: Any) -> Environment:
     """Every value passes through `escape`, so no template can forget to."""
     environment = Environment(
@@ -33,6 +34,7 @@ def html_templates() -> Environment:
     return environment
 
 
+@cache
 def latex_templates() -> Environment:
     return templates(
         escaping.latex,
