@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -11,6 +12,10 @@ from stepweave.cli.main import main
 from stepweave.corpus.synthetic import draw_kitchen
 from stepweave.storage import DiskLocation
 from tests.commands import Project, without_ray
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # the libraries leave millions of objects, which every full collection walks
 
 
 @pytest.fixture(scope="session", autouse=True)
