@@ -52,6 +52,9 @@ def test_a_lambda_grid_says_when_two_of_its_weights_cannot_matter(project):
     whole, half = (dry_run(project, "lambda_grid", "seeds=[0]", f"labeled_ratio={r}") for r in (1, 0.5))
     assert (whole["to_train"], half["to_train"]) == (3, 27)
     assert ["have no effect" in " ".join(plan["notes"]) for plan in (whole, half)] == [True, False]
+    for keys in ([], ["lambda_s2i=0.1"]):
+        notes = dry_run(project, "temperature", "seeds=[0]", "labeled_ratio=1", *keys)["notes"]
+        assert ("have no effect" in " ".join(notes)) == bool(keys)
 
 
 def test_a_corpus_without_trees_gets_derived_ones_and_says_so(project):

@@ -36,6 +36,7 @@ def notes_before(trials: Sequence[Trial], given: Mapping[str, object] | None = N
         *about_corpus(trials[0]),
         *_about_folds(trials),
         *(note for trial in trials for note in _about_trial(trial)),
+        *(note for trial in trials for note in _about_lambdas(trial, given or {})),
     ]
     if unused := unused_keys(given or {}, trials):
         notes.append(f"This job ignores {', '.join(unused)}, which none of its trials has a use for.")
@@ -122,11 +123,6 @@ def _about_trial(trial: Trial) -> Iterator[str]:
     if has_tree(settings) and RULES in (kinds := trial.tree_kinds["test"]):
         how = "partly against" if kinds[1:] else "against"
         yield f"Tree scores are {how} rule-derived trees, not a person's."
-    if settings.variant in TREE_VARIANTS and trial.labels == splits["train"].size:
-        yield (
-            "lambda_t2i and lambda_s2i have no effect where every training procedure has a tree, since they "
-            "apply only to procedures without one. To use them, set labeled_ratio=1/2."
-        )
     if trial.server:
         yield (
             f"model=api sends the photos to {trial.server}. Nothing is trained, so all seeds are one trial. "
@@ -142,6 +138,16 @@ def _about_trial(trial: Trial) -> Iterator[str]:
         yield "No training procedure lists materials, so the models have none to read."
     if differences := departures(settings):
         yield f"Departures from preset={settings.preset}: {', '.join(differences)}."
+
+
+def _about_lambdas(trial: Trial, given: Mapping[str, object]) -> Iterator[str]:
+    is_set = {*given, *trial.params} & {"lambda_t2i", "lambda_s2i"}
+    is_all_labeled = trial.labels == trial.prepared.snapshot.splits["train"].size
+    if is_set and is_all_labeled and trial.settings.variant in TREE_VARIANTS:
+        yield (
+            "lambda_t2i and lambda_s2i have no effect where every training procedure has a tree, since they "
+            "apply only to procedures without one. To use them, set labeled_ratio=1/2."
+        )
 
 
 def _about_inputs(trials: Sequence[Trial]) -> Iterator[str]:
