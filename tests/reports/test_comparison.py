@@ -19,7 +19,7 @@ from stepweave.reports.folder import write_report
 from stepweave.reports.terminal import terminal_blocks
 from stepweave.runs.records import FoldRecord
 from stepweave.storage import DiskLocation
-from tests.reports.studies import OPTIONS
+from tests.reports.studies import OPTIONS, failed
 from tests.reports.test_formats import Page, read_csv
 
 MAIN = ["bleu4", "cider", "tree_steps"]
@@ -167,6 +167,16 @@ def test_a_row_is_held_against_the_without_photos_that_reads_what_it_reads(studi
     comparison = combine([system("a", 0.2), system("b", 0.95)], "key")
     a, b = (comparison.against_floors(row, "test")["bleu4"] for row in comparison.rows)
     assert (a.beats_floors, b.beats_floors, b.floor.name) == (True, False, "without_photos, of b")
+
+
+def test_several_runs_are_tested_against_the_first_row_that_finished(studies):
+    trials = [failed(studies.trial({"lr": 1}, 0, 0.5)), studies.trial({"lr": 2}, 0, 0.5)]
+    study = studies.record("lr", {"lr": [1, 2]}, trials, [0])
+    other = studies.record("b", {}, [studies.trial({}, 0, 0.8)], [0], run_id="b" * 32, is_named=True)
+    comparison = combine([(study, ""), (other, "")], "key")
+    _, first, last = comparison.rows
+    assert comparison.contrast == (last, first)
+    assert {row for row, _ in comparison.tables[0].leads} == {last}
 
 
 def test_a_run_that_was_stored_without_that_floor_says_so(studies):

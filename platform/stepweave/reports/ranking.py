@@ -89,7 +89,7 @@ class Ranking:
     def _own_reference(self, row: Row, rows: Sequence[Row]) -> Row:
         if candidates := self._candidates(rows):  # with folds: the one whose settings are most like its own
             return max(candidates, key=lambda each: len(each.params.items() & row.params.items()))
-        return rows[0] if self.parts else plain_peer(row, rows)
+        return next((each for each in rows if each.finished), row) if self.parts else plain_peer(row, rows)
 
     def references(self, rows: Sequence[Row]) -> dict[Row, Row]:
         """What each row of a table is tested against, which may be itself."""
