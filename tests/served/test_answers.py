@@ -233,6 +233,14 @@ def test_a_reasoning_model_of_openai_gets_the_parameters_that_it_takes(server, a
     assert [each["max_completion_tokens"] for each in server.asked[2:]] == [50, 50]
 
 
+def test_an_error_that_only_quotes_the_word_temperature_makes_no_other_answer_a_sample(server):
+    server.script = lambda request: error(400, f"Too long: {request}") if "oven" in str(request) else None
+    own = client.Client(server.address)
+    with pytest.raises(InputError, match="Too long"):
+        own.complete("model", [{"role": "user", "content": "Set the oven's temperature."}], 50)
+    assert not own.complete("model", [{"role": "user", "content": "What?"}], 50)["is_sampled"]
+
+
 def test_a_damaged_answer_is_asked_for_again(server, answers, caplog):
     [before], [file] = ask(answers, "What?"), answers.folder.path.glob("*/*.json")
     file.write_bytes(file.read_bytes().replace(b"minutes", b"seconds"))

@@ -1,6 +1,5 @@
 """Answers cost money. Each is stored as it arrives, under a hash of the server, the model and the request."""
 
-import re
 import threading
 import warnings
 from collections import Counter
@@ -35,8 +34,6 @@ AT_ONCE = 8  # requests, unless the user says otherwise
 FAULTS = ("refused", "empty", "cut")
 _FORMAT = 1
 _HOPELESS = 16  # new answers, if no answer so far is whole
-# A chat template may have opened the reasoning itself, so that only its end is in the answer.
-_REASONING = re.compile(rf"\A.*(?:{REASONING_END.pattern})|(?:{REASONING_START.pattern}).*", re.DOTALL)
 
 
 class Receipt(NamedTuple):
@@ -77,7 +74,8 @@ class Answer:
 
     @property
     def _line(self) -> str:
-        return " ".join(_REASONING.sub("", self.content).split())
+        # A chat template may have opened the reasoning itself, so that only its end is in the answer.
+        return " ".join(REASONING_START.split(REASONING_END.split(self.content)[-1])[0].split())
 
 
 Ask = Callable[[Sequence[Message]], Answer]

@@ -34,28 +34,32 @@ class Client:
             http_client=_Connection(follow_redirects=False, mounts=_NO_PROXY),  # to no other address
         )
         # Ollama reads only `max_tokens`. OpenAI's reasoning models refuse that name, and any temperature.
-        self._limit, self._is_greedy = "max_tokens", True
+        self._accepted = "max_tokens", True
 
     def complete(self, model: str, messages: list[Any], max_tokens: int) -> dict[str, Any]:
         """The fields of an `Answer`."""
-        options: dict[str, Any] = {self._limit: max_tokens} | ({"temperature": 0} if self._is_greedy else {})
+        return self._complete(model, messages, max_tokens, *self._accepted)
+
+    def _complete(
+        self, model: str, messages: list[Any], max_tokens: int, limit: str, is_greedy: bool
+    ) -> dict[str, Any]:
+        options: dict[str, Any] = {limit: max_tokens} | ({"temperature": 0} if is_greedy else {})
         create = self._openai.chat.completions.with_raw_response.create
         try:
             body = create(model=model, messages=messages, **options).text
         except openai.BadRequestError as error:
             if error.code in _POLICY_CODES:
                 return {"content": "", "finish_reason": "content_filter"}
-            if "max_tokens" in options and error.param == "max_tokens" and "unsupported" in str(error.code):
-                self._limit = "max_completion_tokens"
-            elif "temperature" in options and "temperature" in error.message:
-                self._is_greedy = False
-            else:
-                raise self._explained(error, model) from None
-            return self.complete(model, messages, max_tokens)
+            if limit == "max_tokens" == error.param and "unsupported" in str(error.code):
+                return self._complete(model, messages, max_tokens, "max_completion_tokens", is_greedy)
+            if is_greedy and "temperature" in error.message:
+                return self._complete(model, messages, max_tokens, limit, False)
+            raise self._explained(error, model) from None
         except openai.OpenAIError as error:
             raise self._explained(error, model) from None
+        self._accepted = limit, is_greedy  # only now: an error may quote a recipe that has that word
         try:
-            return _fields(json.loads(body)) | {"is_sampled": "temperature" not in options}
+            return _fields(json.loads(body)) | {"is_sampled": not is_greedy}
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise JobError(
                 f"{self._address} sent no chat completion, but: {self._quoted(body)}. Check that "
