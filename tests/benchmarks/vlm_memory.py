@@ -109,9 +109,10 @@ def count(name, variant):
             counter.ignore(held)
             train(model, batch)
     peak = sum(each.nbytes for each in held) + counter.peak
+    estimate = language_model.footprint.most(True, len(batch.targets_N) * (variant == "full"))
     print(
         f"{name}, {variant}: a step counts {peak / 1e9:.1f} GB, and the estimate is "
-        f"{language_model.footprint.most(on_gpu=True) / 1e9:.1f}. With all of its {files / 1e9:.1f} GB "
+        f"{estimate / 1e9:.1f}. With all of its {files / 1e9:.1f} GB "
         f"of files mapped in, loading takes {host / files:.2f} times that on the host.",
         flush=True,
     )

@@ -81,13 +81,12 @@ def check(device, model, variant):
         losses = train(built, batch)
         seconds = (time.perf_counter() - started) / len(losses)
         peak = torch.cuda.max_memory_allocated(device) if is_gpu else counter.peak
-    estimate = language_model.footprint.most(on_gpu=True)
+    estimate = language_model.footprint.most(True, len(batch.targets_N) * (variant == "full"))
     figures = {"peak_gb": peak / 1e9, "estimate_gb": estimate / 1e9, "seconds_a_step": seconds}
     figures |= {"reserved_gb": torch.cuda.max_memory_reserved(device) / 1e9} if is_gpu else {}
     assert all(each.isfinite() for each in losses), f"the loss is not finite: {figures}"
     assert peak < limit * 1e9, f"it takes more than {limit} GB: {figures}"
-    # The estimate leaves out the logits of a whole batch, which `full` holds.
-    assert variant == "full" or 0.55 * estimate * is_gpu < peak < estimate, f"the estimate is off: {figures}"
+    assert 0.55 * estimate * is_gpu < peak < estimate, f"the estimate is off: {figures}"
     texts = built.eval().generate(batch, SearchOptions(beam=1, max_words=2, photo_guidance=3))
     assert all(len(each.steps) == batch.step_mask_BS.shape[1] for each in texts)
     return figures

@@ -283,7 +283,9 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_fetched(
         project.trial(**vlm | {"model_args.name": str(tmp_path), "model_args.rank": 16})
     monkeypatch.setattr(memory, "smallest_gpu", lambda: (24e9, True))
     with pytest.raises(InputError, match=r"It has no tokenizer\.json"):
-        project.trial(**vlm | {"model_args.name": str(tmp_path)})
+        project.trial(**vlm | {"model_args.name": str(tmp_path), "batch_size": 64})
+    with pytest.raises(InputError, match="a lower batch_size"):  # `full` holds the logits of a whole batch
+        project.trial(**vlm | {"model_args.name": str(tmp_path), "batch_size": 64, "variant": "full"})
 
 
 def test_bf16_is_the_default_where_the_gpu_has_it_and_a_dry_run_tells_the_memory(

@@ -30,7 +30,8 @@ class Footprint:
         width, layers, heads = config.hidden_size, config.num_hidden_layers, config.num_attention_heads
         shapes = [each.weight.shape for each in whole.get_decoder().modules() if isinstance(each, nn.Linear)]
         widest = max(map(max, shapes), default=4 * width)
-        keys = getattr(config, "num_key_value_heads", heads) * getattr(config, "head_dim", width // heads)
+        head = getattr(config, "head_dim", None) or width // heads  # some configs have None
+        keys = head * (getattr(config, "num_key_value_heads", None) or heads)
         return Footprint(
             sum(each.nbytes for each in whole.parameters()) + 4 * _COPIES * rank * sum(map(sum, shapes)),
             # Each layer's input, and one layer's activations with their gradients.
@@ -40,25 +41,28 @@ class Footprint:
             size * (2 * layers * keys + 4 * widest + 8 * width),
         )
 
-    def least(self, positions: int, on_gpu: bool) -> float:
-        """To train on one prompt at a time, whose text has an eighth of its positions."""
-        each = self.per_position if on_gpu else self.per_position_on_cpu
-        return _BESIDE + self.fixed + positions * (each + self.per_word / 8)
+    def least(self, positions: int, on_gpu: bool, held: float = 0) -> float:
+        """To train on one prompt at a time, whose text has an eighth of its positions.
 
-    def most(self, on_gpu: bool) -> float:
+        `held` counts the words whose logits are all kept, as `variant=full` keeps those of a whole batch.
+        """
+        each = self.per_position if on_gpu else self.per_position_on_cpu
+        return _BESIDE + self.fixed + positions * each + max(positions / 8, held) * self.per_word
+
+    def most(self, on_gpu: bool, held: float = 0) -> float:
         """What training takes where more is free."""
-        if not on_gpu:
-            return self.least(POSITIONS_AT_ONCE["cpu"], on_gpu)
-        return _BESIDE + self.fixed + self._of_group(POSITIONS_AT_ONCE["cuda"])
+        positions = POSITIONS_AT_ONCE["cuda" if on_gpu else "cpu"]
+        return self.least(positions, on_gpu, held)
 
     def limits(self, device: torch.device) -> tuple[float, float, bool]:
         """The positions and the words that are read at once, and whether layers are checkpointed."""
         positions, free = POSITIONS_AT_ONCE.get(device.type, 0), free_memory(device)
-        share = 1 if free is None else min(1, _USED * free / self._of_group(positions))
+        share = (
+            1
+            if free is None
+            else min(1, _USED * free / (positions * self.per_position + WORDS_AT_ONCE * self.per_word))
+        )
         return share * positions, share * WORDS_AT_ONCE, free is not None
-
-    def _of_group(self, positions: int) -> float:
-        return positions * self.per_position + WORDS_AT_ONCE * self.per_word
 
 
 def free_memory(device: torch.device) -> int | None:

@@ -45,9 +45,8 @@ def estimate_memory(trials: Sequence[Trial]) -> dict[str, Any] | None:
     for trial in trials:
         if trial.prepared.tower and (folder := trial.prepared.language_model_folder):
             hardware = Hardware.of(trial.settings.gpus)
-            found.append(
-                (*gigabytes(read_checked_json(folder / CONFIG), trial.settings, hardware), hardware.is_gpu)
-            )
+            config, snapshot = read_checked_json(folder / CONFIG), trial.prepared.snapshot
+            found.append((*gigabytes(config, trial.settings, hardware, snapshot), hardware.is_gpu))
     if not found:
         return None
     least, most, is_gpu = max(found)

@@ -92,7 +92,7 @@ class Planner:
                 settings = replace(settings, precision="bf16")
             config, must_download = self._once(vision_language_config, language_model(settings))
             if must_download:
-                require_fit(config, settings, hardware)
+                require_fit(config, settings, hardware, self.snapshot)
         settings = replace(settings, tagger=self._once(absolute, settings.tagger))
         prepared = self._once(
             self._prepared,
@@ -125,7 +125,7 @@ class Planner:
         )
         trial = keyed(trial)
         if has_tower(settings) and not trial.is_predicted:
-            require_fit(config, settings, hardware)
+            require_fit(config, settings, hardware, self.snapshot)
         return trial
 
     def _require_shots(self, _fold: object, count: int) -> None:
