@@ -54,6 +54,35 @@ def test_a_text_is_never_its_own_reference_beside_an_unknown_one(written, keys):
 
 
 @pytest.mark.parametrize(
+    "record",
+    [
+        lambda text, reference: {"caption": reference, "generated_caption": text},
+        lambda text, reference: {"text": reference, "meta": {"written": [text]}},
+        lambda text, reference: {"steps": [{"text": reference, "generated": text}]},
+        lambda text, reference: {"messages": [{"role": "assistant", "content": reference}], "mine": text},
+    ],
+)
+def test_a_copy_of_the_reference_is_not_taken_for_the_answer_beside_it(written, record):
+    with pytest.raises(InputError, match="own reference"):
+        scores(written(lambda name, *texts: {"id": name, **record(*texts)}))
+
+
+def test_a_perfect_answer_scores_100_beside_its_prompt_and_reasoning(written):
+    asked = {"role": "user", "content": "Write a paragraph for each of these photos, please."}
+    thought = {"role": "assistant", "reasoning_content": "There are three photos, so I write three steps."}
+    file = written(lambda name, _, text: {"id": name, "messages": [asked, thought | {"content": text}]})
+    assert scores(file) == pytest.approx([100, 100])
+
+
+@pytest.mark.parametrize(("gap", "message"), [("\t", "own reference"), (",", "is CSV")])
+def test_two_columns_of_texts_are_not_scored_against_themselves(tmp_path, gap, message):
+    rows = [("prediction", "reference"), ("Sand the plank until smooth.", "Sand the plank.")]
+    (file := tmp_path / "out.txt").write_text("\n".join(map(gap.join, rows)))
+    with pytest.raises(InputError, match=message):
+        scores(file, file)
+
+
+@pytest.mark.parametrize(
     "wrapper",
     [
         "So three steps.\n</think>\n\n@",
@@ -72,6 +101,14 @@ def test_a_text_is_never_its_own_reference_beside_an_unknown_one(written, keys):
         "<|channel|>analysis<|message|>Three.<|end|><|start|>assistant<|channel|>final<|message|>@<|return|>",
         "analysisThree steps.assistantfinal@",
         "@<｜end▁of▁sentence｜>",
+        "<Think>Three.</Think>@",
+        "Thinking...\nThree.\n...done thinking.\n\n@ [end of text]",
+        "<|channel>thought\nThree.<channel|>@<turn|>",
+        "system\n\nBe brief.user\n\nWrite.assistant\n\n@",
+        "assistant: @[|endofturn|]",
+        "<SOS> @ <EOS>",
+        "<start> @ <end>",
+        "startseq @ endseq",
     ],
 )
 def test_a_chats_wrapper_is_not_scored(written, wrapper):
@@ -106,6 +143,10 @@ def test_the_answer_is_found_within_a_reply(written, record):
         ({"id": "a", "text": "Sand.<|im_end|>Drill."}, "cannot be told .*im_end"),
         ({"id": "a", "text": "Sand.\nUser: More.\nAssistant: Drill."}, 'cannot be told .*"Assistant:"'),
         ({"custom_id": "a", "response": None, "error": {"code": "expired"}}, "request failed: .*expired"),
+        ({"id": "a", "text": "<plan>Three.</plan><final>Sand.</final>"}, 'cannot be told .*"<plan>"'),
+        ({"id": "a", "text": '```json\n{"text": "Sand."}\n```'}, 'cannot be told .*"```"'),
+        ({"id": "a", "text": "<image>\nWrite.\nSand."}, 'cannot be told .*"<image>"'),
+        ({"custom_id": "a", "response": {"status_code": 400, "body": {"message": "No."}}}, "request failed"),
         ({"predict": "Sand.", "label": "Boil it."}, 'line 1: .*label "Boil it." matches no reference'),
         ({"predict": "Sand.", "label": ""}, "starts several references"),
         ({"predict": "Sand.", "label": REFERENCES["kite"]}, "line 2: .*comes too often"),

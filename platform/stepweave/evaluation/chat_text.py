@@ -6,12 +6,15 @@ from stepweave.corpus.problems import quote
 from stepweave.errors import InputError
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal's output brings them
-_THOUGHT = "think|thinking|thought|reasoning|seed:think"
-REASONING_START = re.compile(rf"<(?:{_THOUGHT})>|\[THINK]|◁think▷")
-REASONING_END = re.compile(rf"</(?:{_THOUGHT})>|\[/THINK]|◁/think▷|\Aanalysis(?s:.*?)assistantfinal")
+_THOUGHT = "(?i:think|thinking|thought|reason|reasoning|seed:think)"
+REASONING_START = re.compile(rf"<{_THOUGHT}>|\[THINK]|◁think▷|<\|channel>")
+REASONING_END = re.compile(
+    rf"</{_THOUGHT}>|\[/THINK]|◁/think▷|<channel\|>|\.\.\.done thinking\.|\Aanalysis(?s:.*?)assistantfinal"
+)
 _TOKEN = (
-    r"<[|｜][^<>\s]{1,50}[|｜]>|</?(?:s|answer)>|<(?:[be]os|pad|(?:start|end)_of_\w{1,20})>|\[/?INST]"
-    r"|\[(?:CLS|SEP|PAD)]"
+    r"<[|｜][^<>\s]{1,50}[|｜]>|<\w{1,20}\|>|\[\|\w{1,20}\|]|</?(?:s|answer|start|end)>|\[/?INST]"
+    r"|(?i:<(?:[bes]os|pad|(?:start|end)_of_\w{1,20})>)|\[(?:CLS|SEP|PAD|[BES]OS|end of text)]"
+    r"|\b(?:start|end)seq\b"
 )
 # Decoding may drop a template's tokens, and leave only the role's name on a line.
 _ASKS = re.compile(
@@ -20,19 +23,22 @@ _ASKS = re.compile(
 )
 _ANSWERS = re.compile(
     r"<\|channel\|>final<\|message\|>|\[/INST]|<[|｜][Aa]ssistant[|｜]>|<start_of_turn>model|### Response:"
-    r"|(?<![^\n>])(?:assistant(?=\n|<\|(?:end_header_id|im_sep))|(?:### )?Assistant:)|\bASSISTANT:"
+    r"|(?<![^\n>])(?:assistant(?=\n|<\|(?:end_header_id|im_sep))|(?:### )?[Aa]ssistant:)|\bASSISTANT:"
 )
-_LEFT = re.compile("|".join([_TOKEN, REASONING_START.pattern, _ANSWERS.pattern]))
+# Any other wrapper shows as a fence, or as an opening tag that is closed later, has a number or is a photo's.
+_UNKNOWN = r"\A\s*(?:```|<image>|<\w{1,30}\d>|<(?!code|span|strong)(\w{4,30})>(?=(?s:.*)</\1>))"
+_LEFT = re.compile("|".join([_UNKNOWN, _TOKEN, REASONING_START.pattern, _ANSWERS.pattern]))
+_BARE_ROLE = re.compile(r"\nmodel\n|(?<=[^\s>])assistant\n")  # as Gemma and Llama leave it
 
 
 def answer_in(text: str, place: str, prompt: str = "") -> str:
     """A text without a wrapper is returned as it is."""
     text = COLOUR.sub("", text)
     answer = text.removeprefix(prompt) if text.strip() != prompt.strip() else text
-    if not (_LEFT.search(answer) or REASONING_END.search(answer) or "\nmodel\n" in answer):
+    if not (_LEFT.search(answer) or REASONING_END.search(answer) or _BARE_ROLE.search(answer)):
         return answer
-    if asks := _ASKS.match(answer):  # "model" is Gemma's name for the assistant
-        answer = re.sub(r"\nmodel\n", "\nassistant\n", answer) if "user" in asks[0] else answer
+    if (asks := _ASKS.match(answer)) and re.search("user|system", asks[0]):
+        answer = _BARE_ROLE.sub("\nassistant\n", answer)
     before, *turns = _ANSWERS.split(answer)
     # With more turns, either the prompt had examples or the model went on talking to itself.
     if len(turns) == 1 and (asks or before.startswith("<|") or not re.sub(_TOKEN, "", before).strip()):

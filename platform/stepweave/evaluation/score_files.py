@@ -20,8 +20,8 @@ from stepweave.evaluation.text_files import (
     Steps,
     keyed_texts,
     known_by_label,
-    other_texts,
     read_lines,
+    refuse_own_references,
     require_each_once,
     require_ids,
     steps_in,
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 File = str | os.PathLike[str]
 _Matched = tuple[list[Steps], list[list[Steps]]]  # the first file's texts, and each one's references
+_Pairs = list[tuple[FileText, list[Steps]]]
 
 _NEED_A_CORPUS = ("ingredient_", "materials_", "tree_", "grounding")
 _BY_DEFAULT = tuple(
@@ -157,34 +158,20 @@ def read_matched(files: Sequence[Location]) -> _Matched:
         if texts is None:
             texts = [FileText(None, (line.strip(),), f"line {number}") for number, line in enumerate(own, 1)]
         columns.append([unwrapped(file, text) for text in texts])
-        if at and own == lines[0] and any(text.record for text in texts):
-            _refuse_own_reference(file, columns[0], columns[at])
     if named := {text.id: text.steps for text in reversed(columns[1]) if text.id is not None}:
         columns[0] = known_by_label(files[0], columns[0], dict(reversed(named.items())))
     have_ids = [any(text.id is not None for text in texts) for texts in columns]
-    if all(have_ids):
-        return _by_id(files, columns)
-    if any(have_ids) and all(columns):
+    if any(have_ids) and not all(have_ids) and all(columns):
         raise InputError(
             f"{files[have_ids.index(True)]} has ids and {files[have_ids.index(False)]} has none, so their "
             "texts cannot be matched. Give every file its ids, or none, with the texts in the same order."
         )
-    return _by_line(files, [[text.steps if any(text.steps) else () for text in texts] for texts in columns])
+    pairs = (_by_id if all(have_ids) else _by_line)(files, columns)
+    refuse_own_references(files[0], pairs)
+    return [text.steps if any(text.steps) else () for text, _ in pairs], [own for _, own in pairs]
 
 
-def _refuse_own_reference(file: Location, written: Sequence[FileText], expected: Sequence[FileText]) -> None:
-    """A file that holds both sides under keys that are not known would score 100."""
-    references = {(text.place, text.steps) for text in expected}
-    if all((text.place, text.steps) in references for text in written):
-        for text in written:
-            for key in other_texts(text):
-                raise InputError(
-                    f"{file}, {text.place}: each text would be its own reference, though {quote(key)} holds "
-                    'another. Name the two keys "prediction" and "reference", or give two files.'
-                )
-
-
-def _by_id(files: Sequence[Location], columns: Sequence[Sequence[FileText]]) -> _Matched:
+def _by_id(files: Sequence[Location], columns: Sequence[Sequence[FileText]]) -> _Pairs:
     """An id that comes several times among the references has several references."""
     expected: dict[str, list[Steps]] = {}
     for file, texts in zip(files[1:], columns[1:], strict=True):
@@ -195,13 +182,13 @@ def _by_id(files: Sequence[Location], columns: Sequence[Sequence[FileText]]) -> 
     if blank := [name for name, texts in expected.items() if not texts]:
         raise InputError(f"{files[1]}: the id {blank[0]!r} has no text in any reference file. Give it one.")
     written = dict(zip(names, columns[0], strict=True))
-    return [written[name].steps for name in expected], list(expected.values())
+    return [(written[name], references) for name, references in expected.items()]
 
 
-def _by_line(files: Sequence[Location], columns: Sequence[list[Steps]]) -> _Matched:
+def _by_line(files: Sequence[Location], columns: Sequence[Sequence[FileText]]) -> _Pairs:
     """A blank reference line means one reference fewer."""
     # Blank lines after the last reference are padding. Before that, a blank hypothesis is an empty text.
-    filled = [max((number for number, text in enumerate(lines, 1) if text), default=0) for lines in columns]
+    filled = [max((at for at, text in enumerate(own, 1) if any(text.steps)), default=0) for own in columns]
     size = max(filled)
     if size == 0 or not any(filled[1:]):
         raise InputError(f"{files[1]} is empty. Write one reference a line.")
@@ -212,13 +199,13 @@ def _by_line(files: Sequence[Location], columns: Sequence[list[Steps]]) -> _Matc
                 f"{files[filled.index(size)]} has {size}. "
                 "Line i of every file must be about the same item: write one whole text a line."
             )
-    expected = [[lines[row] for lines in columns[1:] if lines[row]] for row in range(size)]
+    expected = [[own[row].steps for own in columns[1:] if any(own[row].steps)] for row in range(size)]
     if [] in expected:
         raise InputError(
             f"{files[1]}, line {expected.index([]) + 1}: the line is blank in every reference file. "
             "Give it a reference, or remove that line from all the files."
         )
-    return columns[0][:size], expected
+    return list(zip(columns[0], expected, strict=False))
 
 
 def _require_cut(hypotheses: Sequence[str], targets: Sequence[Target]) -> None:

@@ -12,32 +12,35 @@ from stepweave.corpus.problems import quote
 from stepweave.errors import InputError
 from stepweave.evaluation.chat_text import answer_in
 from stepweave.storage import Location
-from stepweave.storage.text import encoding_of
+from stepweave.storage.text import LINE_END, read_text
 
 LONGEST_TEXT = 100_000  # characters
-_LARGEST_FILE = 200_000_000  # bytes
-_LINE_END = re.compile(r"(?<!\r)\r*\n|\r")  # the look behind keeps a long row of CRs linear
 _IDS = ("custom_id", "id", "image_id", "album_id", "story_id")
 _TEXTS = ("steps", "text", "caption", "story_text_normalized", "story", "messages")
 _PREDICTED = ("prediction", "predict", "pred", "hypothesis")  # beside these, the others hold a reference
 _EXPECTED = ("reference", "target", "gold", "ground_truth")
 _LABELS = ("label", "labels")  # a reference beside a model's output, and else more likely a class
 _PROMPTS = ("prompt", "input", "input_text", "instruction", "question")
+_ASKERS = ("system", "user", "human")
 _WITHIN = ("body", "choices", "message", "output", "content", "generated_text", "text")  # a server's reply
 # Some scripts put what they generated under these, and some data sets their references.
 _EITHER = (
     *("output", "outputs", "response", "result", "generated", "generated_text", "generation"),
     *("completion", "answer"),
 )
+# Beside a text, these hold no second version of it.
+_BESIDE = (*_IDS, *_PROMPTS, "title", "heading", "materials", "images", "image", "features", "group", "split")
 _LISTS = ("annotations", "output_stories")  # where COCO's references and VIST's results keep their records
 _OPENS_AS_JSON = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
 _ID = re.compile(r"[!-~]{1,200}")
-_CSV_HEADER = re.compile(rf'"?({"|".join(_IDS)})"?\s*[,;]', re.IGNORECASE)
+_SIDE = "|".join((*_PREDICTED, *_EXPECTED, *_LABELS, *_PROMPTS, *_EITHER, "text"))
+_CSV_HEADER = re.compile(rf'"?({"|".join(_IDS)})"?\s*[,;]|([,;]?"?({_SIDE})s?\b"?){{2,9}}$', re.IGNORECASE)
 _CSV_ROW = re.compile(r'"?([\w./-]{1,200})"?[,;][^\s\d][^\t]*$')
 _SPACED_ROW = re.compile(r"([A-Za-z][\w.-]*\d[\w.-]*(?<=\w{2})|\d{4,}) [^\t]+$", re.ASCII)
 _DIGIT = re.compile(r"\d")
 _QUOTED_CELL = re.compile(r'"([^"]|"")*+"')
 _IDS_NAMED = 5
+_LONG_ID = 20  # characters
 
 Steps = tuple[str, ...]
 
@@ -49,41 +52,10 @@ class FileText(NamedTuple):
     record: dict[str, Any] | None = None
 
 
-def read_text(file: Location) -> str:
-    """UTF-8, -16 or -32, without a byte-order mark, and with its line ends as they are."""
-    if file.is_folder() or not file.exists():
-        raise InputError(
-            f"{file} {'is a folder' if file.is_folder() else 'does not exist'}. Give a text file."
-        )
-    with file.open() as stream:
-        data = stream.read(_LARGEST_FILE + 1)
-    if len(data) > _LARGEST_FILE:
-        raise InputError(f"{file} has more than {_LARGEST_FILE:,} bytes. Give a smaller part of it.")
-    encoding = encoding_of(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{file}, line {_last_line(error.object[: error.start].decode(encoding, errors='replace'))}: not "
-            "valid UTF-8 text. The file is binary, damaged, or in another encoding such as Shift-JIS or "
-            "Windows-1252. Save it as UTF-8."
-        ) from None
-    if "\0" in text:
-        line = _last_line(text.partition("\0")[0])
-        raise InputError(
-            f"{file}, line {line}: it has a NUL byte, which no text has. Remove it, or save as UTF-8."
-        )
-    return text
-
-
-def _last_line(text: str) -> int:
-    return len(_LINE_END.findall(text)) + 1
-
-
 def read_lines(file: Location) -> list[str]:
     """Only CR and LF end a line: `str.splitlines` would also cut a text at U+2028 or a form feed."""
     # Joined files have byte-order marks in the middle, and old Windows tools end a file with Ctrl-Z.
-    lines = _LINE_END.split(read_text(file).replace("\ufeff", "").removesuffix("\x1a"))
+    lines = LINE_END.split(read_text(file).replace("\ufeff", "").removesuffix("\x1a"))
     return lines if lines[-1] else lines[:-1]
 
 
@@ -101,7 +73,7 @@ def keyed_texts(
         ]
     if _CSV_HEADER.match(first) or _has_ids_before_commas(file, lines):
         raise InputError(
-            f"{file} is CSV, whose ids would be scored as words. Save it with tabs between the columns."
+            f"{file} is CSV, whose columns would be scored as words. Give each line an id, a tab and a text."
         )
     if _has_ids_before_spaces(lines):
         raise InputError(
@@ -236,7 +208,8 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
         raise InputError(f"{file}, {place}: either of {_some(list(found))} may be the text. Keep one.")
     texts = [*islice(found.values(), 1), *(steps_in("text", other) for other in others)]
     if not texts or None in texts:
-        failure = f" Its request failed: {quote(record['error'])}." if record.get("error") else ""
+        reply = record.get("error") or ("custom_id" in record and record.get("response"))
+        failure = f" Its request failed: {quote(reply)}." if reply else ""
         raise InputError(
             f'{file}, {place}: there is no text.{failure} Give "steps" as a list of texts, or "text" as one, '
             'beside the "id".'
@@ -273,7 +246,7 @@ def lines_of(text: str) -> Steps:
 def _innermost(value: Any) -> Any:
     while value and isinstance(value, dict | list):
         if isinstance(value, dict):
-            is_answer = value.get("role", "assistant") == "assistant"
+            is_answer = value.get("role", "assistant") == "assistant" and value.get("status_code", 200) == 200
             value = next((value[key] for key in _WITHIN if key in value and is_answer), None)
         elif isinstance(value[0], dict) and "role" in value[0]:
             value = value[-1]
@@ -299,17 +272,33 @@ def unwrapped(file: Location, text: FileText) -> FileText:
     return text if steps == text.steps else text._replace(steps=steps)
 
 
-def other_texts(text: FileText) -> list[str]:
-    """The keys of its record under which another text of some length stands."""
-    own = letters(text.steps)
-    return [
-        key
-        for key, value in (text.record or {}).items()
-        if key not in (*_IDS, *_PROMPTS, "steps", "title", "materials", "images", "group", "url", "split")
-        for each in (value if isinstance(value, list) else [value])
-        if isinstance(each, str) and len(each) > len(own) / 4 and not _ID.fullmatch(each) and each.strip()
-        if own not in letters([each])
-    ]
+def refuse_own_references(file: Location, pairs: Sequence[tuple[FileText, Sequence[Steps]]]) -> None:
+    """A file that holds both sides under keys that are not known would score 100."""
+    if all(letters(text.steps) in map(letters, references) for text, references in pairs):
+        for text, _ in pairs:
+            own = letters(text.steps)
+            for key, other in _strings(text.record or {"the first column": text.id}):
+                least = max(len(own) / 4, 0 if text.record else _LONG_ID)
+                is_prose = len(other := other.strip()) > least and not _ID.fullmatch(other)
+                if is_prose and own not in letters([other]) and letters([other]) not in own:
+                    raise InputError(
+                        f"{file}, {text.place}: each text would be its own reference, though {quote(key)} "
+                        'holds another. Name the two keys "prediction" and "reference", or give two files.'
+                    )
+
+
+def _strings(record: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each with the key above it, at any depth, but for what a model was asked and what it thought."""
+    waiting = list(record.items())
+    for key, value in waiting:
+        if key in _BESIDE or key.startswith(("original_", "reasoning")):
+            continue
+        if isinstance(value, str):
+            yield key, value
+        elif isinstance(value, list):
+            waiting += [(key, each) for each in value]
+        elif isinstance(value, dict) and value.get("role", value.get("from")) not in _ASKERS:
+            waiting += value.items()
 
 
 def letters(texts: Iterable[str]) -> str:

@@ -17,6 +17,7 @@ from stepweave.evaluation.text_files import (
     known_by_label,
     letters,
     read_lines,
+    refuse_own_references,
     require_each_once,
     require_ids,
     unwrapped,
@@ -156,6 +157,7 @@ def _match(
     texts = known_by_label(file, texts, references)
     names = require_ids(file, texts)
     require_each_once(file, names, tested, where, hint)
+    refuse_own_references(file, [(text, [references[str(text.id)]]) for text in texts])
     return {
         name: Prediction(name, text.steps or None, _tree(file, text))
         for name, text in zip(names, texts, strict=True)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from stepweave.errors import InputError
 from stepweave.evaluation.entities.crf import Entity, entities_of
-from stepweave.evaluation.text_files import read_lines, read_text, unquoted
+from stepweave.evaluation.text_files import read_lines, unquoted
 from stepweave.storage import Location
+from stepweave.storage.text import read_text
 
 _KINDS = {
     **dict.fromkeys(("food", "f", "ingredient", "ing"), "ingredient"),
