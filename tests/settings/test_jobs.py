@@ -35,6 +35,7 @@ def job(name, *arguments):
         ("train infill=0-x", "infill is '0-x'; give the number of photos to hide"),
         ("train epochs=0", "epochs is 0, but model=word_prior writes nothing"),
         pytest.param(f"train epochs={'9' * 5000}", "…; give a whole number from 0 to 10,000", id="digits"),
+        pytest.param(f"train seeds=[{'1,' * 1000}1]", "characters, most of them in 'seeds'", id="list"),
         ("train epochs=true", "epochs is True; give a whole number"),
         ("train gpus=0.0001", "a share of one GPU"),
         ("train name=last", "other than `last`"),

@@ -4,6 +4,7 @@ YAML 1.1's types would read 010 as 8, 1:30 as 90 and the folder 2024_01 as a num
 """
 
 import os
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,11 +12,13 @@ import yaml
 
 from stepweave.errors import InputError
 from stepweave.settings.schema import takes_text
-from stepweave.storage.text import encoding_of
+from stepweave.storage import DiskLocation
+from stepweave.storage.text import read_text
 
 MAX_FILE_BYTES = 100_000
 MAX_NESTING = 8
-MAX_VALUES = 20_000  # with aliases written out, of which a few lines can stand for billions
+MAX_VALUES = 2_000  # with aliases written out, of which a few lines can stand for billions
+MAX_INTERPOLATIONS = 100
 
 _TOO_DEEP = f"it nests more than {MAX_NESTING} deep, which no setting needs"
 _RETYPE = "Retype it, or set PYTHONUTF8=1"
@@ -32,31 +35,30 @@ def text_or_null(key: str, text: str) -> str | None:
 
 
 def read_job_file(file: Path) -> dict[str, Any]:
-    text = _text_of(file)
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{file} is over {MAX_FILE_BYTES:,} bytes, so it is not a job file.")
+    # Text copied from a web page has no-break spaces, which YAML takes for letters.
+    text = read_text(DiskLocation(file)).replace("\xa0", " ")
+    if text.count("${") > MAX_INTERPOLATIONS:
+        raise InputError(f"{file} has over {MAX_INTERPOLATIONS} interpolations. Write their values.")
     try:
-        root = yaml.compose(text, yaml.BaseLoader)
+        depths = accumulate(map(_descent, yaml.parse(text, yaml.CBaseLoader)))
+        if any(depth > MAX_NESTING for depth in depths):
+            raise InputError(f"{file}: {_TOO_DEEP}.")  # before composing, which recurses in C
+        root = yaml.compose(text, yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         way_out = "Remove the Markdown code fence" if text.lstrip().startswith("```") else "Mend that line"
         raise InputError(f"{file}:{line + 1}: this is not valid YAML: {error.problem}. {way_out}.") from None
-    except (yaml.YAMLError, ValueError, OverflowError) as error:  # a control character, or a wrong \U escape
+    except yaml.YAMLError as error:  # a control character
         raise InputError(f"{file}: write one `key: value` a line. {str(error).splitlines()[0]}") from None
-    except RecursionError:
-        raise InputError(f"{file}: {_TOO_DEEP}.") from None
     if not isinstance(root, yaml.MappingNode) or not root.value:
         raise InputError(f"{file} holds no settings. Write one `key: value` a line.")
     return dict(_Reader(file).value(root))
 
 
-def _text_of(file: Path) -> str:
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{file} is over {MAX_FILE_BYTES:,} bytes, so it is not a job file.")
-    data = file.read_bytes()
-    try:
-        # Text copied from a web page has no-break spaces, which YAML takes for letters.
-        return data.decode(encoding_of(data)).replace("\xa0", " ")
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+def _descent(event: yaml.Event) -> int:
+    return isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
 
 
 class _Reader:
