@@ -1,6 +1,7 @@
 """Files of the kinds that sites, manuals and data sets really have. All their text and photos are made up."""
 
 import json
+from base64 import b64encode
 from pathlib import Path
 
 import pyarrow as pa
@@ -315,6 +316,11 @@ def listed(corpus, what):
         "### 1.2 TEXT\n\n![](PHOTO)",
         '<Step title="TEXT" image="PHOTO">\n</Step>',
         "Step 1: TEXT\n\n![](PHOTO)",
+        "Step 1\n\nTEXT\n\n![](PHOTO)",
+        "[]{#_Toc1 .anchor}**1.** TEXT\n\n![](PHOTO)\n\nFigure 1: A view",
+        "> (1) TEXT\n>\n> ![](PHOTO)\n> *A view*",
+        "1 - TEXT\n\n### ![](PHOTO)",
+        "--- task ---\nTEXT\n![](PHOTO)\n--- /task ---\n\n--- collapse ---\n---\ntitle: Help\n---",
         '## Step 1\n\n=== "By hand"\n\n    TEXT\n\n![](PHOTO)',
         "1. TEXT {% comment %}Retake it{% endcomment %}\n\n![]({{ site.url }}{% link PHOTO %})",
         '1. TEXT\n\n{{< figure link="d.png" src="PHOTO" >}}',
@@ -456,6 +462,59 @@ def test_the_front_matter_places_a_guide(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    "front",
+    [
+        "---\nGroup: pine\nSplit: Test\n---",
+        "---\ntitle: Shelf: oak\nog.image: x\ngroup: [pine]\nsplit: test # held out\ndomain: null\n---",
+        "<!-- generated -->\n---\n# where\ngroup:\n  - pine\nsplit: 'test'\n...",
+        '+++\ngroup = "pine"\ntags = [\n  "a",\n]\nsplit = "test"\n+++',
+        '{\n  "group": "pine",\n  "split": "test"\n}',
+    ],
+)
+def test_front_matter_is_read_in_any_form_and_past_a_fault(tmp_path, front):
+    corpus = imported(tmp_path, {"a.md": f"{front}\n1. Sand.\n2. Hang.\n"})
+    assert [corpus.records[0].get(key) for key in ("group", "split", "domain")] == ["pine", "test", None]
+    assert corpus.texts == [["Sand.", "Hang."]]
+
+
+def test_pandocs_ruled_tables_give_materials_and_steps(tmp_path):
+    guide = """## Parts
+
+  Part     Count
+  -------- -------
+  木ねじ   2
+  Plank    1
+
+## Build
+
+  ------------------------------------
+  No  Do        Photo
+  --- --------- ----------------------
+  1   Sand the  ![](a.png){width="2in"
+      plank.    height="1in"}
+
+  2   Drill two ![](b.png)
+      holes.
+  ------------------------------------
+"""
+    corpus = imported(tmp_path, {"a.md": guide, **PHOTOS})
+    assert (corpus.texts, corpus.photos) == ([SHELF[:2]], [photo(0), photo(1)])
+    assert corpus.records[0]["materials"] == ["木ねじ", "Plank"]
+
+
+@pytest.mark.parametrize("kind", ["image/PNG", "image/png;charset=utf-8", "application/octet-stream"])
+def test_an_embedded_photo_may_have_any_type(tmp_path, kind):
+    corpus = imported(tmp_path, {"a.md": f"1. Sand. ![](data:{kind};base64,{b64encode(photo()).decode()})"})
+    assert (corpus.texts, corpus.photos) == ([["Sand."]], [photo()])
+
+
+@pytest.mark.parametrize(("piece", "cause"), [("- a\n", "4,000 lines"), ("![", "10,000 marks")])
+def test_a_guide_of_little_but_marks_is_refused(tmp_path, piece, cause):
+    with pytest.raises(InputError, match=f"a.md: it has over {cause}"):
+        imported(tmp_path, {"a.md": "1. Sand.\n" + piece * 5001})
+
+
 def test_a_wikis_markup_leaves_its_words(tmp_path):
     assert imported(tmp_path, INPUTS / "myfixit-wiki-markup/Shelves.json").texts == [
         [
@@ -472,6 +531,10 @@ def test_a_wikis_markup_leaves_its_words(tmp_path):
         *(
             (text, True)
             for text in ("''Sand''", "[guide|4]", "--- hint", "__Sand__", "{.big}", "2. Sand", "a[/b]")
+        ),
+        *(
+            (text, True)
+            for text in ("~ hint", "[TOC] Sand", "Sand @boardname@", "Sand ^a1", "b) Sand", "=A1")
         ),
         *(
             (text, False)

@@ -76,12 +76,33 @@ def test_procedures_are_not_run_together(tmp_path):
         "Boil.\n\nPour.",
         'c(""Boil."", ""Pour."")',
         "[{'text': 'Boil.'}, {'text': 'Pour.'}]",
+        "['Boil.' 'Pour.']",
+        " ('Boil.', 'Pour.')",
+        '{""Boil."",""Pour.""}',
+        "- Boil.\n- Pour.",
+        "Boil. | Pour.",
     ],
 )
 def test_one_cell_may_hold_all_steps_unless_rows_are_steps(tmp_path, cell):
     rows = f'name,description,directions,image\nTea,So good,"{cell}",img/9.jpg\n'
     corpus = imported(tmp_path, {"a.csv": rows, **PHOTOS})
     assert (corpus.texts, corpus.photos, corpus.skipped("photo")) == ([["Boil.", "Pour."]], [None] * 2, 1)
+
+
+@pytest.mark.parametrize("header", ["Method", "cooking_directions", "TranslatedInstructions"])
+def test_a_blurb_yields_to_the_steps_under_another_name(tmp_path, header):
+    corpus = imported(tmp_path, {"a.csv": f'title,description,{header}\nTea,So good,"Boil.\nPour."\n'})
+    assert corpus.texts == [["Boil.", "Pour."]]
+
+
+def test_beside_numbered_steps_a_method_is_no_text(tmp_path):
+    assert imported(tmp_path, {"a.csv": "id,step,description,method\n1,1,Boil.,hob\n"}).texts == [["Boil."]]
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#¿NOMBRE?", "#ИМЯ?", "########"])
+def test_an_error_in_any_language_is_listed_and_joins_no_procedures(tmp_path, error):
+    corpus = imported(tmp_path, {"a.csv": f"id,text\n1,Sand.\n1,{error}\n{error},Boil.\n,Pour.\n"})
+    assert (corpus.texts, corpus.skipped("text", "an error"), corpus.skipped("step")) == ([["Sand."]], 2, 1)
 
 
 def test_a_table_of_steps_keeps_its_cells_whole(tmp_path):
@@ -104,6 +125,7 @@ def test_two_recipes_of_one_name_are_not_joined(tmp_path, cell):
     ("content", "cause"),
     [
         ("name,words\ntea,Brew.\n", 'no row has the headers "id"'),
+        ("name,description,step 1,step 2\nTea,So good,Boil.,Pour.\n", 'no row has the headers "id"'),
         ("id,text,Text\n1,a,b\n", "two columns have the header"),
         ("id,text\n1,Chop, then fry.\n", "line 2 has more cells"),
         ('id,text\n1,"Chop.\n1,Fry.\n', "line 2 has a quote that is not closed"),
@@ -127,6 +149,7 @@ def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, content, cause):
         ("2 eggs, flour, linseed, chopped dill", ["2 eggs", "flour", "linseed", "chopped dill"]),
         ("salt, to taste, 1 onion, finely cut", ["salt, to taste", "1 onion, finely cut"]),
         ("1,5 l milk,100g butter", ["1,5 l milk", "100g butter"]),
+        ("['oak' 'glue']", ["oak", "glue"]),
         ("砂糖、塩", ["砂糖", "塩"]),
     ],
 )

@@ -9,15 +9,16 @@ from stepweave.corpus.problems import quote
 from stepweave.corpus.records import Procedure
 from stepweave.importers.import_log import ImportLog
 
-# Prose has no braces, tags or escapes, and repeats no sign. So this needs to know no site's own markup.
+# Prose has no braces, tags or escapes, repeats no sign, and starts with none. So this needs to know no site's
+# own markup. VIST's masked names and the mark of a group of materials are the only words in brackets.
 _MARKUP = re.compile(
-    r"[{}]|([*+=~_:|/<>^$%@\[\]'`])\1(?<!://)|---|[!\]][\[(]|\[[^\[\]|=]{0,300}[|=]|[<\[]/\w|<\w+ ?/>"
-    r"|<(?:br|p|li|b|i)>|\w=[\"']|&#?\w{2,8};|\\[a-z]|(?<!\S)[:@][a-z]+[-_:]|\[\d+m\b"
-    r"|^(?:\[['\"]|\.\. |#+ |\d+[.)] )"
+    r"[{}|\\^]|\[(?!(?:(?:fe)?male|location|organization|[A-Z])])|([*+=~_:/<>$%@#'`])\1(?<!://)|---"
+    r"|</\w|<\w+ ?/>|<(?:br|p|li|b|i)>|\w=[\"']|&#?\w{2,8};|_x[\dA-F]{4}_|(?<!\S)(?:@[a-z]|:[a-z]+[-_:])"
+    r"|^(?:[-+*~=#>?!•.]+ |=[A-Z]|\(['\"]|(?:\d+|[a-z])[.)] |\d\.\d\d? [A-Z][a-z]+ (?:the|an?) )"
 )
 # As when UTF-8 is read as Windows-1252.
 _GARBLED = re.compile("\ufffd|[ÃÂĂ][\x80-\xbf]|â€|ã[ƒ‚]|[˝˘˛˙ˇ]|(?<![^ \\d])[Ľľ] |[\x80-\x9f]")
-_SENTENCE_END = re.compile(r"[^\W\d][.!?]\s*[^\Wa-z]|[。！？；]\w|[a-z],[A-Z]|\b[12][.)．](?!\d)")
+_SENTENCE_END = re.compile(r"[^\W\d][.!?]\W{0,4}[^\Wa-z]|[。！？；]\w|[a-z],[A-Z]|\b[12][.)．](?!\d)")
 _CAPITALS = re.compile(r"(?=.{6})[A-Z]+(?: [A-Z]+){0,2}")
 _TIMES_LONGER, _LONG = 6, 300  # than the median of the other steps, and in characters
 

@@ -1,27 +1,24 @@
 """From Markdown as site generators, note apps and people write it, to HTML."""
 
 import re
-import tomllib
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, partial
 from html import escape
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
-import yaml
 from lxml.html import defs
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from mdit_py_plugins.admon import admon_plugin
 from mdit_py_plugins.colon_fence import colon_fence_plugin
 from mdit_py_plugins.footnote import footnote_plugin
-from mdit_py_plugins.front_matter import front_matter_plugin
 from mdit_py_plugins.myst_role import myst_role_plugin
 from mdit_py_plugins.tasklists import tasklists_plugin
 
 from stepweave.corpus import limits
 from stepweave.importers.formats.headings import is_command
+from stepweave.importers.plain_text import CJK
 from stepweave.importers.source import Unreadable
 from stepweave.importers.source_folder import PHOTO_SUFFIXES
 
@@ -45,6 +42,7 @@ _TITLE = re.compile(r"""<Step\b.*?\btitle=(["'])(.*?)\1""", re.DOTALL)
 _SOURCE = re.compile(rf"""\bsrc=["']([^"']{{1,300}}{_SUFFIX})["']""")
 _BEFORE_TAGS = {
     r"(?<=\S)\xa0": " ",  # Word puts one after a list's number.
+    r"^---\n+title: .*\n+---$": "",  # a block's own front matter
     r"\{\{ ?site\.(?:base)?url ?\}\}": "",
     r"\{%-? ?comment ?-?%\}(?s:.{0,5000}?)\{%-? ?endcomment ?-?%\}": "",
     r"\{(?:%|\{[<%]) ?(?:end|/)?highlight\b[^\n{}]*[%>]\}\}?": "```",
@@ -54,7 +52,7 @@ _REWRITES = {
     r"^( *)=== \"[^\n\"]*\"$": r'\1!!! tab ""',  # MkDocs
     r"^ */// caption\n([^\n]*)\n *///": r"\n<figcaption>\1</figcaption>\n",
     r"^( *<(?:figure|div)\b[^<>\n]* markdown\b[^<>\n]*>)\n": r"\1\n\n",
-    r"(?<![!\])])\[([^\[\]\n]{1,200})\]\{[^{}\n]{0,300}\}": r"\1",  # a span with attributes
+    r"(?<![!\])])\[([^\[\]\n]{0,200})\]\{[^{}\n]{0,300}\}": r"\1",  # a span with attributes
     r"(?<=[\])])\{[^{}\n]{0,300}+(?:\n[^{}\n]{1,300}+){0,2}\}": "",  # attributes, which pandoc wraps
     r"^\{:[^\n{}]*\}\n|\{[:#.][^\n{}]*\}|\[\^\w+\](?!:)": "",
     r"^(#+ [^{\n]*)\{[^{}\n]*\} *$": r"\1",
@@ -65,8 +63,7 @@ _REWRITES = {
     rf"\]\(({_PHOTO_FILE})(?: =\d*x\d*)?\)": r"](<\1>)",  # The name may have spaces, and a size may follow.
     r"^\([\w .:-]{1,100}\)=\n|(?<=\n\n)%.*": "",  # MyST's targets and comments
     r"^\*\*((?i:step) \d+[^*\n]{0,200})\*\*:? *": r"###### \1\n",
-    r"(?:\A|(?<=\n\n))(?i:step) \d{1,3}[:.] +|^(?:\d{1,3}\\[.)]|\\\(\d{1,3}\\?\)) +": "1. ",
-    r"^[・•] ?": "- ",
+    r"^(?:[・•] ?|\\[-*] )": "- ",
     r"^(?:[①-⑳](?![とをにのはがも、])|\d{1,2}[．、](?!\d)) ?": "1. ",  # "①と②を" refers to earlier steps.
     r"^(!\[.*\))\n(?=\d+[.)] )": r"\1\n\n",  # Else only a 1 could start a list there.
 }
@@ -78,12 +75,22 @@ _PROSE = re.compile(
 )
 _GRID = re.compile(r"^\+[-=:][-=: +]*+\n(?:[|+].*+\n?)++", re.MULTILINE)  # pandoc's table
 _BORDER = re.compile(r"^\+.*\n?", re.MULTILINE)
-_TOML = re.compile(r"\A\+\+\+\n(.*?)\n\+\+\+\n", re.DOTALL)
+# Its other tables have their columns where a rule has its dashes.
+_RULED = re.compile(
+    r"^(?:  -{9,}\n((?:  .*+\n){1,5}?)|(  [^-\n].*+\n))?(  -{2,}+(?: -{2,}+)++ *+\n)((?:  .++\n\n?)++)",
+    re.MULTILINE,
+)
+# Parsing either takes up to 0.1 ms. A longer guide may have as many for each `_PER` characters.
+_MOST = {"lines": (r"\S.*", 4_000), "marks such as [, | and *": (r"[\[|<&!{`\\]|[*_~]+", 10_000)}
+_PER, _WIDEST = 100_000, 10
 
 
-def to_html(text: str) -> tuple[dict[str, Any], str, list[str]]:
-    """The front matter, the page, and the tags that were left out of it."""
-    imported, dropped, front = dict(_IMPORT.findall(text)), list[str](), dict[str, Any]()
+def to_html(text: str) -> tuple[str, list[str]]:
+    """The page, and the tags that were left out of it."""
+    for what, (pattern, most) in _MOST.items():
+        if re.subn(pattern, "", text)[1] > most * max(1, len(text) / _PER):
+            raise Unreadable(f"it has over {most:,} {what} in {_PER:,} characters. Divide it into guides.")
+    imported, dropped = dict(_IMPORT.findall(text)), list[str]()
     closed = set(re.findall(r"</(\w+)", text.lower()))
 
     def without_tag(tag: re.Match[str]) -> str:
@@ -105,29 +112,36 @@ def to_html(text: str) -> tuple[dict[str, Any], str, list[str]]:
 
     # In MDX, what a component holds is indented, and is no code.
     indents_code = not re.search(r"(?m)^ *</[A-Z][a-z]\w*>", text)
-    if toml := _TOML.match(text):
-        text = text[toml.end() :]
-        with suppress(ValueError, RecursionError):
-            front = tomllib.loads(toml[1])
-    text = _rewritten(_GRID.sub(_with_pipes, _IMPORT.sub("", text)), _BEFORE_TAGS)
-    text = _rewritten(_TAG.sub(without_tag, text).lstrip("\n"), _REWRITES)
+    text = _RULED.sub(_ruled_table, _GRID.sub(_grid_table, _IMPORT.sub("", text)))
+    text = _rewritten(_TAG.sub(without_tag, _rewritten(text, _BEFORE_TAGS)), _REWRITES)
     parser = _parser(indents_code)
-    tokens = parser.parse(text, environment := dict[str, Any](parser=parser, references={}))
-    if tokens and tokens[0].type == "front_matter":
-        if not re.match(r"\s*+(#.*+\s*+)*+([\w\"' -]++:|\Z)", tokens[0].content):  # text between two rules
-            tokens = parser.parse(f"\n{text}", environment)
-        with suppress(yaml.YAMLError, RecursionError, ValueError, TypeError):
-            front = dict(yaml.load(tokens[0].content, yaml.BaseLoader))  # All values stay text.
-    return front, parser.renderer.render(tokens, parser.options, environment), dropped
+    return parser.render(text, {"parser": parser, "references": {}}), dropped
 
 
-def _with_pipes(grid: re.Match[str]) -> str:
-    """The same table with a line for each row."""
-    rows = [[line.split("|")[1:-1] for line in row.splitlines()] for row in _BORDER.split(grid[0])]
-    lines = ["|".join(map(" ".join, zip_longest(*row, fillvalue=""))) for row in rows if row]
-    rule = "|".join("-" * (grid[0].partition("\n")[0].count("+") - 1))
-    header = lines.pop(0) if lines and "+=" in grid[0].replace(":", "") else rule.replace("-", " ")
-    return "".join(f"|{line}|\n" for line in (header, rule, *lines))
+def _grid_table(grid: re.Match[str]) -> str:
+    rows = [[line.split("|")[1:-1] for line in row.splitlines()] for row in _BORDER.split(grid[0]) if row]
+    return _with_pipes(rows, has_header="+=" in grid[0].replace(":", ""))
+
+
+def _ruled_table(table: re.Match[str]) -> str:
+    header, body = table[1] or table[2] or "", re.sub(r"(?m)^  -{2}[- ]*+\n*", "", table[4]).rstrip()
+    starts = [dashes.start() for dashes in re.finditer("-+", table[3])][:_WIDEST]
+    rows = [header] * bool(header) + body.split("\n\n" if "\n\n" in body else "\n")
+    padded = [re.sub(f"[{CJK}]", "\\g<0>\0", row).splitlines() for row in rows]  # These take two columns.
+    if any(line[at - 1 : at].strip() for row in padded for line in row for at in starts):
+        return table[0]  # A word runs across two columns.
+    columns = [slice(*ends) for ends in pairwise([*starts, None])]
+    cells = [[[line[column].replace("\0", "") for column in columns] for line in row] for row in padded]
+    return f"{_with_pipes(cells, bool(header))}\n"
+
+
+def _with_pipes(rows: list[list[list[str]]], has_header: bool) -> str:
+    """A table whose rows have several lines of cells, with one line for each row."""
+    joined = [[" ".join(cell) for cell in zip_longest(*row, fillvalue="")] for row in rows]
+    width = max(map(len, joined), default=0)
+    header = joined.pop(0) if joined and has_header else []
+    lines = (header + [" "] * (width - len(header)), ["-"] * width, *joined)
+    return "".join(f"|{'|'.join(line)}|\n" for line in lines)
 
 
 def _rewritten(text: str, rewrites: dict[str, str]) -> str:
@@ -170,7 +184,7 @@ def _role(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
 @cache
 def _parser(indents_code: bool) -> MarkdownIt:
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    parser.disable([] if indents_code else "code").use(front_matter_plugin).use(footnote_plugin)
+    parser.disable([] if indents_code else "code").use(footnote_plugin)
     parser.use(tasklists_plugin).use(admon_plugin).use(colon_fence_plugin).use(myst_role_plugin)
     for kind, rule in {"fence": _fence, "colon_fence": _fence, "myst_role": _role}.items():
         parser.add_render_rule(kind, rule)

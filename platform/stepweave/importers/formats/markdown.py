@@ -12,6 +12,7 @@ from stepweave.corpus.languages import language_code
 from stepweave.corpus.problems import quote
 from stepweave.corpus.tokenizers import visible
 from stepweave.importers.formats import guide_steps
+from stepweave.importers.formats.front_matter import LISTS, without_front_matter
 from stepweave.importers.formats.guide_steps import file_name, steps_by_section, words_of
 from stepweave.importers.formats.headings import Role, instruction_in, is_command, role_of
 from stepweave.importers.formats.outline import NO_PHOTO, Block, Section, outline
@@ -21,7 +22,9 @@ from stepweave.importers.source import RawProcedure, Source
 _PHOTO_OR_NUMBER = re.compile(
     r"!\[|<img|\.(?:jpe?g|png|webp)\b|^\d+(?:[.)] |[．、])|^①", re.MULTILINE | re.IGNORECASE
 )
-_DATA = re.compile(r"data:image/([a-z]{3,4});base64,((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2,3})?)=*")
+_DATA = re.compile(
+    r"data:\w+/(\w{1,9})[\w;=+.-]{0,60}base64,((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2,3})?)=*"
+)
 _NAME_COLUMN = re.compile(r"name|part|item|ingredient|material|tool|component|名|部品|材料", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[\w)]{5})\. (?=[A-Z])|。")
 _LONGEST_NAME = 60  # characters
@@ -44,7 +47,8 @@ def read(source: Source, file: Path) -> Iterator[RawProcedure]:
         return link
 
     text = _DATA.sub(extracted, text)
-    front, page, dropped = dialects.to_html(text)
+    front, body = without_front_matter(text)
+    page, dropped = dialects.to_html(body)
     sections = outline(page)
     for tag in dropped:
         source.log.skip("tag", "it is a template tag with no photo's file name", name, quote(tag))
@@ -73,8 +77,7 @@ def read(source: Source, file: Path) -> Iterator[RawProcedure]:
             source.log.doubt(reason, name, quote(section.heading))
     used = {_path(step.photo) for step in steps}
     source.log.unused_photos(_unused_photos(sections, dialects.PHOTO_PATH.findall(text), used), name)
-    lists = (front[key] for key in ("materials", "ingredients", "parts", "tools") if key in front)
-    materials = [tidy(each) for given in lists if isinstance(given, list) for each in given]
+    materials = [tidy(each) for key in LISTS if isinstance(front.get(key), list) for each in front[key]]
     materials += [
         each for section, role in parts if role == "materials" for each in _materials(section.blocks)
     ]
@@ -88,7 +91,7 @@ def read(source: Source, file: Path) -> Iterator[RawProcedure]:
         "steps": [
             {"text": paragraph(it.texts), "image": embedded.get(it.photo, _path(it.photo))} for it in steps
         ],
-        **({"synthetic": True} if front.get("synthetic") in ("true", True) else {}),
+        **({"synthetic": True} if tidy(front.get("synthetic")).lower() in ("true", "yes") else {}),
     }
     source.log.unused_texts(texts, record, name)
     yield RawProcedure(record, file, name)

@@ -8,12 +8,14 @@ from typing import Literal
 from lxml import etree
 from lxml.html import HtmlElement
 
+from stepweave.importers.formats.packed_text import without_number
 from stepweave.importers.plain_text import parse_html, tidy
 
 NO_PHOTO = re.compile(r"\.svg(\?|$)|shields\.io|/badges?[/.]", re.IGNORECASE)
 _UNSEEN = ("script", "style", "s", "del", "iframe", "video")
 _ASIDES = ("pre", "aside", "summary", "admonition-title", "footnotes")  # tags and classes
 _BLOCKS = ("p", "div", "li", "ol", "ul", "blockquote", "figure", "figcaption", "details", "center")
+_FIGURE = re.compile(r"(?:Figure|Fig\.|Abbildung|図|图) ?\d+[:.：]")
 _CELLS = ("td", "th")
 
 
@@ -42,10 +44,8 @@ def outline(page: str) -> list[Section]:
         if isinstance(part, Section):
             sections.append(part)
         else:
-            # Notion writes a caption twice: as the photo's description, and as a paragraph below it.
             blocks = sections[-1].blocks
-            is_twice = len(blocks) > 1 and blocks[0].kind != "photo" and blocks[-1].alt == part.text
-            blocks.append(replace(part, kind="caption") if is_twice and part.kind == "text" else part)
+            blocks.append(replace(part, kind="caption") if _is_caption(part, blocks) else part)
     for section in sections:
         kinds: list[str] = [block.kind for block in section.blocks]
         # Where photos have little text but their captions, those are the steps.
@@ -60,9 +60,28 @@ def outline(page: str) -> list[Section]:
     return sections
 
 
+def _is_caption(block: Block, above: list[Block]) -> bool:
+    """Word numbers a caption, and Notion writes it twice: as the photo's description, and below it."""
+    if block.kind != "text" or not above or above[-1].kind != "photo":
+        return False
+    return bool(_FIGURE.match(block.text)) or (above[0].kind != "photo" and above[-1].alt == block.text)
+
+
 def _is_index(element: HtmlElement) -> bool:
     """A numbered list of nothing but links."""
     return element.tag == "ol" and not element.xpath(".//img|.//text()[normalize-space()][not(ancestor::a)]")
+
+
+def _has_words(heading: HtmlElement) -> bool:
+    """Google Docs leaves a photo in the style of the heading above it."""
+    return heading.find(".//img") is None or bool(heading.text_content().strip())
+
+
+def _is_marked_caption(element: HtmlElement) -> bool:
+    """Markdown has none, so people write a line in italics below the photo."""
+    if element.tag != "em" or (previous := element.getprevious()) is None:
+        return bool(element.tag == "figcaption")
+    return previous.tag == "img" and not tidy(previous.tail) + tidy(element.tail)
 
 
 def _is_number(cell: HtmlElement) -> bool:
@@ -83,9 +102,15 @@ def _parts(page: HtmlElement) -> Iterator[Section | Block]:
 
     def flush() -> Iterator[Block]:
         nonlocal is_start, is_substart, follows_number
-        if (text := "".join(pending).strip()) and (text := tidy(text)):
-            if follows_number:
-                yield Block("numbered", text)
+        text = "".join(pending).strip()
+        pending.clear()
+        if text := text and tidy(text):
+            bare = text if items else without_number(text)  # The number was typed.
+            if not bare:
+                follows_number = True
+                return
+            if follows_number or bare != text:
+                yield Block("numbered", bare)
             elif is_start:
                 bold = items[0].xpath("(./strong | ./p[1]/strong)[1]")
                 lead = tuple(name for each in bold if text.startswith(name := tidy(each.text_content())))
@@ -93,12 +118,11 @@ def _parts(page: HtmlElement) -> Iterator[Section | Block]:
             else:
                 yield Block("text", text, bool(items), starts_subitem=is_substart)
             is_start = is_substart = follows_number = False
-        pending.clear()
 
     walk = etree.iterwalk(page, events=("start", "end"))
     for event, element in walk:
         tag = element.tag
-        is_heading = tag in ("h1", "h2", "h3", "h4", "h5", "h6")
+        is_heading = tag in ("h1", "h2", "h3", "h4", "h5", "h6") and _has_words(element)
         is_row = tag == "tr" and not _lays_out_a_step(element)
         if tag in (*_BLOCKS, *_CELLS, "img") or is_heading or is_row:
             yield from flush()
@@ -119,10 +143,10 @@ def _parts(page: HtmlElement) -> Iterator[Section | Block]:
             follows_number |= element.getprevious() is None
         elif tag in _UNSEEN or element.get("class") == "footnote-ref" or _is_index(element):
             walk.skip_subtree()
-        elif tag in (*_ASIDES, "figcaption") or element.get("class") in _ASIDES:
+        elif tag in _ASIDES or element.get("class") in _ASIDES or _is_marked_caption(element):
             walk.skip_subtree()
             if text := tidy(element.text_content()):
-                yield Block("caption" if tag == "figcaption" else "aside", text, bool(items))
+                yield Block("caption" if tag in ("figcaption", "em") else "aside", text, bool(items))
         elif tag == "img":
             if (path := element.get("src", "").strip()) and not NO_PHOTO.search(path):
                 alt = element.get("alt") or element.xpath("string(ancestor::figure[1]/figcaption)")

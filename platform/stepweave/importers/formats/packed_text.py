@@ -18,9 +18,10 @@ _NUMBER = (  # "①と②を" refers to earlier steps
     r"|\(?(?<![\d/-])(?<!\d[:.,])\d{1,3} ?(?:[.)．、）](?!\d)|:(?= )|[-–](?= [A-Z]))"
 )
 _NUMBERING = re.compile(rf"^(?:{_NUMBER})\s*")
+_BULLET = re.compile(r"^(?:[-*]\s|[•・])\s*")
 _MARK = re.compile(rf"(?P<stop>(?<=[.!。！；;]),? ?)?(?P<mark>{_NUMBER})")
 # Paragraphs that lost their tags, or were joined as JavaScript joins a list.
-_SEAM = re.compile(r"(?<=[^\W\d_]{2}[.!])(?:,(?=\w)|(?=[A-ZÀ-ÞА-Я][^\W\dA-Z]))|\s*•\s*")
+_SEAM = re.compile(r"(?<=[^\W\d_]{2}[.!])(?:,(?=\w)|(?=[A-ZÀ-ÞА-Я][^\W\dA-Z]))|\s*•\s*|(?<=[.!])(?:;| \|) ?")
 _LABEL = re.compile(r"\A[^\W\d]{1,20}: (?=1[.)] )")
 _HEADING = re.compile(
     r"[^\d.:：]{1,50}[:：]|(?i:for (?:the [\w-]+(?: and [\w-]+)?(?: [\w-]+)?|serving|garnish)|advertisement)"
@@ -58,7 +59,10 @@ def steps_in(text: str, is_all: bool) -> list[str]:
         return numbered
     if len(paragraphs := (_BLOCK_TAG if _BLOCK_TAG.search(text) else _BLANK_LINE).split(text)) > 1:
         lines = list(filter(None, map(plain, paragraphs)))
-    return [without_number(each) for each in (_SEAM.split(lines[0]) if len(lines) == 1 else lines)]
+    return [
+        without_number(_BULLET.sub("", each))
+        for each in (_SEAM.split(lines[0]) if len(lines) == 1 else lines)
+    ]
 
 
 def illustrated_steps_in(text: str) -> list[tuple[str, list[str]]]:

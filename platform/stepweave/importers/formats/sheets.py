@@ -30,7 +30,8 @@ _OWNER = "procedure|recipe|guide|story"
 COLUMNS = {
     "id": f"({_OWNER})id id {_OWNER}",
     "step": "step(number|no|num|nr|index|order) step order|position stepid",
-    "text": "steptext text texts (recipe)?(instruction|direction)s? steps (step)?description captions?",
+    "text": r"steptext text texts (recipe)?(instruction|direction)s? steps \w*(instruction|direction)s(list)? "
+    "(step)?description captions?",
     "image": "step(image|photo)s (step)?(image|photo|img|picture)s?(path|file|filename|name|url)?s? "
     "file(name|path)?s?",
     "features": "features?(path|file)?",
@@ -41,11 +42,14 @@ COLUMNS = {
     "language": "language|lang",
     "domain": "domain",
 }
+_WHOLE_TEXT = ("method", "preparation")  # Beside numbered steps, these would be a way of cooking.
 _OF_A_STEP = ("text", "step", "image", "features")
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER, _WIDEST = 50, 1_000
 
-_LIST = re.compile(r"(\[\s*|c\()[\"'\]{]")  # as JSON, Python and R write one into a cell
+# A list as JSON, Python, NumPy, R and PostgreSQL write one into a cell.
+_LIST = re.compile(r"""\s*+(?:\[(?=\s*[\]{])|(?:[\[{]|c?\()\s*+(?=["']))(.*)[\]})]\s*+""", re.DOTALL)
+_STRING = re.compile(r"""((["'])(?:\\.|(?!\2)[^\\])*+\2?)(\s+(?=["']))?""", re.DOTALL)
 
 Row = tuple[str, dict[str, Any]]  # its place, and its cells: texts, or a list of materials
 
@@ -129,10 +133,12 @@ def _rows_of_cells(source: Source, place: str, cells: dict[str, Any]) -> Iterato
 
 
 def _unpacked(cell: Any) -> Any:
-    if isinstance(cell, str) and _LIST.match(cell) and len(cell) < limits.TEXT_CHARACTERS * 10:
+    if isinstance(cell, str) and len(cell) < limits.TEXT_CHARACTERS * 10 and (found := _LIST.fullmatch(cell)):
+        # NumPy writes no commas, and Python would join its texts.
+        items = _STRING.sub(lambda text: text[1] + "," * bool(text[3]), found[1])
         for parse in json.loads, ast.literal_eval:
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return list(parse(f"[{cell[2:-1]}]" if cell[0] == "c" else cell))
+                return list(parse(f"[{items}]"))
     return cell
 
 
@@ -185,9 +191,13 @@ def _below_header(
             raise Unreadable(f"line {number} has more cells than the header. Put each text in quotes.")
         if any(map(str.strip, cells)) and not (_key(cells[0]) == keys[0] and list(map(_key, cells)) == keys):
             row = {key: cells[at] if at < len(cells) else "" for key, at in columns.items()}
-            yield from _rows_of_cells(source, f"{name}:{number}", row)
+            if any(map(_LIST.match, row.values())):
+                yield from _rows_of_cells(source, f"{name}:{number}", row)
+            else:
+                yield f"{name}:{number}", row
 
 
+@lru_cache(1024)
 def _key(header: str) -> str:
     return re.sub(r"\(.*\)|[\W_]", "", unicodedata.normalize("NFKC", header[:100]).lower())
 
@@ -198,6 +208,11 @@ def _columns(header: Sequence[str]) -> dict[str, int]:
     for column, patterns in COLUMNS.items():
         if places := [at for x in patterns.split() for at, key in enumerate(keys) if re.fullmatch(x, key)]:
             columns[column] = places[0]
+    if "step" not in columns and (own := next((key for key in _WHOLE_TEXT if key in keys), None)):
+        is_blurb = "text" not in columns or keys[columns["text"]] in ("description", "caption")
+        columns["text"] = keys.index(own) if is_blurb else columns["text"]
+    if "step2" in keys:  # With a column for each step, any text would be a blurb.
+        return {}
     return columns if "text" in columns and columns.keys() & {"id", "title"} else {}
 
 
@@ -252,7 +267,7 @@ def _sheets(file: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
 
 def _cells(sheet: Iterable[Sequence[object]]) -> Iterator[list[str]]:
     with _damage_named():
-        yield from (list(map(_cell, row)) for row in sheet)
+        yield from ([_cell(value).replace("_x000D_", "") for value in row] for row in sheet)  # an escaped CR
 
 
 @contextmanager

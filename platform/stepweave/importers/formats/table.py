@@ -18,7 +18,8 @@ from stepweave.importers.source import RawProcedure, Source, Unreadable, gathere
 
 _OF_THE_PROCEDURE = ("title", "split", "group", "language", "domain")
 _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", r"\n")
-_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]|Err:\d{3}")  # what a spreadsheet shows in place of a value
+# What a spreadsheet shows in place of a value, in any language.
+_ERROR = re.compile(r"#[^\sa-z#]{2,20}[!?]|#(?:N/[ADB]|NV|Н/Д|GETTING_DATA|##+)|Err:\d{3}")
 _DIGITS_SHOWN = 11  # A spreadsheet writes longer numbers as 7.21576E+16, and the rest is lost.
 _FLOAT = re.compile(r"\d+\.0+|\d(?:[.,]\d+)?(?:E\+\d\d?|e\+\d\d)")
 
@@ -74,6 +75,7 @@ def _rows_by_procedure(source: Source, file: Path, sizes: Counter[str]) -> Itera
             reason = "its cell holds an error" + ". Pictures in cells are not read" * (key == "image")
             source.log.skip("photo" if key == "image" else "text", reason, place, f"{key} is {cells[key]}")
         if "id" in errors:
+            name = ""
             continue
         row = {key: _value(key, "" if key in errors else cell) for key, cell in cells.items()}
         written = row.get("id", row.get("title", ""))
@@ -82,7 +84,7 @@ def _rows_by_procedure(source: Source, file: Path, sizes: Counter[str]) -> Itera
         if written and written != name:  # An id that is written once, as in merged cells, holds below.
             name, run = written, place
         is_heading = (written or row.get("materials")) and not (row.get("image") or row.get("features"))
-        if not row["text"] and not is_heading:
+        if not (row["text"] or "text" in errors) and (row.get("step") or not is_heading):
             source.log.skip("step", "it has no text", place)
         if name:
             if not written:
@@ -94,6 +96,8 @@ def _rows_by_procedure(source: Source, file: Path, sizes: Counter[str]) -> Itera
 
 
 def _value(column: str, cell: Any) -> Any:
+    if not cell:
+        return [] if column == "materials" else ""
     text = tidy(" ".join(cell) if isinstance(cell, list) else cell)
     if text.lower() in _NO_VALUE and column != "id":
         return ""
