@@ -30,8 +30,8 @@ _OWNER = "procedure|recipe|guide|story"
 COLUMNS = {
     "id": f"({_OWNER})id id {_OWNER}",
     "step": "step(number|no|num|nr|index|order) step order|position stepid",
-    "text": r"steptext text texts (recipe)?(instruction|direction)s? steps \w*(instruction|direction)s(list)? "
-    "(step)?description captions?",
+    "text": r"steptext text texts (recipe)?(instruction|direction)s? steps "
+    r"\w*(instruction|direction)s(list)? (step)?description captions?",
     "image": "step(image|photo)s (step)?(image|photo|img|picture)s?(path|file|filename|name|url)?s? "
     "file(name|path)?s?",
     "features": "features?(path|file)?",
