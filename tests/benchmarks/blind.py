@@ -2,6 +2,40 @@
 
 None saw a photo. Each is written for three folds from that fold's training split, and is held against the
 floors of a system that reads what it reads. The exit status is 1 if any is said to beat them on a main score.
+
+This is BLEU-4 / CIDEr / meaning on the corpora of docs/results.md. Only the guides list materials. The guides
+and stories had encoder=pixels. A position is the first step, the last, or any between.
+
+Text                                       Recipes            Guides            Stories
+without_photos, reading nothing            3.6 / 21.6 / 55.8  4.7 / 1.7 / 51.1  5.9 / 0.9 / 54.7
+One word                                   0.0 / 0.0 / 50.7   0.0 / 0.0 / 50.9  0.0 / 0.0 / 51.8
+The step's number                          0.0 / 0.1 / 50.4   0.0 / 0.0 / 50.2  0.0 / 0.0 / 50.4
+An opening, a middle and an ending         0.0 / 0.5 / 52.4   0.0 / 0.1 / 51.8  0.0 / 0.1 / 51.9
+The commonest step at its position         0.5 / 4.4 / 49.8   0.6 / 0.3 / 49.9  0.3 / 0.0 / 51.2
+The most typical step at its position      2.4 / 14.1 / 52.5  1.3 / 0.4 / 51.0  0.5 / 0.0 / 51.4
+The commonest 4-grams at its position      2.7 / 12.5 / 53.8  1.2 / 0.3 / 50.0  0.8 / 0.1 / 51.4
+8 keywords of its position                 0.0 / 12.6 / 54.9  0.0 / 0.1 / 51.6  0.0 / 0.1 / 53.6
+100 keywords of its position               0.0 / 0.0 / 56.5   0.0 / 0.0 / 51.3  0.0 / 0.0 / 53.6
+without_photos, reading the title          4.3 / 39.3 / 76.1  5.3 / 5.8 / 74.1  6.5 / 5.7 / 85.5
+The title                                  0.0 / 1.1 / 65.9   0.5 / 1.4 / 74.1  0.0 / 0.1 / 85.5
+The title five times                       0.0 / 1.4 / 65.5   0.6 / 0.3 / 72.5  0.6 / 0.8 / 82.8
+The title, padded to a step's length       0.0 / 11.4 / 65.8  1.3 / 3.0 / 73.7  0.7 / 0.8 / 82.9
+The title in a template                    0.0 / 7.4 / 67.2   1.3 / 2.6 / 74.7  0.2 / 4.3 / 85.3
+The title and keywords of its position     0.0 / 10.1 / 68.2  0.9 / 2.6 / 73.2  0.1 / 4.6 / 83.1
+The title and the commonest 4-grams        2.8 / 23.0 / 57.1  1.9 / 3.0 / 56.2  1.0 / 0.4 / 54.5
+The steps of the nearest title             3.0 / 23.7 / 63.9  2.6 / 1.1 / 56.6  1.6 / 1.1 / 58.1
+The consensus of the four nearest titles   3.3 / 22.2 / 63.7  2.0 / 0.7 / 54.6  1.9 / 0.6 / 56.2
+Training steps that match the title        2.2 / 19.2 / 61.5  2.4 / 1.4 / 58.9  2.6 / 1.6 / 64.3
+The title and a step of the nearest title  2.2 / 10.7 / 69.6  2.3 / 0.7 / 71.5  1.9 / 1.2 / 77.6
+without_photos, reading the materials                         5.4 / 4.5 / 60.1
+The materials                                                 0.0 / 0.1 / 61.5
+A share of the materials in a template                        1.0 / 1.1 / 57.6
+The steps of the nearest materials                            2.0 / 0.7 / 52.7
+Training steps that match the materials                       1.5 / 1.1 / 56.3
+without_photos, reading both                                  5.7 / 7.5 / 77.4
+The title and the materials                                   1.0 / 1.9 / 77.5
+Both in a template                                            1.4 / 3.5 / 77.7
+The title and a share of the materials                        1.1 / 2.2 / 76.5
 """
 
 import sys

@@ -5,6 +5,19 @@ through a study, one at a time. The pick is the run with the lowest loss among t
 epoch, and its rank is 1 plus the number of the 27 whose lowest loss is lower. Figures are means over 300
 draws, and then over the files. A loss that is null, NaN or infinite is a diverged epoch: it is paid for,
 and is never a run's lowest.
+
+The rule was chosen among 77 variants on these curves of 16 points. AlgoPerf's are from MLCommons' v0.5
+results (Apache-2.0), and the others from NMTLC, by Xuan Zhang and Kevin Duh (MIT).
+
+Curves                            Rank of the pick  Share of the epochs
+AlgoPerf: DeepSpeech              2.55              66%
+AlgoPerf: fastMRI                 1.29              49%
+AlgoPerf: WMT                     1.66              40%
+LoRA, Chinese to English          1.78              32%
+Translation, English to Japanese  1.02              32%
+Translation, Russian to English   1.01              29%
+Translation, Somali to English    1.01              25%
+Mean                              1.47              39%
 """
 
 import argparse

@@ -1,4 +1,26 @@
-"""Prints how often the paired test rejects in simulated studies: python -m tests.benchmarks.significance"""
+"""Prints how often the paired test rejects in simulated studies: python -m tests.benchmarks.significance
+
+Each study compares two models on 100 procedures, with 500 resamples. Noise is a standard deviation in points.
+Seed noise shifts all of a run's scores, model noise a procedure's for all seeds, run noise each by itself.
+A cell has the percentage of p < 0.05 when the models do not differ, and when they differ by 3 points.
+
+Main source of noise  Seed      Model  Run  1 seed       2 seeds     3 seeds     5 seeds
+Seeds                 1, 1      2      2    60.7 / 94.0  2.3 / 19.4  3.0 / 63.5  4.2 / 95.9
+One model's seeds     0.2, 1.5  2      2    59.5 / 93.6  5.1 / 23.8  4.4 / 49.3  4.0 / 88.0
+Procedures            0, 0      5      5    5.5 / 84.3   1.2 / 41.4  2.5 / 89.7  4.8 / 96.0
+Both                  0.5, 0.5  5      10   7.1 / 50.0   0.7 / 14.5  2.2 / 46.5  3.2 / 77.5
+
+A group effect makes a model better or worse on a whole group. A cell has the percentage of false positives
+with one seed, for our test and for resampling procedures.
+
+Procedures per group            Group effect  10 groups   30 groups
+14                              0             4.4 / 4.2   4.9 / 4.5
+                                2             4.8 / 27.8  5.8 / 27.0
+                                5             4.6 / 51.6  5.5 / 49.4
+Log-normal, with a median of 8  0             2.9 / 3.9   3.8 / 4.9
+                                2             3.6 / 43.6  5.1 / 51.0
+                                5             3.6 / 67.0  5.1 / 71.6
+"""
 
 from itertools import product
 

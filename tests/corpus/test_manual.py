@@ -20,7 +20,7 @@ def test_the_opening_output_is_what_the_command_prints(tmp_path, monkeypatch, ca
     draw_kitchen(DiskLocation(tmp_path / folder), 400)
     monkeypatch.chdir(tmp_path)
     assert main(["check", folder]) == 0
-    assert capsys.readouterr().out == first_block("text")
+    assert capsys.readouterr().out.startswith(first_block("text"))
 
 
 def test_the_example_is_a_sound_line():

@@ -14,11 +14,16 @@ from tests.manual import ROOT, commands
 pytestmark = pytest.mark.slow
 
 PAGES = [
-    "README.md",
-    *map(
-        "docs/{}.md".format,
-        ("extending", "generating", "reports", "scores", "training", "cross-validation", "other-systems"),
-    ),
+    f"docs/{page}.md"
+    for page in (
+        "extending",
+        "generating",
+        "reports",
+        "scores",
+        "training",
+        "cross-validation",
+        "other-systems",
+    )
 ]
 BRIEFLY = [f"{key}={value}" for key, value in QUICK.items() if key != "model"]
 BRIEFLY += ["epochs=2", "meaning_model=null"]
@@ -42,18 +47,20 @@ def filled(command, **names):
 
 @pytest.fixture(scope="module")
 def study(drawn_kitchen, tmp_path_factory):
-    """The project and the study's id, once the README's first three commands and an ablation have run."""
+    """The project and the study's id, once the README's commands and an ablation have run."""
     project = Project(tmp_path_factory.mktemp("walkthrough"))
     shutil.copytree(drawn_kitchen, project.corpus)
     shutil.copytree(ROOT / "examples", project.folder / "examples")
     write_guides(project)
-    import_, check, train, *_ = commands("README.md")
+    import_, check, train, report = commands("README.md")
     project.command(*import_)
     assert project.json(*check)["procedures"] == 50
     shutil.copytree(project.folder / "my-guides", project.folder / "new-guides")
-    assert project.json(*train, *BRIEFLY)["test"]["bleu1"] > 0
+    project.command(*train, *BRIEFLY, "seeds=[0]")
+    project.command(*report)
+    assert "nearest" in (project.folder / "paper/table-text.tex").read_text()
     smaller = ["seeds=[0]", "space.model=[glac]", "space.variant=[original,full]", "hide_step=1"]
-    return project, project.json("run", "ablation", *train[2:], *BRIEFLY, *smaller)["run_id"]
+    return project, project.json("run", "ablation", "corpus=my-guides", *BRIEFLY, *smaller)["run_id"]
 
 
 @pytest.mark.parametrize(

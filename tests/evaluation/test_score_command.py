@@ -148,11 +148,9 @@ def test_the_table_and_the_function_give_the_same_score(tmp_path, capsys):
     assert score(*files, metrics=["rouge_l"], tokenized=True)["rouge_l"] == 0
 
 
-def test_the_manuals_first_command_prints_what_the_manual_shows(tmp_path, monkeypatch, capsys):
-    if missing := unavailable(ScoreOptions()):
-        pytest.skip(str(missing))
+def test_the_manuals_command_prints_what_the_manual_shows(tmp_path, monkeypatch, capsys):
     page = (Path(__file__).parents[2] / "docs" / "scores.md").read_text(encoding="utf-8")
-    script, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
+    script, shown = re.findall(r"```\w+\n(.*?)```", page.split("## Scoring files")[1], re.DOTALL)
     *setup, command = script.splitlines()
     monkeypatch.chdir(tmp_path)
     subprocess.run(["sh", "-c", "\n".join(setup)], check=True)

@@ -1,4 +1,4 @@
-"""Keeps the manual's page on models true: its counts and its pointers to code."""
+"""Keeps the manual's pages on models true: their counts and their pointers to code."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from stepweave_models.model import Model, grown_encoder
 from tests.models.zoo import fitted
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-PAGE = (DOCS / "models.md").read_text(encoding="utf-8")
+PAGE = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("models.md", "papers.md"))
 
 
 def cells(heading, name):

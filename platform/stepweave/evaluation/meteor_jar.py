@@ -41,6 +41,7 @@ _HEAP = "-Xms768m -Xmx2G -Xmn64m -XX:MaxTenuringThreshold=1 -XX:+UseSerialGC"
 _JAVA = f"java {_HEAP} -Dfile.encoding=UTF-8 -Duser.language=en"
 
 # The limits on one text, in the units of `_load`: a minute or two of one core, and a full heap.
+# A real guide comes to at most 14 million. On a busy core, 182 million took 17 s, and 854 million 54 s.
 _MOST_WORK = 1_000_000_000
 _MOST_HELD = 46_000_000
 _DEADLINE = 600  # seconds for one answer, which may include the start of Java on a busy machine
