@@ -67,8 +67,9 @@ class Canvas:
             if not axis.get_label_text():
                 axis.set_label_coords(0.5, 0.5)  # else every draw measures every tick to place it
         svg = self._draw(self._columns, _WIDE if self._columns > 1 else _NARROW)
-        for text in self._figure.findobj(lambda each: hasattr(each, "set_fontfeatures")):  # matplotlib 3.11
-            text.set_fontfeatures(["-liga"])  # for the "fi" of "infill", the PDF would embed its font twice
+        for artist in self._figure.findobj():
+            if hasattr(artist, "set_fontfeatures"):  # a text, from matplotlib 3.11 on
+                artist.set_fontfeatures(["-liga"])  # for the "fi" of "infill", a PDF embeds its font twice
         self._figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
         narrow = self._draw(2, _NARROW) if self._columns > 1 else ""
         return Figure(self._name, title, caption, svg, narrow, pdf.getvalue())
