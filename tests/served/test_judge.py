@@ -14,7 +14,7 @@ from stepweave.jobs.judging import Judging
 from stepweave.jobs.model_judge import RESOLUTION
 from stepweave.reports.thumbnails import inline_jpeg
 from tests.commands import Project
-from tests.served.mock import completion, error, files_with_the_key, parts
+from tests.served.mock import completion, error, files_with_the_key, parts, serving
 from tests.web.rig import stored_run
 
 GOOD = "Stir the pot."
@@ -172,6 +172,31 @@ def test_people_and_a_model_are_compared_and_never_pooled(project, server, comma
     assert {line["judge"] for line in lines} == {"me"}
     assert "Human judgments" in theirs
     assert all("People and judge/&lt;b&gt;model" in each for each in (page, theirs))
+
+
+def test_one_name_on_two_servers_is_two_judges(project, server, command, honest, ask, monkeypatch):
+    def contrary(request):
+        poor = [steps[0] == POOR for steps in texts_of(request)]
+        return "AB"[poor.index(True)] if any(poor) else honest(request)
+
+    people = Judging(command[1:3], True, 120, str(project.workspace))
+    people._round.save(people._pairing.sample(1)[0], "me", {"overall": "tie"}, 0)
+    command, server.script = [*command, "--overall", "--pairs=1"], honest
+    ask(*command)
+    with serving() as other:
+        other.script = contrary
+        monkeypatch.setenv("OPENAI_BASE_URL", other.address)
+        assert f"has judged at {server.address}." in ask(*command, "--report", status=2)
+        ask(*command)
+    for address, share in ((server.address, 100), (other.address, 0)):
+        monkeypatch.setenv("OPENAI_BASE_URL", address)
+        page, lines, figures = outputs(project, ask(*command, "--report"))
+        assert (figures["all/overall/first"], address in page) == (share, True)
+        assert {line["server"] for line in lines} == {address}
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    assert "Set OPENAI_BASE_URL to the one" in ask(*command, "--report", status=2)
+    theirs = people.publish().page.read_bytes().decode()
+    assert all(f"model at {each.address}" in theirs for each in (server, other))
 
 
 def test_bad_options_are_refused_before_any_request(server, command, ask, monkeypatch):

@@ -1,6 +1,7 @@
 """`judge`: shows two runs' texts to people or to a model, and publishes what they chose."""
 
 import logging
+import os
 import shlex
 import threading
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from stepweave.addresses import named_server
+from stepweave.addresses import MODEL_SERVER, named_server
 from stepweave.digests import digest
 from stepweave.errors import InputError, JobError
 from stepweave.jobs.model_judge import RESOLUTION, ModelJudging
@@ -81,12 +82,13 @@ class Judging:
         return self._by_model(max_tokens).requests_due()
 
     def ask_model(self, max_tokens: int, at_once: int, progress: Progress) -> None:
-        judged = _MODEL_JUDGE.dump_python(self._by_model(max_tokens).judge(at_once, progress), mode="json")
+        judge = self._by_model(max_tokens).judge(at_once, progress)
         self._command += f" --max-tokens={max_tokens}"
-        write_checked_json(self._model_file, {"version": _FORMAT, **judged})
+        document = {"version": _FORMAT, **_MODEL_JUDGE.dump_python(judge, mode="json")}
+        write_checked_json(self._models / f"{digest(judge.name, judge.address)}.json", document)
 
     def require_judgments(self) -> None:
-        if not (self._model_file.exists() if self._model else self._round.store.newest()):
+        if not (self._judges() if self._model else self._round.store.newest()):
             who = f"{self._model} has not" if self._model else "Nobody has"
             raise InputError(
                 f"{who} judged these two runs yet. Leave out --report to start, or give --overall and "
@@ -99,8 +101,7 @@ class Judging:
             saves = sorted(self._round.store.newest().values(), key=lambda save: save.at)
             if not (saves or self._model):
                 return None
-            files = [self._model_file] if self._model else self._models.children()
-            models = [_read_model(file) for file in files if file.name.endswith(".json")]
+            models = [self._on_named_server(self._judges())] if self._model else self._judges()
             first, second = self._round.runs
             outcome = {first: "first", second: "second", "tie": "tie"}
             spelling = {save.by.casefold(): save.by for save in reversed(saves)}
@@ -133,9 +134,23 @@ class Judging:
             page = write_judgments_report(judged, folder)
             return Published(list(main_blocks(judged)), page, self._record(judged, key, folder))
 
-    @property
-    def _model_file(self) -> Location:
-        return self._models / f"{digest(self._model)}.json"
+    def _judges(self) -> list[ModelJudge]:
+        """Each model and server that has judged this round. With `model`, those of that name."""
+        files = (file for file in self._models.children() if file.name.endswith(".json"))
+        found = (_MODEL_JUDGE.validate_python(readable(read_checked_json(f), _FORMAT, f)) for f in files)
+        return [each for each in found if self._model in (None, each.name)]
+
+    def _on_named_server(self, judges: Sequence[ModelJudge]) -> ModelJudge:
+        """One name may stand for another model on each server."""
+        named = [
+            each for each in judges if not os.environ.get(MODEL_SERVER) or each.address == named_server()
+        ]
+        if len(named) != 1:
+            servers = " and ".join(sorted(each.address for each in judges))
+            raise InputError(
+                f"{self._model} has judged at {servers}. Set {MODEL_SERVER} to the one to report."
+            )
+        return named[0]
 
     def _by_model(self, max_tokens: int) -> ModelJudging:
         answers = Answers(self._workspace.answers, named_server(), str(self._model), max_tokens, RESOLUTION)
@@ -181,7 +196,3 @@ class Judging:
             self.publish()
         except (InputError, JobError, OSError) as error:
             logging.getLogger("stepweave").warning("The judgments are saved, but not reported: %s", error)
-
-
-def _read_model(file: Location) -> ModelJudge:
-    return _MODEL_JUDGE.validate_python(readable(read_checked_json(file), _FORMAT, file))

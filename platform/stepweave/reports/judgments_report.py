@@ -13,7 +13,7 @@ from stepweave.runs.records import PAGE
 from stepweave.storage import Location
 
 _COLUMNS = ("corpus", "synthetic", "first", "second", "id", "judge", "at", "side_a", "criterion", "choice")
-_OF_A_MODEL = ("labels", "passed_controls")
+_OF_A_MODEL = ("labels", "server", "passed_controls")
 
 
 def write_judgments_report(judged: JudgedRound, folder: Location) -> Location:
@@ -28,7 +28,7 @@ def write_judgments_report(judged: JudgedRound, folder: Location) -> Location:
     columns, verdicts = _COLUMNS + _OF_A_MODEL * bool(model := judged.model), []
     for each in judged.verdicts:
         for criterion, choice in each.choices.items():
-            marks = ["model-labelled", not model.controls[criterion].faults] if model else []
+            marks = ["model-labelled", model.address, not model.controls[criterion].faults] if model else []
             verdicts.append(
                 [*shared, each.id, each.judge, each.at, each.shown_as_a, criterion, choice, *marks]
             )
@@ -53,7 +53,7 @@ def main_blocks(judged: JudgedRound) -> Iterator[Table | Remark]:
     yield from _preference_table(judged, "all")
     if judged.model:
         yield _controls_table(judged, judged.model)
-        yield from map(Remark, judged.model.notes)
+        yield from map(Remark, [f"The judge's server was {judged.model.address}.", *judged.model.notes])
 
 
 def _preference_table(judged: JudgedRound, subset: str) -> Iterator[Table]:
@@ -124,7 +124,9 @@ def _agreement_table(judged: JudgedRound) -> Table | Remark:
 
     rows = [row(*each, "Among people" if judged.models else "") for each in judged.agreements.items()]
     for model in judged.models:
-        rows += [row(*each, f"People and {model.name}") for each in judged.agreements_with(model).items()]
+        has_namesake = sum(each.name == model.name for each in judged.models) > 1
+        group = f"People and {model.name}" + f" at {model.address}" * has_namesake
+        rows += [row(*each, group) for each in judged.agreements_with(model).items()]
     if not rows:
         return Remark("No pair has two judges that count yet, so agreement cannot be measured.")
     of_models = "A model's winner of a pair, which is model-labelled, is set against people's winner. "
