@@ -2,10 +2,10 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from stepweave.jobs.annotating import annotate
-from tests.web.rig import in_thread, small_corpus
+from tests.web.rig import in_thread, press, small_corpus
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def annotating(corpus):
     """Starts a server on the corpus, and gives a client of it."""
     with ExitStack() as servers:
 
-        def start(suggest=None, port=0):
+        def start(suggest=None, port=0, corpus=corpus):
             def serve(server):
                 annotate(str(corpus), server, print, suggest=suggest, workspace=None)
 
@@ -33,33 +33,54 @@ def annotating(corpus):
         yield start
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="session")
+def tab():
+    """All tests share it, since opening a window takes longer than most of them."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium")
+    expect.set_options(timeout=15_000)  # for a busy machine
     with sync_playwright() as playwright:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=chromium, args=[offline])
+        browser = playwright.chromium.launch(executable_path=chromium, args=[offline, "--disable-gpu"])
+        tab = browser.new_context().new_page()
+        tab.add_init_script("window.clock = 0; performance.now = () => clock")
+        tab.on("dialog", lambda asking: asking.accept())  # whether to leave unsaved work
+        yield tab
 
 
 @pytest.fixture
-def visit(browser):
+def page(tab):
+    tab.set_viewport_size({"width": 1366, "height": 768})
+    yield tab
+    tab.unroute_all(behavior="ignoreErrors")
+    tab.emulate_media(media="null")
+
+
+@pytest.fixture
+def visit(page):
     """Opens a page under a name. A script's error, or anything that its policy blocks, fails the test."""
     faults = []
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda line: "Content Security Policy" in line.text and faults.append(line.text),
+        "request": lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url),
+    }
+
+    def forget():
+        page.evaluate("location.protocol === 'http:' && (sessionStorage.clear(), localStorage.clear())")
 
     def open_page(client, person="tester"):
-        page = contexts.enter_context(browser.new_context(viewport={"width": 1366, "height": 768})).new_page()
-        page.on("dialog", lambda asking: asking.accept())  # whether to leave unsaved work
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+        forget()
         page.goto(client.url)
         page.get_by_label("Your name").fill(person)
         page.keyboard.press("Enter")
-        page.wait_for_selector("body[aria-busy=false]")
-        page.wait_for_timeout(300)  # before that, an Enter counts as a double press
+        press(page, "pause")
         return page
 
-    with ExitStack() as contexts:
-        yield open_page
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    yield open_page
+    forget()  # a later server may get the same port
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
     assert faults == []

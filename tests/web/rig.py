@@ -26,6 +26,19 @@ WHOLE = {
     "material_links": [0, 1, 2],
     "step_links": [2, 2, None],
 }
+_ANSWERED = """async () => {
+    while (document.body.ariaBusy !== "false") await new Promise((resolve) => setTimeout(resolve, 5));
+}"""
+
+
+def press(page, keys):
+    """Each waits for the server's answer, and `settle` only waits. Only `pause` moves the page's clock."""
+    for key in keys.split():
+        page.evaluate(_ANSWERED)
+        if key == "pause":
+            page.evaluate("clock += 2000")
+        elif key != "settle":
+            page.keyboard.press(key)
 
 
 def small_corpus(folder):
@@ -45,7 +58,7 @@ def small_corpus(folder):
         ),
         record("tea", split="test"),
     ]
-    return write_corpus(folder, jsonl(*records), {"images/a.png": saved(noise().resize((2048, 1024)))})
+    return write_corpus(folder, jsonl(*records), {"images/a.png": saved(noise().resize((2048, 64)))})
 
 
 class Client:

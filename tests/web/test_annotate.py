@@ -97,7 +97,7 @@ def test_a_model_suggests_nothing_for_validation_and_test(annotating, monkeypatc
     monkeypatch.setitem(sys.modules, "stepweave.jobs.suggesting", model)
     client = annotating("abc123")
     shown = [client.next_procedure(who) for who in ("one", "two", "three")]
-    sources = {each["split"]: each["source"] for each in shown}
+    sources = {each["split"]: each["start"]["source"] for each in shown}
     assert sources == {"train": "run abc123", "val": "nothing", "test": "nothing"}
 
 
@@ -119,7 +119,7 @@ def test_photos_are_served_small_by_step_and_no_other_file_is(annotating, corpus
     client = annotating()
     key = client.next_procedure()["key"]
     photo = Image.open(io.BytesIO(client.request("GET", f"/photos/{key}/0").content))
-    assert (photo.format, photo.size) == ("JPEG", (1024, 512))
+    assert (photo.format, photo.size) == ("JPEG", (1024, 32))
     others = [
         f"/photos/{key}/3",
         f"/photos/{key}/-1",

@@ -1,18 +1,16 @@
 """The annotate page, in Chromium."""
 
+import shutil
+
+import pytest
 from playwright.sync_api import expect
 
 from stepweave.corpus.annotations import annotations_of
 from stepweave.corpus.check import check
 from stepweave.corpus.reader import read_procedures
+from stepweave.storage import DiskLocation
 from tests.corpus.samples import jsonl, record
-from tests.web.rig import MARKUP, WHOLE
-
-
-def press(page, keys):
-    for key in keys.split():
-        page.wait_for_selector("body[aria-busy=false]")
-        page.keyboard.press(key)
+from tests.web.rig import MARKUP, WHOLE, press
 
 
 def test_a_tree_drawn_by_mouse_is_refused_until_whole_and_then_counted(annotating, corpus, visit):
@@ -86,6 +84,7 @@ def test_a_suggestion_counts_once_confirmed_and_a_second_tab_must_choose(annotat
     assert paths[0] != paths[1]
     assert all(path in drawn.json()["svg"] for path in paths[0])
 
+    press(page, "pause")
     page.get_by_role("button", name="Save mine").click()
     expect(page.locator("#message")).to_contain_text("Saved")
     [save] = annotations_of(corpus).newest().values()
@@ -112,8 +111,7 @@ def test_a_second_press_confirms_nothing_unseen_and_a_confirmation_can_be_taken_
     page = visit(annotating("rules"))
     page.click("#save")
     expect(page.locator("h1")).to_have_text(MARKUP)
-    page.wait_for_selector("body[aria-busy=false]")
-    page.evaluate("save.click()")
+    page.click("#save")
     press(page, "Enter [")
     expect(page.locator("#origin")).to_contain_text("Saved by tester")
     assert check(str(corpus))["trees"] == 1
@@ -122,7 +120,7 @@ def test_a_second_press_confirms_nothing_unseen_and_a_confirmation_can_be_taken_
     expect(page.locator("#origin")).to_contain_text("Suggested by rules")
     expect(page.locator("#count")).to_have_text("0 of 3 done")
     assert check(str(corpus))["trees"] == 0
-    press(page, "Enter")
+    press(page, "pause Enter")
     expect(page.locator("#count")).to_have_text("1 of 3 done")
     assert [file.read_json()["version"] for file in (corpus / "annotations").children()] == [2, 2, 2]
 
@@ -143,6 +141,7 @@ def test_renamed_and_added_materials_outlast_a_corrected_typo(annotating, corpus
     for name in ("sesame", "sugar"):
         page.get_by_role("button", name="Add a material").click()
         page.keyboard.type(f"{name}\n")
+        press(page, "pause")
     page.get_by_title("Delete sesame").click()
     press(page, "Enter")
     expect(page.locator("#count")).to_have_text("1 of 3 done")
@@ -193,7 +192,7 @@ def test_an_open_tree_outlasts_an_outage_and_a_restart_with_another_suggestion(a
     press(page, "Enter")
     expect(page.locator("#message")).to_contain_text("The text has changed since you began")
     expect(page.locator("#steps")).to_contain_text("Now: ")
-    press(page, "Enter")
+    press(page, "pause Enter")
     expect(page.locator("#count")).to_have_text("1 of 3 done")
     [save] = annotations_of(corpus).newest().values()
     assert (save.content.started_from, save.content.draft.material_links) == ("nothing", (0, 1, 2))
@@ -227,10 +226,201 @@ def test_a_low_window_shows_errors_and_find_says_where_it_stops(annotating, corp
 
 def test_a_second_enter_after_ones_name_confirms_nothing(annotating, corpus, visit):
     page = visit(annotating("rules"))
-    page.evaluate("person.addEventListener('click', () => (performance.now = () => 1e9))")  # no time passes
     page.click("#person")
     press(page, "Enter")
     expect(page.locator("dialog")).to_have_count(0)
     press(page, "Enter ]")
     expect(page.locator("h1")).to_have_text(MARKUP)
     assert check(str(corpus))["trees"] == 0
+
+
+def saves(corpus):
+    return [file.read_json() for file in (corpus / "annotations").children()]
+
+
+def twice(page, name, how):
+    """The second press comes once the page has changed."""
+    button = page.get_by_role("button", name=name)
+    if how == "mouse":
+        box = button.bounding_box()
+        for count in (1, 2):
+            page.mouse.move(box["x"] + box["width"] - 9, box["y"] + 9)
+            page.mouse.down(click_count=count)
+            page.mouse.up(click_count=count)
+            press(page, "settle")
+    else:
+        button.focus()
+        press(page, f"{how} {how}")
+    press(page, "pause")
+
+
+DRAWN = [["burdock"], ["carrot"], ["Step 1", "Step 2", "soy sauce"]]
+OTHER = WHOLE | {"material_links": [2, 2, 2]}
+
+
+@pytest.mark.parametrize("how", ["mouse", "Enter"])
+def test_a_double_press_discards_once_and_undo_brings_the_changes_back(annotating, corpus, visit, how):
+    page = visit(annotating())
+    press(page, f"{KINPIRA} Enter [ b")
+    twice(page, "Discard them", how)
+    assert (len(saves(corpus)), taken(page)) == (1, DRAWN)
+    expect(page.locator("#origin")).to_contain_text("Saved by tester")
+    press(page, "Control+z")
+    assert taken(page)[0] == ["burdock", "carrot"]
+
+
+@pytest.mark.parametrize("how", ["mouse", "Enter"])
+def test_a_double_press_unconfirms_once_and_leaves_the_drawing(annotating, corpus, visit, how):
+    page = visit(annotating())
+    press(page, f"{KINPIRA} Enter [")
+    twice(page, "Unconfirm", how)
+    assert ([each["withdrawn"] for each in saves(corpus)], taken(page)) == ([False, True], DRAWN)
+
+
+def test_dropping_ones_tree_puts_no_name_on_the_other_persons(annotating, corpus, visit):
+    page = visit(client := annotating("rules"))
+    assert client.save(client.next_procedure(), OTHER, "other").ok
+    press(page, "Enter pause")
+    twice(page, "Drop mine", "Enter")
+    expect(page.locator("#origin")).to_contain_text("Saved by other")
+    press(page, "Enter")  # nor does saving it unchanged
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    assert [each["by"] for each in saves(corpus)] == ["other"]
+
+
+def test_a_second_enter_in_the_rename_dialog_confirms_nothing(annotating, corpus, visit):
+    page = visit(annotating("rules"))
+    press(page, "Shift+A g Enter Enter pause")
+    assert saves(corpus) == []
+    expect(page.locator("#message")).to_contain_text("A repeated Enter was ignored")
+    press(page, "Enter pause")
+    assert [each["draft"]["materials"][0] for each in saves(corpus)] == ["g"]
+
+
+def test_held_keys_and_hammering_do_one_thing(annotating, corpus, visit):
+    page = visit(annotating("rules"))
+    for key in ("Shift", "A", "A", "A"):  # a key that is down already comes as a repeat
+        page.keyboard.down(key)
+    expect(page.locator("dialog input")).to_have_value("burdock")
+    for key in ("A", "Shift"):
+        page.keyboard.up(key)
+    for _ in range(3):
+        page.keyboard.down("Enter")
+        press(page, "pause")
+    page.keyboard.up("Enter")
+    assert saves(corpus) == []
+    for _ in range(4):
+        press(page, "Enter settle")
+        page.evaluate("clock += 600")
+    assert len(saves(corpus)) == 1
+
+
+def test_a_double_click_links_once_and_leaves_a_dialog_ready_for_typing(annotating, visit):
+    page = visit(annotating())
+    page.locator(".palette").get_by_title("carrot", exact=True).dblclick()
+    page.get_by_title("Rename carrot").dblclick()
+    page.keyboard.type("root\n")
+    expect(page.locator("#steps .taken")).to_have_text(["root"])
+
+
+def test_only_what_is_stored_is_called_saved_after_a_save_in_another_tab(annotating, corpus, visit):
+    page = visit(client := annotating())
+    shown = client.next_procedure()
+    press(page, f"{KINPIRA} Enter [ b")
+    assert client.save(shown | {"revision": 1}, OTHER).ok
+    page.reload()
+    press(page, "ArrowDown b")  # as this tab once saved it
+    assert taken(page) == DRAWN
+    expect(page.locator("#origin")).to_contain_text("You have unsaved changes.")
+    press(page, "Enter")
+    expect(page.locator("dialog")).to_contain_text("tester saved this procedure after you opened it.")
+
+
+@pytest.mark.parametrize("has_same_ids", [False, True])
+def test_unsaved_work_waits_while_another_corpus_has_the_port(annotating, corpus, visit, has_same_ids):
+    other = DiskLocation(shutil.copytree(corpus.path, corpus.path.with_name("other")))
+    if not has_same_ids:
+        edit(other, b'"kinpira"', b'"stew"')
+    page = visit(client := annotating())
+    press(page, KINPIRA)
+    annotating.stop_all()
+    annotating(port=client.port, corpus=other)
+    press(page, "Enter pause")
+    assert saves(other) == []
+    page.reload()
+    press(page, "pause")
+    assert taken(page) == [[], [], []]
+    expect(page.locator("main")).to_contain_text("keeps unsaved work on another corpus")
+
+    annotating.stop_all()
+    annotating(port=client.port)
+    page.reload()
+    press(page, "pause")
+    assert taken(page) == DRAWN
+
+
+def test_unsaved_work_on_a_procedure_that_has_left_the_corpus_is_kept(annotating, corpus, visit):
+    page = visit(client := annotating())
+    press(page, "a")
+    annotating.stop_all()
+    edit(corpus, b'"kinpira"', b'"stew"')
+    annotating(port=client.port)
+    page.reload()
+    page.get_by_role("button", name="1 unsaved").click()
+    expect(page.locator("#message")).to_contain_text("The corpus has no such procedure.")
+
+
+def test_a_suggestion_stays_one_through_unconfirm_until_it_is_discarded(annotating, corpus, visit):
+    client = annotating()
+    shown = client.next_procedure()
+    seen = {"basis": shown["basis"], "revision": 0, "start": {"source": "run abc", "draft": OTHER}}
+    assert client.post(f"/api/procedures/{shown['key']}", draft=WHOLE, **seen).ok
+    page = visit(client)
+    page.evaluate(f"location.hash = '{shown['key']}'")
+    page.reload()
+    for keys, source in (("", "run abc"), ("Control+z", "run abc"), (KINPIRA, "nothing")):
+        page.get_by_role("button", name="Unconfirm").click()
+        press(page, "pause")
+        if keys:
+            page.get_by_role("button", name="Discard them").click()
+        press(page, f"pause {keys} Enter [ pause")
+        assert [saves(corpus)[-1][name] for name in ("withdrawn", "started_from", "changed")] == [
+            False,
+            source,
+            True,
+        ]
+
+
+def test_saving_over_another_persons_tree_records_ones_own_origin(annotating, corpus, visit):
+    page = visit(annotating("rules"))
+    other = annotating()
+    assert other.save(other.next_procedure(), OTHER, "other").ok
+    press(page, "Enter pause")
+    page.get_by_role("button", name="Save mine").click()
+    press(page, "pause")
+    assert [each["started_from"] for each in saves(corpus)] == ["nothing", "rules"]
+
+
+def test_the_conflict_dialog_shows_in_full_how_long_names_differ(annotating, visit):
+    mine, theirs = (f"burdock, scrubbed and cut into matchsticks of {size} cm" for size in (4, 5))
+    page = visit(client := annotating())
+    press(page, f"{KINPIRA} Shift+A")
+    page.locator("dialog input").fill(mine)
+    assert client.save(client.next_procedure(), WHOLE | {"materials": [theirs, "carrot", "soy sauce"]}).ok
+    press(page, "Enter pause Enter pause")
+    seen = page.locator("dialog figure").all_inner_texts()
+    assert [(theirs in each, mine in each) for each in seen] == [(True, False), (False, True)]
+    expect(page.locator("dialog li")).to_have_count(2)
+
+
+def test_a_slow_save_says_so_and_takes_no_presses(annotating, corpus, visit):
+    page, held = visit(annotating("rules")), []
+    page.route("**/api/procedures/*", lambda route: held.append(route), times=1)
+    press(page, "Enter")
+    expect(page.get_by_text("Saving…")).to_be_visible()
+    page.evaluate("clock += 5000")
+    page.keyboard.type("-\n")
+    held[0].continue_()
+    press(page, "Enter pause")
+    expect(page.get_by_text("Saving…")).to_be_hidden()
+    assert [each["changed"] for each in saves(corpus)] == [False]

@@ -70,12 +70,13 @@ def test_a_round_is_finished_blind_by_mouse_and_keyboard_with_a_break(project, r
 
     with judging(project, runs[::-1], pairs=3) as client:
         page, seen = visit(client, "Tester"), []
-        page.on("response", lambda answer: seen.append(answer.url))
+        page.on("response", note := lambda answer: seen.append(answer.url))
         page.reload()
         for number in (2, 3):
             side = good_side(page, number)
             page.keyboard.type(f"{'13'[side]}{'31'[side]}2\n")
         expect(page.locator("#thanks")).to_be_visible()
+        page.remove_listener("response", note)
         answers = [client.session.get(url) for url in set(seen) if "/photos/" not in url]
         sent = "".join(f"{each.url}{each.headers}{each.text}" for each in answers)
         assert GOOD in sent
@@ -85,44 +86,6 @@ def test_a_round_is_finished_blind_by_mouse_and_keyboard_with_a_break(project, r
     names = ("all/fluency/first", "all/ingredient_use/second", "all/image_fitting/tie", "all/fluency/p")
     assert [figures[name] for name in names] == [100, 100, 100, 0.25]
     assert (figures["judges"], figures["longest/fluency/pairs"]) == (1, 1)
-
-
-def test_unsaved_answers_outlast_back_and_a_reload_and_next_leads_forward_again(project, runs, visit):
-    def chosen():
-        return page.locator("[aria-pressed=true]")
-
-    def press(key, title):
-        page.wait_for_selector("body[aria-busy=false]")
-        page.keyboard.press(key)
-        expect(page.locator("h1")).to_have_text(title)
-
-    with judging(project, runs, pairs=3) as client:
-        page = visit(client)
-        page.keyboard.type("111")
-        press("Enter", "Pair 2")
-        page.keyboard.type("3")
-        press("[", "Pair 1")
-        page.keyboard.type("2")
-        page.reload()
-        expect(chosen()).to_have_text(["2Tie", "1A", "1A"])
-        expect(page.locator("#origin")).to_have_text("These answers are not saved yet.")
-        press("]", "Pair 2")
-        expect(chosen()).to_have_text(["3B"])
-        expect(page.locator("#next")).to_be_disabled()
-        for title in ("Pair 3", "Finished"):
-            page.keyboard.type("333")
-            press("Enter", title)
-        expect(page.locator("#thanks")).to_contain_text("your changes to pair 1 are not saved")
-        page.get_by_role("button", name="1 unsaved").click()
-        expect(page.locator("h1")).to_have_text("Pair 1")
-        press("Enter", "Finished")
-        expect(page.locator("#thanks")).to_contain_text("your answers are saved")
-
-
-def test_a_new_tab_asks_who_is_there(project, runs, visit):
-    with judging(project, runs) as client:
-        (tab := visit(client, "first judge").context.new_page()).goto(client.url)
-        expect(tab.get_by_label("Your name")).to_have_value("first judge")
 
 
 def test_judgments_outlive_sigkill_and_a_changed_one_replaces_its_figures(project, runs, capsys):

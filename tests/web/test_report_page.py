@@ -47,13 +47,8 @@ def report(tmp_path_factory):
     return write_report(Comparison.of(replace(record, samples=samples)), folder / "report")[0]
 
 
-@pytest.fixture
-def page(browser):
-    with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
-        yield context.new_page()
-
-
 def in_viewer(page, report, width, height):
+    page.goto("about:blank")
     page.evaluate(VIEWER, [report.read_bytes().decode(), width, height])
     expect((frame := page.frame_locator("iframe")).locator("#provenance")).to_be_attached()
     return frame

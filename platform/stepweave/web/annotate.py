@@ -13,6 +13,7 @@ from stepweave.corpus import annotations
 from stepweave.corpus.annotations import Annotation, TreeDraft, carried_over, is_current, key_of, text_digest
 from stepweave.corpus.photos import read_file
 from stepweave.corpus.records import Procedure, Tree
+from stepweave.digests import digest
 from stepweave.reports.tree_drawing import draw_tree
 from stepweave.storage import Location
 from stepweave.storage.revisions import Outdated, Revision
@@ -31,10 +32,11 @@ class Suggestion:
 
 @dataclass(frozen=True)
 class Start:
-    """What a page first showed. It comes back with a save, as the server may since suggest another."""
+    """Where a drawing came from. It stays with the drawing, as the server may since suggest another."""
 
     source: Annotated[str, Field(pattern=r"^(nothing|corpus|rules|run .{1,4096})$")]
     draft: TreeDraft
+    changed: bool = False  # by an earlier save
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class AnnotationQueue:
     """
 
     def __init__(self, corpus: Location, procedures: Sequence[Procedure], suggest: Suggest | None) -> None:
-        self._corpus, self._suggest = corpus, suggest
+        self.corpus, self._suggest = corpus, suggest
         self._store = annotations.annotations_of(corpus)
         self._procedures = {key_of(each): each for each in procedures}
         self._came_done = {key for key, each in self._procedures.items() if has_persons_tree(each)}
@@ -109,50 +111,41 @@ class AnnotationQueue:
     def show(self, key: str, person: Person) -> dict[str, Any]:
         procedure, saves = self._procedure(key), self._store.newest()
         self._open[person] = key
-        save, start = saves.get(key), self._start(procedure)
+        start, confidence = self._start(procedure, save := saves.get(key))
         done = {each for each in self._came_done | saves.keys() if each in self._procedures}
-        draft = suggested = TreeDraft.of(procedure, start.tree)
-        if drawn := None if save is None or save.content.withdrawn else save:
-            draft = drawn.content.draft
-            if not is_current(drawn.content, procedure):
-                draft = carried_over(draft, drawn.content.listed, procedure)
         return {
             "key": key,
             **{name: getattr(procedure, name) for name in ("id", "title", "language", "split", "synthetic")},
             "materials": procedure.materials,
             "steps": [{"text": step.text, "photo": bool(step.image)} for step in procedure.steps],
             "basis": text_digest(procedure),
-            "start": Start(start.source, suggested),
             "state": self._state(key, saves),
-            "draft": draft,
-            "source": start.source,
-            "confidence": start.confidence,
+            "start": start,
+            "draft": start.draft,
+            "confidence": confidence,
             "revision": save.number if save else 0,
-            "saved": drawn and {"by": drawn.by, "at": drawn.at},
+            "saved": {"by": save.by, "at": save.at} if save and not save.content.withdrawn else None,
             "done": sum(self._state(each, saves) == "done" for each in done),
             "total": len(self._order),
         }
 
-    def save(self, key: str, save: Save) -> dict[str, int]:
-        procedure, draft = self._procedure(key), save.draft
-        if save.basis != (text := text_digest(procedure)):
+    def save(self, key: str, save: Save) -> dict[str, Any]:
+        """Like `withdraw`, it answers with what is then stored."""
+        procedure, draft, shown = self._procedure(key), save.draft, self.show(key, save.person)
+        if save.basis != shown["basis"]:
             raise Refused(412, "The text has changed since you began this tree. Check it, and save again.")
         if faults := list(annotations.faults(draft, procedure)):
             raise Refused(422, *faults)
-        if not (start := save.start):
-            suggestion = self._start(procedure)
-            start = Start(suggestion.source, TreeDraft.of(procedure, suggestion.tree))
-        first = Annotation(procedure.id, text, start.draft, start.source, changed=False)
-        earlier = annotations.not_withdrawn(self._store.newest()).get(key)
-        if earlier and earlier.content.draft.fits(procedure):
-            first = earlier.content
-        changed = first.changed or replace(first.draft, materials=draft.materials) != draft
-        annotation = Annotation(procedure.id, text, draft, first.started_from, changed, procedure.materials)
+        if (shown["state"], shown["revision"], shown["draft"]) == ("done", save.revision, draft):
+            return shown  # an unchanged tree stays its author's
+        start = save.start or shown["start"]
+        changed = start.changed or replace(start.draft, materials=draft.materials) != draft
+        annotation = Annotation(procedure.id, save.basis, draft, start.source, changed, procedure.materials)
         return self._add(key, annotation, save.person, save.revision)
 
-    def withdraw(self, key: str, asked: Withdrawal) -> dict[str, int]:
+    def withdraw(self, key: str, asked: Withdrawal) -> dict[str, Any]:
         if not (save := annotations.not_withdrawn(self._store.newest()).get(key)):
-            raise Refused(409, "This procedure has no saved tree now. Reload the page.")
+            raise Refused(409, "This procedure has no saved tree now.")
         return self._add(key, replace(save.content, withdrawn=True), asked.person, asked.revision)
 
     def carry_over(self, key: str, unsaved: Unsaved) -> TreeDraft:
@@ -165,21 +158,30 @@ class AnnotationQueue:
 
     def photos(self, key: str) -> Photos:
         paths = (step.image for step in self._procedure(key).steps)
-        return [partial(read_file, self._corpus, path) if path else None for path in paths]
+        return [partial(read_file, self.corpus, path) if path else None for path in paths]
 
-    def _add(self, key: str, annotation: Annotation, person: str, revision: int) -> dict[str, int]:
+    def _add(self, key: str, annotation: Annotation, person: str, revision: int) -> dict[str, Any]:
         try:
             self._store.add(key, annotation, by=person, after=revision, version=annotation.format)
         except Outdated:
             newest = self._store.newest().get(key)
-            news = f"{newest.by} saved this procedure" if newest else "This procedure's saves were deleted"
+            deed = "unconfirmed" if newest and newest.content.withdrawn else "saved"
+            news = f"{newest.by} {deed} this procedure" if newest else "This procedure's saves were deleted"
             raise Refused(409, f"{news} after you opened it.") from None
-        return {"revision": revision + 1}
+        return self.show(key, person)
 
-    def _start(self, procedure: Procedure) -> Suggestion:
-        if self._suggest and not has_persons_tree(procedure) and (found := self._suggest(procedure)):
-            return found
-        return Suggestion(procedure.tree, "corpus" if procedure.tree else "nothing")
+    def _start(self, procedure: Procedure, save: Revision[Annotation] | None) -> tuple[Start, float | None]:
+        """The saved tree or else a suggestion, and how sure a model is of that."""
+        if save and not (drawn := save.content).withdrawn:
+            draft = drawn.draft
+            if not is_current(drawn, procedure):
+                draft = carried_over(draft, drawn.listed, procedure)
+            if draft != drawn.draft and {*draft.material_links, *draft.step_links} == {None}:
+                return Start("nothing", draft), None  # no link of it holds for the new text
+            return Start(drawn.started_from, draft, drawn.changed), None
+        found = self._suggest(procedure) if self._suggest and not has_persons_tree(procedure) else None
+        found = found or Suggestion(procedure.tree, "corpus" if procedure.tree else "nothing")
+        return Start(found.source, TreeDraft.of(procedure, found.tree)), found.confidence
 
     def _state(self, key: str, saves: Saves) -> str:
         if not (save := saves.get(key)) or save.content.withdrawn:
@@ -190,7 +192,7 @@ class AnnotationQueue:
 
 
 def annotate_app(queue: AnnotationQueue) -> FastAPI:
-    app = new_app("annotate", queue.photos)
+    app = new_app("annotate", digest(queue.corpus.uri), queue.photos)
     app.get("/api/next")(queue.next_key)
     app.get("/api/procedures")(queue.find)
     app.get("/api/procedures/{key}")(queue.show)

@@ -20,7 +20,7 @@ class Answer:
 
 def judge_app(round_: Round, pairs: Sequence[Pair], on_finish: Callable[[], object]) -> FastAPI:
     """`on_finish` is called after a save that leaves its judge with no pair to do."""
-    app = new_app("judge", lambda key: pair_of(key).photos)
+    app = new_app("judge", round_.key, lambda key: pair_of(key).photos)
     by_key = {round_.pair_key(pair): pair for pair in pairs}
 
     def pair_of(key: str) -> Pair:
@@ -56,10 +56,10 @@ def judge_app(round_: Round, pairs: Sequence[Pair], on_finish: Callable[[], obje
         }
 
     @app.post("/api/pairs/{key}")
-    def save(key: str, body: Answer, afterwards: BackgroundTasks) -> dict[str, int]:
+    def save(key: str, body: Answer, afterwards: BackgroundTasks) -> dict[str, Any]:
         round_.save(pair_of(key), body.person, body.choices, body.revision)
         if all(round_.judged(pairs, body.person)):
             afterwards.add_task(on_finish)
-        return {"revision": body.revision + 1}
+        return show(key, body.person)
 
     return app

@@ -34,6 +34,7 @@ class Judgment:
     id: str
     shown_as_a: str  # a run
     choices: dict[str, str]  # by criterion: a run, or "tie"
+    first_at: str | None = None  # of a changed answer: when the judge first answered
 
 
 class Round:
@@ -52,16 +53,22 @@ class Round:
             raise InputError(f"{file} is damaged. Restore it, as it tells who has judged what.") from None
         self.runs: tuple[str, str] = (first, second)
 
+    @property
+    def key(self) -> str:
+        return self._draw("round")
+
     def pair_key(self, pair: Pair) -> str:
         return self._draw("pair", pair.id)
 
     def order(self, pairs: Sequence[Pair], judge: str) -> list[Pair]:
-        blocks = (pairs[start : start + _BLOCK] for start in range(0, len(pairs), _BLOCK))
-        return [
-            pair
-            for block in blocks
-            for pair in sorted(block, key=lambda pair: self._draw("order", judge.casefold(), pair.id))
-        ]
+        """Judged pairs come first, in the order of judging, since more pairs shuffle the last block anew."""
+        saves = self.judged(pairs, judge)
+
+        def place(at: int) -> tuple[object, ...]:
+            drawn = at // _BLOCK, self._draw("order", judge.casefold(), pairs[at].id)
+            return saves[at] is None, _first_at(saves[at]), drawn
+
+        return [pairs[at] for at in sorted(range(len(pairs)), key=place)]
 
     def sides(self, pair: Pair, judge: str) -> dict[Side, str]:
         is_swapped = int(self._draw("sides", judge.casefold(), pair.id), 16) % 2
@@ -74,14 +81,13 @@ class Round:
     def save(self, pair: Pair, judge: str, choices: Mapping[str, Side], revision: int) -> None:
         if set(choices) != set(self.criteria):
             raise Refused(422, "Answer every question.")
-        sides = self.sides(pair, judge)
-        judgment = Judgment(pair.id, sides["a"], {each: sides[choices[each]] for each in self.criteria})
+        sides, [earlier] = self.sides(pair, judge), self.judged([pair], judge)
+        runs = {each: sides[choices[each]] for each in self.criteria}
+        judgment = Judgment(pair.id, sides["a"], runs, _first_at(earlier))
         try:
             self.store.add(self._save_key(pair, judge), judgment, by=judge, after=revision)
         except Outdated:
-            raise Refused(
-                409, "This pair was judged under your name in another tab. That answer is shown."
-            ) from None
+            raise Refused(409, "This pair was judged under your name in another tab.") from None
 
     def _save_key(self, pair: Pair, judge: str) -> str:
         return self._draw("save", judge.casefold(), pair.id)
@@ -89,3 +95,7 @@ class Round:
     def _draw(self, *about: str) -> str:
         """Random to whoever lacks the secret, and the same after every restart."""
         return hmac.new(self._secret, json.dumps(about).encode(), "sha256").hexdigest()[:24]
+
+
+def _first_at(save: Revision[Judgment] | None) -> str | None:
+    return (save.content.first_at or save.at) if save else None

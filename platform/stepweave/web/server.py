@@ -27,6 +27,7 @@ from stepweave.web.guard import Guard, is_loopback, refusal
 _STATIC = Path(__file__).with_name("static")
 _PHOTO_PIXELS = 1024
 _NAME_CHARACTERS = 60
+_REPLACED = "This address now serves another corpus or round. Reload the page to see it."
 
 
 def _person(typed: str) -> str:
@@ -45,14 +46,22 @@ class Refused(Exception):
         self.status, self.reasons = status, reasons
 
 
-def new_app(page: str, photos_of: Callable[[str], Photos]) -> FastAPI:
-    """`photos_of` gets the key of a procedure or a pair."""
+def new_app(page: str, served: str, photos_of: Callable[[str], Photos]) -> FastAPI:
+    """`served` names the corpus or the round. `photos_of` gets the key of a procedure or a pair."""
+
+    async def name_subject(response: Response, subject: str = "") -> None:
+        """A page may outlive its server, and the next on that port may have the same ids for other things."""
+        if subject not in ("", served):
+            raise Refused(410, _REPLACED)
+        response.headers["Subject"] = served
+
     # With no OpenAPI address there are no pages of documentation, which load from the internet.
-    app = FastAPI(openapi_url=None, dependencies=[Depends(_refuse_half_characters)])
+    app = FastAPI(openapi_url=None, dependencies=[Depends(name_subject), Depends(_refuse_half_characters)])
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.get("/")(lambda: FileResponse(_STATIC / f"{page}.html"))
     for kind in (Refused, RequestValidationError, BadFile, InputError, OSError):
         app.add_exception_handler(kind, _explain)
+    app.add_exception_handler(404, lambda *_: refusal(404, _REPLACED))  # the other page's routes
 
     @app.get("/photos/{key}/{step}")
     def photo(key: str, step: int) -> Response:

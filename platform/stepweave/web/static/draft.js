@@ -11,12 +11,20 @@ export function treeOf({ materials, material_links, step_links, removed }) {
   };
 }
 
-export class Draft {
-  #past = [];
-  #future = [];
+export function inWords({ materials, material_links, step_links, removed }) {
+  const link = (name, taker) => (taker === null ? `${name} is unused` : `${name} → step ${taker + 1}`);
+  return [
+    ...step_links.map((taker, step) => (removed.includes(step) ? `Step ${step + 1} is removed` : link(`Step ${step + 1}'s product`, taker))),
+    ...materials.map((name, index) => link(`“${name}”`, material_links[index])),
+  ];
+}
 
+const histories = {}; // they outlast leaving a procedure, but not a change of its text
+
+export class Draft {
   constructor(work) {
     this.work = work;
+    this.history = histories[work.name + work.value.basis] ??= { past: [], future: [] };
   }
 
   get tree() {
@@ -75,12 +83,17 @@ export class Draft {
     this.#change((next) => [next.material_links, next.step_links].forEach((links) => links.fill(null)));
   }
 
+  discard() {
+    this.#change((next) => Object.assign(next, this.work.stored.value));
+    this.work.discard();
+  }
+
   undo() {
-    this.#travel(this.#past, this.#future);
+    this.#travel(this.history.past, this.history.future);
   }
 
   redo() {
-    this.#travel(this.#future, this.#past);
+    this.#travel(this.history.future, this.history.past);
   }
 
   #travel(from, to) {
@@ -93,7 +106,7 @@ export class Draft {
     const next = structuredClone(this.work.value);
     edit(next);
     if (JSON.stringify(next) === JSON.stringify(this.work.value)) return;
-    this.#future = [next];
+    this.history.future = [next];
     this.redo();
   }
 }

@@ -1,7 +1,8 @@
 // One procedure on the annotate page: its steps, what they can take, and the tree so far.
 
 import { Draft } from "./draft.js";
-import { $, ask, element, enlarge, isShortcut, photo, post, tell } from "./page.js";
+import { isShortcut } from "./input.js";
+import { $, ask, element, enlarge, photo, post, tell } from "./page.js";
 
 const LETTERS = "abcdefghijklmnopqrstuvwxyz";
 const DIGITS = "1234567890";
@@ -18,20 +19,15 @@ export async function drawing(key, tree) {
 export class Editor {
   #step = 0;
   #drawn = null;
-  #onUse;
+  #onEdit;
 
-  constructor(procedure, work, onUse) {
-    this.procedure = procedure;
-    this.draft = new Draft(work);
-    this.#onUse = onUse;
-  }
-
-  mount() {
+  constructor(work, onEdit) {
+    [this.procedure, this.draft, this.#onEdit] = [work.stored, new Draft(work), onEdit];
     const { key, steps, language } = this.procedure;
     for (const id of ["title", "steps", "materials", "tree"]) $(id).lang = language ?? "";
     const card = (step, index) => {
       const remove = element("button", { className: "remove quiet", tabIndex: -1 });
-      remove.onclick = () => this.#edit("toggleRemoved", index);
+      remove.onclick = () => this.edit("toggleRemoved", index);
       const head = element("div", { className: "head" }, element("b", {}, `Step ${index + 1}`), remove);
       const text = element("p", { className: "text", dir: "auto" }, step.text);
       const body = element("div", {}, head, text, element("div", { className: "chips" }));
@@ -40,42 +36,40 @@ export class Editor {
     $("steps").replaceChildren(...steps.map(card));
     $("tree").replaceChildren();
     $("tree").onclick = (event) => this.#select(Number(event.target.closest(".step")?.dataset.step ?? this.#step));
-    for (const action of ["undo", "chain", "clear"]) $(action).onclick = () => this.#edit(action);
+    for (const action of ["undo", "chain", "clear"]) $(action).onclick = () => this.edit(action);
     $("add").onclick = () => this.#add();
-    this.#drawn = null;
     this.#render();
     scrollTo(0, 0);
   }
 
   actionFor(event) {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-    if (isShortcut(event)) return key === "z" && (() => this.#edit(event.shiftKey ? "redo" : "undo"));
+    if (isShortcut(event)) return key === "z" && (() => this.edit(event.shiftKey ? "redo" : "undo"));
     const input = !event.altKey && this.draft.inputs.find((each) => keyOf(each) === key);
     if (input && isMaterial(input) && event.shiftKey) return () => this.#rename(input);
-    if (input) return () => this.#edit("toggle", this.#step, input);
-    const remove = () => this.#edit("toggleRemoved", this.#step);
+    if (input) return () => this.edit("toggle", this.#step, input);
+    const remove = () => this.edit("toggleRemoved", this.#step);
     return {
       ArrowDown: () => this.#select(this.#step + 1),
       ArrowUp: () => this.#select(this.#step - 1),
       Delete: remove,
       Backspace: remove,
-      ">": () => this.#edit("chain"),
+      ">": () => this.edit("chain"),
       "=": () => this.#add(),
-      "-": () => this.#edit("clear"),
+      "-": () => this.edit("clear"),
       "+": () => enlarge($("steps").children[this.#step].querySelector("img")),
     }[key];
   }
 
-  #edit(action, ...details) {
+  edit(action, ...details) {
     this.draft[action](...details);
     tell("");
-    this.#onUse();
+    this.#onEdit();
     this.#render();
   }
 
   #select(step) {
     this.#step = Math.max(0, Math.min(step, this.procedure.steps.length - 1));
-    this.#onUse();
     this.#render();
     $("steps").children[this.#step].scrollIntoView({ block: "nearest" });
   }
@@ -84,12 +78,12 @@ export class Editor {
     const { materials, language } = this.procedure;
     const hint = index < materials.length ? `In the corpus: ${materials[index]}` : "It was added on this page.";
     const typed = await ask("Rename the material", hint, name, { lang: language ?? "" });
-    if (typed) this.#edit("rename", index, typed);
+    if (typed) this.edit("rename", index, typed);
   }
 
   async #add() {
     const typed = await ask("Add a material", "One that the steps use, and the list lacks.", "", { lang: this.procedure.language ?? "" });
-    if (typed) this.#edit("add", typed, this.#step);
+    if (typed) this.edit("add", typed, this.#step);
   }
 
   #render() {
@@ -114,7 +108,7 @@ export class Editor {
   }
 
   #takenChip(input) {
-    const onclick = () => this.#edit("toggle", input.taker, input);
+    const onclick = () => this.edit("toggle", input.taker, input);
     return element("button", { className: "taken", title: "Take out", tabIndex: -1, onclick }, input.name);
   }
 
@@ -126,7 +120,7 @@ export class Editor {
         title: input.name,
         disabled: !this.draft.canTake(this.#step, input),
         ariaPressed: String(input.taker === this.#step),
-        onclick: () => this.#edit("toggle", this.#step, input),
+        onclick: () => this.edit("toggle", this.#step, input),
       },
       keyOf(input) && element("kbd", {}, keyOf(input)),
       element("span", { dir: "auto" }, input.name),
@@ -136,7 +130,7 @@ export class Editor {
     const rename = { id: `rename-${input.index}`, className: "rename", title: `Rename ${input.name}` };
     const pencil = isMaterial(input) && element("button", { ...rename, onclick: () => this.#rename(input) }, "✎");
     const isAdded = isMaterial(input) && input.index >= this.procedure.materials.length;
-    const drop = { className: "rename", title: `Delete ${input.name}`, onclick: () => this.#edit("drop", input.index) };
+    const drop = { className: "rename", title: `Delete ${input.name}`, onclick: () => this.edit("drop", input.index) };
     return element("span", { className: input.taker === null ? "choice unused" : "choice" }, button, pencil, isAdded && element("button", drop, "×"));
   }
 

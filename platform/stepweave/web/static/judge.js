@@ -1,7 +1,8 @@
 // Shows one pair at a time. The server alone knows which model is on which side.
 
-import { $, element, exclusively, get, isShortcut, onKey, person, photo, post, showProgress, signIn, tell } from "./page.js";
-import { Conflict, Work, discard, isRepeatedPress, markMovedOn, markSeen, showUnsaved, unsavedIds } from "./work.js";
+import { exclusively, isShortcut, onKey } from "./input.js";
+import { $, element, get, person, photo, post, saying, showProgress, signIn, tell } from "./page.js";
+import { Work, showUnsaved, unsavedIds } from "./work.js";
 
 const SIDES = { a: "A", tie: "Tie", b: "B" };
 
@@ -10,48 +11,44 @@ let position = 0; // in round.pairs; one past the end once all are judged
 let asking = 0; // the criterion that the keys answer
 
 const idOf = (key) => `${person.toLowerCase()}/${key}`;
-const freshOf = ({ revision, choices }) => ({ revision, value: choices });
-const unsavedPlaces = () => [...round.pairs.keys()].filter((place) => unsavedIds().includes(idOf(round.pairs[place].key)));
+const withValue = (shown) => ({ ...shown, value: shown.choices });
+const unsavedPlaces = ({ pairs }) => [...pairs.keys()].filter((place) => unsavedIds().includes(idOf(pairs[place].key)));
+const unanswered = () => round.criteria.findIndex((each) => !work?.value[each.key]);
 
-// The first pair that is not judged. A judge may move among those before it, and no further.
-function frontier() {
-  const waiting = round.pairs.findIndex((each) => !each.done);
-  return waiting < 0 ? round.pairs.length : waiting;
-}
+// Judged pairs come first. A judge may move among them and to the next one, and no further.
+const frontier = ({ pairs }) => pairs.filter((each) => each.done).length;
 
-async function resume() {
+function resume() {
   // Another judge has other sides, so the last one's pair must go even if the server is away.
   pair = work = round = null;
-  $("pair").hidden = $("questions").hidden = $("save").hidden = true;
-  round = await get("/api/pairs");
-  await open(unsavedPlaces()[0] ?? frontier());
+  $("pair").hidden = $("questions").hidden = $("save").hidden = $("thanks").hidden = $("origin").hidden = true;
+  return open((now) => unsavedPlaces(now)[0] ?? frontier(now));
 }
 
-async function open(place) {
-  const key = round.pairs[place]?.key;
-  pair = key && (await get(`/api/pairs/${key}`));
-  work = pair && new Work(idOf(key), freshOf(pair));
-  const unanswered = round.criteria.findIndex((each) => !work?.value[each.key]);
-  [position, asking] = [place, Math.max(0, unanswered)];
-  const others = unsavedPlaces().filter((each) => each !== position);
-  showUnsaved(others, open);
+// `placeIn` gives the place, from the round as the server has it now.
+async function open(placeIn) {
+  const now = await get("/api/pairs");
+  const place = placeIn(now);
+  const key = now.pairs[place]?.key;
+  pair = key && withValue(await get(`/api/pairs/${key}`));
+  [round, position, work] = [now, place, pair && new Work(idOf(key), pair)];
+  const others = unsavedPlaces(round).filter((each) => each !== position);
+  showUnsaved(others, (other) => open(() => other));
   $("closing").textContent = others.length
     ? `You have judged every pair, but your changes to pair ${others.map((each) => each + 1).join(", ")} are not saved.`
     : "You have judged every pair, and your answers are saved. You can close this page.";
-  showProgress(round.pairs.filter((each) => each.done).length, round.pairs.length, "judged");
+  showProgress(frontier(round), round.pairs.length, "judged");
   $("title").textContent = pair ? `Pair ${position + 1}` : "Finished";
-  $("pair").hidden = $("questions").hidden = $("save").hidden = !pair;
+  $("pair").hidden = $("questions").hidden = $("save").hidden = $("origin").hidden = !pair;
   $("thanks").hidden = Boolean(pair);
   $("back").disabled = position === 0;
-  $("next").disabled = position >= frontier();
-  $("origin").textContent = "";
-  markSeen();
+  $("next").disabled = position >= frontier(round);
   tell("");
   if (!pair) return;
   $("steps").lang = $("materials").lang = pair.language ?? "";
   $("materials").replaceChildren(...pair.materials.map((name) => element("span", { className: "material", dir: "auto" }, name)));
   $("steps").replaceChildren(...pair.steps.map(row));
-  render();
+  askAbout(unanswered());
   scrollTo(0, 0);
 }
 
@@ -80,7 +77,7 @@ function render() {
     );
   };
   $("questions").replaceChildren(...round.criteria.map(question));
-  $("origin").textContent = work.isUnsaved ? "These answers are not saved yet." : work.revision ? "These answers are saved." : "";
+  $("origin").textContent = work.isUnsaved ? "These answers are not saved yet." : work.stored.revision ? "These answers are saved." : "";
   $("origin").className = work.isUnsaved ? "unsaved" : "done";
   if (focused) $(focused)?.focus();
 }
@@ -88,7 +85,6 @@ function render() {
 function choose(index, side) {
   if (!round.criteria[index]) return;
   work.edit({ ...work.value, [round.criteria[index].key]: side });
-  markSeen();
   tell("");
   askAbout(round.criteria.length > 1 ? index + 1 : index);
 }
@@ -96,34 +92,32 @@ function choose(index, side) {
 function askAbout(index) {
   asking = Math.max(0, index);
   render();
+  $("questions").children[asking]?.scrollIntoView({ block: "nearest" });
 }
 
 async function save() {
   const url = `/api/pairs/${pair.key}`;
+  const send = (revision) => post(url, { revision, choices: work.value }).then(withValue);
   try {
-    await work.save((choices, revision) => post(url, { person, revision, choices }), () => get(url).then(freshOf));
+    await work.save(send, () => get(url).then(withValue)).catch(saying("Not saved.")).finally(render);
   } catch (error) {
-    if (!(error instanceof Conflict)) throw error;
-    discard(work.id);
-    round.pairs[position].done = true;
-    await open(position);
-    return tell("bad", "Not saved.", error.message);
+    if (error.status !== 409) throw error;
+    work.discard();
+    await open((now) => now.pairs.findIndex((each) => each.key === pair.key));
+    return tell("bad", ...error.reasons, "That answer is shown.");
   }
   const saved = `Saved pair ${position + 1}.`;
-  render();
-  try {
-    round = await get("/api/pairs");
-    await open(frontier());
-  } catch (error) {
-    throw (error.reasons?.unshift(saved), error);
-  }
-  markMovedOn();
+  await open(frontier).catch(saying(saved));
   tell("good", saved);
 }
 
-$("save").onclick = () => isRepeatedPress() || exclusively(save);
-$("back").onclick = () => exclusively(() => round && position > 0 && open(position - 1));
-$("next").onclick = () => exclusively(() => round && position < frontier() && open(position + 1));
+$("save").onclick = () => {
+  if (unanswered() < 0) return exclusively(save, "Saving…");
+  tell("bad", "Not saved. Answer every question.");
+  askAbout(unanswered());
+};
+$("back").onclick = () => round && position > 0 && exclusively(() => open((now) => Math.min(position - 1, frontier(now))));
+$("next").onclick = () => round && position < frontier(round) && exclusively(() => open(() => position + 1));
 onKey((event) => {
   if (isShortcut(event) || !round) return;
   if (event.key === "[" || event.key === "]") return $(event.key === "[" ? "back" : "next").onclick;
@@ -131,4 +125,4 @@ onKey((event) => {
   if (side) return pair && (() => choose(asking, side));
   return pair && { Enter: $("save").onclick, Backspace: () => askAbout(asking - 1) }[event.key];
 });
-signIn("Give the same name each time, to go on where you stopped.", resume);
+signIn("Give the same name each time, to go on where you stopped.", () => exclusively(resume));

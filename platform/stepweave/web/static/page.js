@@ -15,19 +15,26 @@ export class Refusal extends Error {
   }
 }
 
-export const get = (path, query = {}) => request(`${path}?${new URLSearchParams({ ...query, person })}`);
+const PATIENCE = 60_000; // ms
+export let subject = ""; // the corpus or the round, as the server first named it
+
+export const get = (path, query) => request(path, query);
 
 export const post = (path, body) =>
-  request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+  request(path, {}, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify({ person, ...body }) });
 
-async function request(url, options) {
-  const response = await fetch(url, options).catch(() => {
-    throw new Refusal(0, ["The server does not answer. Keep this page open, and try again once the server is back."]);
-  });
-  const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Refusal(response.status, answer.reasons ?? [`The server failed (${response.status}).`]);
+async function request(path, query, options) {
+  const url = `${path}?${new URLSearchParams({ ...query, person, subject })}`;
+  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(PATIENCE) }).catch(() => null);
+  const answer = await response?.json().catch(() => null);
+  if (response && !response.ok) throw new Refusal(response.status, answer?.reasons ?? [`The server failed (${response.status}).`]);
+  if (!answer) throw new Refusal(0, ["The server does not answer. Keep this page open, and try again once the server is back."]);
+  subject ||= response.headers.get("Subject");
   return answer;
 }
+
+// For `catch`: puts a line before the reasons.
+export const saying = (line) => (error) => Promise.reject((error.reasons?.unshift(line), error));
 
 export function tell(kind, ...lines) {
   $("message").className = kind;
@@ -38,47 +45,6 @@ export function showProgress(done, total, noun) {
   Object.assign($("progress"), { max: total, value: done });
   $("count").textContent = `${done.toLocaleString("en")} of ${total.toLocaleString("en")} ${noun}`;
 }
-
-// While the page waits for the server, keys and clicks are dropped: they would act on what is about to go.
-const isBusy = () => document.body.ariaBusy === "true";
-
-export async function exclusively(work) {
-  if (isBusy()) return;
-  document.body.ariaBusy = "true";
-  try {
-    await work();
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    tell("bad", ...error.reasons);
-  } finally {
-    document.body.ariaBusy = "false";
-  }
-}
-
-// A second Enter after typing one's name must not confirm what has only just appeared.
-const DOUBLE_PRESS = 300; // ms
-let namedAt = -Infinity;
-
-// `actionFor` gives what a key does, or nothing. Enter on a button that Tab has reached still presses it.
-export function onKey(actionFor) {
-  document.addEventListener("keydown", (event) => {
-    if (document.querySelector("dialog[open]") || event.isComposing) return;
-    if (event.key === "Enter" && (event.target.closest("button") || event.timeStamp - namedAt < DOUBLE_PRESS)) return;
-    const action = actionFor(event);
-    if (!action) return;
-    event.preventDefault();
-    if (!isBusy() && (!event.repeat || event.key.startsWith("Arrow"))) action();
-  });
-  document.addEventListener("mousedown", (event) => {
-    if (!event.target.closest("button") || event.target.closest("dialog")) return;
-    event.preventDefault();
-    document.activeElement.blur();
-  });
-  document.addEventListener("click", (event) => isBusy() && !event.target.closest("dialog") && event.stopPropagation(), true);
-}
-
-// AltGr, which some keyboards need for [ and ], arrives as Ctrl with Alt.
-export const isShortcut = (event) => event.metaKey || (event.ctrlKey && !event.altKey);
 
 export function showDialog(...children) {
   const dialog = element("dialog", {}, ...children);
@@ -128,11 +94,10 @@ export async function signIn(hint, begin) {
   const askName = async () => {
     do person = (await ask("Your name", hint, person, { maxLength: 60 })) ?? person;
     while (!person);
-    namedAt = performance.now();
   };
   const enter = () => {
     $("person").textContent = sessionStorage.person = localStorage.person = person;
-    return exclusively(begin);
+    return begin();
   };
   $("person").onclick = () => askName().then(enter);
   if (!sessionStorage.person) await askName();

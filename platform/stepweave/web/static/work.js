@@ -1,89 +1,84 @@
 // What a person has done to a procedure or a pair, and how that stands to what the server has stored.
 // Unsaved work lies in the tab's storage, so that neither leaving it nor a reload loses it.
 
-import { $, exclusively } from "./page.js";
+import { exclusively } from "./input.js";
+import { $, subject } from "./page.js";
 
 const STORE = "unsaved:";
 const canonical = (value) => JSON.stringify(Object.entries(value).sort());
-const same = (a, b) => canonical(a) === canonical(b);
-
-export class Conflict extends Error {
-  constructor(message, theirs) {
-    super(message);
-    this.theirs = theirs;
-  }
-}
 
 export class Work {
-  // `fresh` has the server's `revision` and `value`, and whatever else the work builds on.
+  sent = []; // values that may or may not have been stored, as no answer came
+
+  // `stored` is only ever the server's word: its `revision` and `value`, and whatever else it says.
   // `meaning` gives the part of a value that is saved.
-  constructor(id, fresh, meaning = (value) => value) {
-    Object.assign(this, fresh, { id, meaning, stored: meaning(fresh.value), sent: [] });
-    const held = JSON.parse(sessionStorage.getItem(STORE + id));
-    if (!held) return;
-    // If someone else has saved since, the work keeps its older revision, and saving it shows the conflict.
-    const onlyTheAnswerWasLost = held.revision < fresh.revision && held.sent.some((each) => same(each, this.stored));
-    Object.assign(this, onlyTheAnswerWasLost ? { value: held.value } : held);
-    this.edit(this.value);
+  constructor(id, stored, meaning = (value) => value) {
+    Object.assign(this, { name: `${STORE}${subject}:${id}`, meaning, value: stored.value, revision: stored.revision });
+    Object.assign(this, JSON.parse(sessionStorage.getItem(this.name)));
+    this.#learn(stored);
   }
 
   get isUnsaved() {
-    return this.sent.length > 0 || !same(this.meaning(this.value), this.stored);
+    return this.sent.length > 0 || !this.#isStored(this.value);
   }
 
   edit(value) {
     this.value = value;
-    const { id, meaning, ...held } = this;
-    if (this.isUnsaved) sessionStorage.setItem(STORE + id, JSON.stringify(held));
-    else discard(id);
+    if (this.isUnsaved) return sessionStorage.setItem(this.name, JSON.stringify({ value, revision: this.revision, sent: this.sent }));
+    this.revision = this.stored.revision;
+    sessionStorage.removeItem(this.name);
   }
 
-  // `send(value, revision)` posts it, and `fetchFresh()` gives what the constructor takes.
-  async save(send, fetchFresh, revision = this.revision) {
-    const value = this.meaning(this.value);
+  discard() {
+    this.sent = [];
+    this.edit(this.stored.value);
+  }
+
+  // `send(revision)` posts it. It gives what is then stored, as `fetchStored()` does. A conflict has the status 409.
+  async save(send, fetchStored, revision = this.revision) {
     const unanswered = this.sent;
-    this.sent = [...unanswered, value];
+    this.sent = [...unanswered, this.value];
     this.edit(this.value);
     try {
-      this.revision = (await send(value, revision)).revision;
+      const stored = await send(revision);
+      [this.sent, this.revision] = [[], Math.min(stored.revision, revision + 1)];
+      this.#learn(stored);
     } catch (error) {
       if (error.status && error.status < 500) this.sent = unanswered; // it is certain that nothing was stored
       this.edit(this.value);
-      if (error.status !== 409) throw (error.reasons?.unshift("Not saved."), error);
-      const theirs = await fetchFresh();
-      const stored = this.meaning(theirs.value);
-      if (!unanswered.some((each) => same(each, stored))) throw new Conflict(error.message, theirs);
-      if (!same(stored, value)) return this.save(send, fetchFresh, theirs.revision);
-      this.revision = theirs.revision;
+      if (error.status !== 409) throw error;
+      this.#learn(await fetchStored());
+      if (this.revision === revision || this.revision !== this.stored.revision) throw error;
+      await this.save(send, fetchStored);
     }
-    [this.stored, this.sent] = [value, []];
+  }
+
+  // If someone else has saved since, the work keeps its older revision, and saving it shows the conflict.
+  #learn(stored) {
+    this.stored = stored;
+    if (stored.revision !== this.revision) {
+      if (this.sent.some((each) => this.#isStored(each))) this.revision = stored.revision;
+      this.sent = [];
+    }
     this.edit(this.value);
+  }
+
+  #isStored(value) {
+    return canonical(this.meaning(value)) === canonical(this.meaning(this.stored.value));
   }
 }
 
-export const discard = (id) => sessionStorage.removeItem(STORE + id);
+const held = (prefix) => Object.keys(sessionStorage).filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
+export const unsavedIds = () => held(`${STORE}${subject}:`).sort();
 
-export const unsavedIds = () =>
-  Object.keys(sessionStorage).filter((name) => name.startsWith(STORE)).map((name) => name.slice(STORE.length));
-
-// The header's button, which leads to unsaved work that is not on the screen.
+// The header's button leads to unsaved work that is not on the screen, each in its turn.
+let turn = 0;
 export function showUnsaved(others, open) {
-  $("unsaved").hidden = !others.length;
-  $("unsaved").textContent = `${others.length} unsaved`;
-  $("unsaved").onclick = () => exclusively(() => open(others[0]));
+  const foreign = held(STORE).length - unsavedIds().length;
+  Object.assign($("unsaved"), { hidden: !others.length, textContent: `${others.length} unsaved` });
+  $("unsaved").onclick = () => exclusively(() => open(others[turn++ % others.length]));
+  $("foreign").hidden = !foreign;
+  $("foreign").textContent = `This tab keeps unsaved work on another corpus or round (${foreign}). To save it, serve that at this address again.`;
 }
 
-// A save brings up the next item. A second click or Enter was meant for the last one, and must not save this.
-const GLANCE = 1000; // ms
-let movedOn = -Infinity;
-
-export const markMovedOn = () => (movedOn = performance.now());
-export const markSeen = () => (movedOn = -Infinity);
-
-export function isRepeatedPress() {
-  if (performance.now() - movedOn > GLANCE) return false;
-  markMovedOn();
-  return true;
-}
-
-addEventListener("beforeunload", (event) => unsavedIds().length && event.preventDefault());
+addEventListener("beforeunload", (event) => held(STORE).length && event.preventDefault());
