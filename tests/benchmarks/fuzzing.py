@@ -1,10 +1,11 @@
 """Seeded fuzzing of the parsers, for tracebacks and for time.
 
-    python -m tests.benchmarks.fuzzing SECONDS [PARSER ...]
+    python -m tests.benchmarks.fuzzing SECONDS [PARSER ...] [--seed FIRST]
 
 Each parser gets that many seconds of CPU. An input may take one second for each 100 kB, and at least one.
 """
 
+import argparse
 import contextlib
 import io
 import itertools
@@ -195,21 +196,25 @@ def warm_up(name):
     assert not fault_of(name, PARSERS[name][1][0], slack=60)
 
 
-def main(seconds, *names):
+def main(seconds, names, first):
     logging.disable()
     faults = 0
     for name in names or PARSERS:
         warm_up(name)
-        end = time.process_time() + float(seconds)
-        for seed in itertools.count():
+        end = time.process_time() + seconds
+        for seed in itertools.count(first):
             if time.process_time() > end:
                 break
             if fault := fault_of(name, text := text_of(name, seed)):
                 faults += 1
                 print(f"{name}, seed {seed}: {fault}, {len(text):,} long: {text[len(text) // 2 :][:30]!a}")
-        print(f"{name}: {seed:,} inputs", flush=True)
+        print(f"{name}: {seed - first:,} inputs", flush=True)
     return bool(faults)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("seconds", type=float)
+    parser.add_argument("names", nargs="*", metavar="PARSER")
+    parser.add_argument("--seed", dest="first", type=int, default=0)
+    sys.exit(main(**vars(parser.parse_args())))

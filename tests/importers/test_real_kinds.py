@@ -479,25 +479,7 @@ def test_front_matter_is_read_in_any_form_and_past_a_fault(tmp_path, front):
 
 
 def test_pandocs_ruled_tables_give_materials_and_steps(tmp_path):
-    guide = """## Parts
-
-  Part     Count
-  -------- -------
-  木ねじ   2
-  Plank    1
-
-## Build
-
-  ------------------------------------
-  No  Do        Photo
-  --- --------- ----------------------
-  1   Sand the  ![](a.png){width="2in"
-      plank.    height="1in"}
-
-  2   Drill two ![](b.png)
-      holes.
-  ------------------------------------
-"""
+    guide = (INPUTS / "md-word-pandoc/ruled_tables.md").read_bytes()
     corpus = imported(tmp_path, {"a.md": guide, **PHOTOS})
     assert (corpus.texts, corpus.photos) == ([SHELF[:2]], [photo(0), photo(1)])
     assert corpus.records[0]["materials"] == ["木ねじ", "Plank"]

@@ -126,6 +126,7 @@ def test_two_recipes_of_one_name_are_not_joined(tmp_path, cell):
     [
         ("name,words\ntea,Brew.\n", 'no row has the headers "id"'),
         ("name,description,step 1,step 2\nTea,So good,Boil.,Pour.\n", 'no row has the headers "id"'),
+        pytest.param("id,text\n" + "1,a\n" * 1001, "more than 1,000 rows", id="rows"),
         ("id,text,Text\n1,a,b\n", "two columns have the header"),
         ("id,text\n1,Chop, then fry.\n", "line 2 has more cells"),
         ('id,text\n1,"Chop.\n1,Fry.\n', "line 2 has a quote that is not closed"),

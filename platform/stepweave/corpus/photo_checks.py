@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from itertools import chain
 
@@ -20,19 +20,13 @@ _PROCEDURES_AT_ONCE, _CHUNK = 256, 16
 _FILES_REMEMBERED = 50_000  # An album's stories, or a product's guides, use the same photos.
 
 
-def map_in_chunks(pool: Executor, work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
-    """Handing a small photo to a thread takes longer than reading it."""
-    chunks = (items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK))
-    return chain.from_iterable(pool.map(lambda chunk: list(map(work, chunk)), chunks))
-
-
-def in_threads(decode: Callable[[A], B], items: Sequence[A]) -> list[B]:
+def in_threads(decode: Callable[[A], B], items: Sequence[A], waiting: int | None = None) -> list[B]:
+    """Handing a small photo to a thread takes longer than reading it, unless `waiting` threads fetch them."""
+    size, threads = (1, waiting) if waiting else (_CHUNK, min(_MOST_THREADS, os.cpu_count() or 1))
+    chunks = (items[start : start + size] for start in range(0, len(items), size))
     # Decoding changes the warning filters, which threads share. The outer block puts them back.
-    with (
-        warnings.catch_warnings(action="ignore"),
-        ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool,
-    ):
-        return list(map_in_chunks(pool, decode, items))
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(threads) as pool:
+        return list(chain.from_iterable(pool.map(lambda chunk: list(map(decode, chunk)), chunks)))
 
 
 class PhotoChecks:

@@ -208,7 +208,7 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
         raise InputError(f"{file}, {place}: either of {_some(list(found))} may be the text. Keep one.")
     texts = [*islice(found.values(), 1), *(steps_in("text", other) for other in others)]
     if not texts or None in texts:
-        reply = record.get("error") or ("custom_id" in record and record.get("response"))
+        reply = record.get("error") or (_has_failed(record.get("response")) and record["response"])
         failure = f" Its request failed: {quote(reply)}." if reply else ""
         raise InputError(
             f'{file}, {place}: there is no text.{failure} Give "steps" as a list of texts, or "text" as one, '
@@ -243,10 +243,14 @@ def lines_of(text: str) -> Steps:
     return tuple(line for line in text.split("\n") if line.strip())
 
 
+def _has_failed(reply: Any) -> bool:
+    return isinstance(reply, dict) and str(reply.get("status_code", 200)) != "200"
+
+
 def _innermost(value: Any) -> Any:
     while value and isinstance(value, dict | list):
         if isinstance(value, dict):
-            is_answer = value.get("role", "assistant") == "assistant" and value.get("status_code", 200) == 200
+            is_answer = value.get("role", "assistant") == "assistant" and not _has_failed(value)
             value = next((value[key] for key in _WITHIN if key in value and is_answer), None)
         elif isinstance(value[0], dict) and "role" in value[0]:
             value = value[-1]

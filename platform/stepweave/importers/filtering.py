@@ -1,14 +1,12 @@
 """Checks and filters what a reader found, and gives each procedure that stays its photos."""
 
-import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from stepweave.corpus.photo_checks import map_in_chunks
+from stepweave.corpus.photo_checks import in_threads
 from stepweave.corpus.problems import quote
 from stepweave.corpus.records import Procedure, Step
 from stepweave.corpus.schema import parse_record
@@ -47,17 +45,14 @@ class ProcedureFilter:
     def accepted(self, raw_procedures: Iterable[RawProcedure]) -> Iterator[tuple[RawProcedure, Procedure]]:
         candidates = filter(None, map(self._candidate, raw_procedures))
         doubts = Doubts(self.log)
-        threads = DOWNLOADS_AT_ONCE if self.photos.downloader else min(8, os.cpu_count() or 1)
-        with ThreadPoolExecutor(threads) as pool:
-            while batch := list(islice(candidates, _PROCEDURES_AT_ONCE)):
-                wanted = list(dict.fromkeys(each for candidate in batch for each in candidate.wanted if each))
-                fetch, downloads = self.photos.fetch, self.photos.downloader
-                fetched = pool.map(fetch, wanted) if downloads else map_in_chunks(pool, fetch, wanted)
-                found = dict(zip(wanted, fetched, strict=True))
-                for candidate in batch:
-                    if procedure := self._with_photos(candidate, found):
-                        doubts.look_at(procedure, candidate.raw.place)
-                        yield candidate.raw, procedure
+        threads = DOWNLOADS_AT_ONCE if self.photos.downloader else None
+        while batch := list(islice(candidates, _PROCEDURES_AT_ONCE)):
+            wanted = list(dict.fromkeys(each for candidate in batch for each in candidate.wanted if each))
+            found = dict(zip(wanted, in_threads(self.photos.fetch, wanted, threads), strict=True))
+            for candidate in batch:
+                if procedure := self._with_photos(candidate, found):
+                    doubts.look_at(procedure, candidate.raw.place)
+                    yield candidate.raw, procedure
         if self.trees:
             self.trees.report_unused()
 

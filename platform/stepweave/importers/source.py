@@ -1,7 +1,7 @@
 """What a format's reader is given, with bytes as text, and what it hands on."""
 
 import io
-import json
+import pickle
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -116,6 +116,6 @@ def gathered(rows: Iterable[tuple[str, Any]], scratch: Path) -> Iterator[tuple[s
     with tempfile.TemporaryFile(dir=scratch) as file:
         for key, value in rows:
             starts.setdefault(key, []).append(file.tell())
-            file.write(f"{json.dumps(value)}\n".encode())
+            pickle.dump(value, file)
         for key, own in starts.items():
-            yield key, [json.loads(file.readline()) for _ in map(file.seek, own)]
+            yield key, [pickle.load(file) for _ in map(file.seek, own)]

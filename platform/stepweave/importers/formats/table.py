@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from stepweave.corpus import limits
 from stepweave.corpus.problems import quote
 from stepweave.corpus.records import SPLIT_NAMES
 from stepweave.importers.formats import hugging_face, sheets
@@ -21,6 +22,7 @@ _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", r"\n
 # What a spreadsheet shows in place of a value, in any language.
 _ERROR = re.compile(r"#[^\sa-z#]{2,20}[!?]|#(?:N/[ADB]|NV|Н/Д|GETTING_DATA|##+)|Err:\d{3}")
 _DIGITS_SHOWN = 11  # A spreadsheet writes longer numbers as 7.21576E+16, and the rest is lost.
+_MOST_ROWS = limits.STEPS + limits.MATERIALS  # of one procedure
 _FLOAT = re.compile(r"\d+\.0+|\d(?:[.,]\d+)?(?:E\+\d\d?|e\+\d\d)")
 
 Cells = dict[str, Any]
@@ -33,6 +35,9 @@ def read(source: Source, file: Path) -> Iterator[RawProcedure]:
     is_whole = cache(lambda: 2 * list(sizes.values()).count(1) > len(sizes))
     for name, rows in gathered(_rows_by_procedure(source, file, sizes), source.scratch):
         place = rows[0]["place"]
+        if sizes[name] > _MOST_ROWS:
+            source.log.skip("procedure", f"it has more than {_MOST_ROWS:,} rows", place, quote(name))
+            continue
         rows = rows if any(row.get("step") for row in rows) else _unnumbered(source, rows, is_whole())
         try:
             record: dict[str, Any] = {"id": name, **{key: _one_value(rows, key) for key in _OF_THE_PROCEDURE}}
@@ -90,7 +95,8 @@ def _rows_by_procedure(source: Source, file: Path, sizes: Counter[str]) -> Itera
             if not written:
                 source.log.note("rows with a blank id continue the procedure above them.", place)
             sizes[name] += 1
-            yield name, {**row, "place": place, "run": run}
+            if sizes[name] <= _MOST_ROWS:
+                yield name, {**row, "place": place, "run": run}
         elif row["text"] or is_heading:
             source.log.skip("step", "neither its row nor one above has an id", place)
 
