@@ -19,7 +19,7 @@ _OTHERS = "(all others)"
 
 @dataclass
 class _Part:
-    bit: int  # set for each token that the part has
+    tokens: set[str] = field(default_factory=set)
     sums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(int))
 
 
@@ -30,10 +30,9 @@ class Statistics:
             measure: {split: Counter[int]() for split in SPLITS}
             for measure in ("steps", "materials", "tokens")
         }
-        self._whole = _Part(1)
-        self._splits = {split: _Part(2 << index) for index, split in enumerate(SPLITS)}
-        self._domains: dict[str, _Part] = {}
-        self._parts_by_token: dict[str, int] = {}  # A set of tokens for each part would take far more memory.
+        self._whole = _Part()
+        self._splits = {split: _Part() for split in SPLITS}
+        self._domains = defaultdict[str, _Part](_Part)
         self._test_tokens = Counter[str]()
         self._languages = Counter[str]()
         self._trees_by = Counter[str]()
@@ -44,13 +43,12 @@ class Statistics:
 
     def add(self, procedure: Procedure) -> None:
         split, tokens = procedure.split, self._tokens(procedure)
-        parts = (self._whole, self._splits[split], self._domain(procedure.domain or UNSTATED))
-        for name, value in sums_of(procedure, tokens).items():
-            for part in parts:
+        sums, domain = sums_of(procedure, tokens), procedure.domain or UNSTATED
+        domain = domain if domain in self._domains or len(self._domains) < MOST_DOMAINS else _OTHERS
+        for part in self._whole, self._splits[split], self._domains[domain]:
+            part.tokens.update(*tokens)
+            for name, value in sums.items():
                 part.sums[name] += value
-        bits = sum(part.bit for part in parts)
-        for token in set(chain.from_iterable(tokens)):
-            self._parts_by_token[token] = self._parts_by_token.get(token, 0) | bits
         if split == "test":
             self._test_tokens.update(chain.from_iterable(tokens))
         self.distributions["steps"][split][len(procedure.steps)] += 1
@@ -62,13 +60,6 @@ class Statistics:
             self._trees_by[procedure.tree.by or UNSTATED] += 1
         if procedure.group:
             self._groups.add(procedure.group)
-
-    def _domain(self, name: str) -> _Part:
-        if name not in self._domains and len(self._domains) >= MOST_DOMAINS:
-            name = _OTHERS
-        if name not in self._domains:
-            self._domains[name] = _Part(2 << (len(SPLITS) + len(self._domains)))
-        return self._domains[name]
 
     def _tokens(self, procedure: Procedure) -> list[list[str]]:
         try:
@@ -83,11 +74,9 @@ class Statistics:
     def summary(self) -> dict[str, Any]:
         """A figure that cannot be computed is None."""
         has_tokens = not self._missing_tokenizers
-        tokens_by_parts = Counter(self._parts_by_token.values())
 
         def figures(part: _Part) -> dict[str, Any]:
-            vocabulary = sum(count for bits, count in tokens_by_parts.items() if bits & part.bit)
-            return figures_from(part.sums, vocabulary if has_tokens else None)
+            return figures_from(part.sums, len(part.tokens) if has_tokens else None)
 
         whole = figures(self._whole)
         by_split = {split: figures(part) for split, part in self._splits.items()}
@@ -121,8 +110,8 @@ class Statistics:
             yield Problem(None, 'no step has a photo. Give steps an "image" or "features".')
 
     def _unseen_share(self) -> float | None:
-        tokens, train = self._test_tokens, self._splits["train"].bit
-        unseen = sum(count for token, count in tokens.items() if not self._parts_by_token[token] & train)
+        tokens, train = self._test_tokens, self._splits["train"].tokens
+        unseen = sum(count for token, count in tokens.items() if token not in train)
         return unseen / tokens.total() if tokens else None
 
     def _spread(self, measure: str) -> dict[str, float] | None:

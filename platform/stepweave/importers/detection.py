@@ -38,7 +38,6 @@ FORMATS = {
         markdown.claims, markdown.read, (".md", ".markdown", ".mdx", ".qmd"), is_data_set=False
     ),
 }
-_SUFFIXES = {suffix for each in FORMATS.values() for suffix in each.suffixes}
 CHOICES = ", ".join(FORMATS)
 
 
@@ -47,7 +46,7 @@ def detect_format(source: Source) -> str:
         return _format_of_one(source, source.file)
     if (source.folder.root / PROCEDURES_FILE).is_file():
         return "corpus"
-    files = list(islice((f for f in source.folder.walk() if f.suffix.lower() in _SUFFIXES), _FILES_LOOKED_AT))
+    files = list(islice(filter(_by_suffix, source.folder.walk()), _FILES_LOOKED_AT))
     found: dict[str, list[Path]] = defaultdict(list)
     for file in files:
         is_known = all(

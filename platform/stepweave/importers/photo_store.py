@@ -95,9 +95,9 @@ class PhotoStore:
         if isinstance(written := wanted.written, PhotoName):
             return next(filter(None, (vectors.named(stem, ".npy") for stem in written.stems)), None)
         if wanted.url or isinstance(written, Path):
-            return vectors.named(_stem(posixpath.basename(re.split("[?#]", str(written))[0])), ".npy")
+            return vectors.named(Path(re.split("[?#]", str(written))[0]).stem, ".npy")
         paths = self._mirrored(wanted, written)
-        return _first([(vectors, vectors.root, f"{_stem(path)}.npy") for path in paths])
+        return _first([(vectors, vectors.root, f"{posixpath.splitext(path)[0]}.npy") for path in paths])
 
     def _mirrored(self, wanted: PhotoReference, written: str) -> list[str]:
         """Its path in the source, and that without its first folder, for which another folder may stand."""
@@ -144,10 +144,6 @@ def _path(name: str, suffix: str) -> str:
 def _photo_suffix(name: str) -> str:
     suffix = posixpath.splitext(name)[1].lower()
     return suffix if suffix in PHOTO_SUFFIXES else ".jpg"
-
-
-def _stem(path: str) -> str:
-    return posixpath.splitext(path)[0]
 
 
 def _first(tries: list[tuple[SourceFolder, Path, str]]) -> Path | None:

@@ -16,6 +16,7 @@ PHOTO_SUFFIXES = frozenset(
 )
 _LITTER = (".", "~$", "__MACOSX", "node_modules")
 _LISTINGS_KEPT = 64
+_is_file = os.path.isfile  # Path's raises on a name that is too long.
 _by_number = natsort_keygen(alg=ns.IGNORECASE)  # 9.jpg before 10.jpg
 
 
@@ -94,10 +95,6 @@ class SourceFolder:
                 key = file.stem + suffix if suffix == ".npy" else file.stem
                 names.setdefault(key, str(file.relative_to(self.root)))
         return names
-
-
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113  (Path's raises on a name that is too long)
 
 
 def _loose(name: str) -> str:

@@ -44,9 +44,6 @@ class DiskLocation(Location):
     def uri(self) -> str:
         return self.path.as_uri()
 
-    def check_reachable(self) -> None:
-        pass
-
     def exists(self) -> bool:
         """NFS remembers for up to a minute that a name was absent, unless its folder is opened again."""
         if self.path.exists():
@@ -87,10 +84,6 @@ class DiskLocation(Location):
     def open(self) -> BinaryIO:
         self.exists()  # another machine may just have written it
         return self.path.open("rb")
-
-    def read_bytes(self) -> bytes:
-        with self.open() as stream:
-            return stream.read()
 
     def write_bytes(self, data: bytes) -> None:
         self._write(data, Path.replace)

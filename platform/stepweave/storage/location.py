@@ -61,8 +61,8 @@ class Location(ABC):
     @abstractmethod
     def uri(self) -> str: ...
 
-    @abstractmethod
-    def check_reachable(self) -> None: ...
+    def check_reachable(self) -> None:  # noqa: B027  (a disk always is)
+        """Refuses a wrong address at once."""
 
     @abstractmethod
     def exists(self) -> bool: ...
@@ -89,8 +89,9 @@ class Location(ABC):
     @abstractmethod
     def open(self) -> BinaryIO: ...
 
-    @abstractmethod
-    def read_bytes(self) -> bytes: ...
+    def read_bytes(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
 
     @abstractmethod
     def write_bytes(self, data: bytes) -> None: ...

@@ -82,13 +82,14 @@ _RULED = re.compile(
 )
 # Parsing either takes up to 0.1 ms. A longer guide may have as many for each `_PER` characters.
 _MOST = {"lines": (r"\S.*", 4_000), "marks such as [, | and *": (r"[\[|<&!{`\\]|[*_~]+", 10_000)}
-_PER, _WIDEST = 100_000, 10
+_PER, _WIDEST = 100_000, 30  # characters, and columns of pandoc's tables
 
 
 def to_html(text: str) -> tuple[str, list[str]]:
     """The page, and the tags that were left out of it."""
+    times, text = max(1, len(text) / _PER), _RULED.sub(_ruled_table, _GRID.sub(_grid_table, text))
     for what, (pattern, most) in _MOST.items():
-        if re.subn(pattern, "", text)[1] > most * max(1, len(text) / _PER):
+        if re.subn(pattern, "", text)[1] > most * times:
             raise Unreadable(f"it has over {most:,} {what} in {_PER:,} characters. Divide it into guides.")
     imported, dropped = dict(_IMPORT.findall(text)), list[str]()
     closed = set(re.findall(r"</(\w+)", text.lower()))
@@ -112,14 +113,14 @@ def to_html(text: str) -> tuple[str, list[str]]:
 
     # In MDX, what a component holds is indented, and is no code.
     indents_code = not re.search(r"(?m)^ *</[A-Z][a-z]\w*>", text)
-    text = _RULED.sub(_ruled_table, _GRID.sub(_grid_table, _IMPORT.sub("", text)))
-    text = _rewritten(_TAG.sub(without_tag, _rewritten(text, _BEFORE_TAGS)), _REWRITES)
+    text = _rewritten(_TAG.sub(without_tag, _rewritten(_IMPORT.sub("", text), _BEFORE_TAGS)), _REWRITES)
     parser = _parser(indents_code)
     return parser.render(text, {"parser": parser, "references": {}}), dropped
 
 
 def _grid_table(grid: re.Match[str]) -> str:
-    rows = [[line.split("|")[1:-1] for line in row.splitlines()] for row in _BORDER.split(grid[0]) if row]
+    texts = filter(None, _BORDER.split(grid[0]))
+    rows = [[line.split("|")[1:-1][:_WIDEST] for line in text.splitlines()] for text in texts]
     return _with_pipes(rows, has_header="+=" in grid[0].replace(":", ""))
 
 

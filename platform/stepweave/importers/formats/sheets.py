@@ -244,9 +244,7 @@ def _csv_rows(source: Source, file: Path) -> Iterator[tuple[int, Sequence[str]]]
 def _short_lines(text: io.TextIOBase) -> Iterable[str]:
     while line := text.readline(limits.LINE_CHARACTERS + 1):
         if len(line) > limits.LINE_CHARACTERS:
-            raise Unreadable(
-                f"a line has more than {limits.LINE_CHARACTERS:,} characters. Write a step a row."
-            )
+            raise csv.Error(f"a line has more than {limits.LINE_CHARACTERS:,} characters")
         yield line
 
 
