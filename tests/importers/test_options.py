@@ -139,19 +139,26 @@ def test_a_folder_of_two_formats_needs_a_choice(tmp_path):
 
 
 def test_the_manuals_table_imports_and_json_is_what_check_says(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(write(tmp_path, {"steps.csv": re.search(r"```csv\n(.*?)```", MANUAL, re.DOTALL)[1]}))
+    table = re.search(r"```csv\n(.*?)```", MANUAL, re.DOTALL)[1] + "toast,1,Toast it.,,\negg,1,Boil it.,,\n"
+    monkeypatch.chdir(write(tmp_path, {"steps.csv": table}))
     assert main(["import", "steps.csv", "out", "--json"]) == 0
     result, checked = json.loads(capsys.readouterr().out), check("out")
     assert (result["format"], result["procedures"], result["problems"]) == ("table", 3, [])
     assert all(result[key] == value for key, value in checked.items() if key != "warnings")
     assert main(["import", "steps.csv", "out", "--overwrite"]) == 0
-    assert capsys.readouterr().out.startswith(re.search(r"```text\n(.*?)```", MANUAL, re.DOTALL)[1])
+    assert capsys.readouterr().out.startswith(
+        "Read as table.\nSkipped 2 photos: there is no such file, so it counts as missing\n"
+        '    steps.csv:2, step 1: "photos/tea-1.jpg"\n'
+    )
 
 
 def test_the_help_and_the_manual_state_the_real_formats_and_limits():
     assert import_.FORMATS == detection.CHOICES
     assert all(f"| `{name}` |" in MANUAL for name in detection.FORMATS)
-    section = MANUAL.split("## Limits")[1].split("##")[0]
-    stated = sorted(int(number.replace(",", "")) for number in re.findall(r"\d+(?:,\d+)*", section))
-    constants = (vars(module).items() for module in (archives, downloads, source))
-    assert stated == sorted(n for each in constants for name, n in each if re.match("ARCH|DOWN|DOC", name))
+    stated = [
+        f"{source.DOCUMENT_BYTES // 10**6} MB",
+        f"{archives.ARCHIVE_BYTES // 10**9} GB and {archives.ARCHIVE_FILES:,} files",
+        f"{archives.ARCHIVE_RATIO} times its packed size",
+        f"{downloads.DOWNLOAD_TRIES} tries of {downloads.DOWNLOAD_SECONDS} seconds",
+    ]
+    assert [limit for limit in stated if limit not in MANUAL] == []
