@@ -491,7 +491,9 @@ def test_an_embedded_photo_may_have_any_type(tmp_path, kind):
     assert (corpus.texts, corpus.photos) == ([["Sand."]], [photo()])
 
 
-@pytest.mark.parametrize(("piece", "cause"), [("- a\n", "4,000 lines"), ("![", "10,000 marks")])
+@pytest.mark.parametrize(
+    ("piece", "cause"), [("- a\n", "4,000 lines"), ("![", "10,000 marks"), ("@" * 8, "40,000 signs")]
+)
 def test_a_guide_of_little_but_marks_is_refused(tmp_path, piece, cause):
     with pytest.raises(InputError, match=f"a.md: it has over {cause}"):
         imported(tmp_path, {"a.md": "1. Sand.\n" + piece * 5001})

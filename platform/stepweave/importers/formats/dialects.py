@@ -80,8 +80,12 @@ _RULED = re.compile(
     r"^(?:  -{9,}\n((?:  .*+\n){1,5}?)|(  [^-\n].*+\n))?(  -{2,}+(?: -{2,}+)++ *+\n)((?:  .++\n\n?)++)",
     re.MULTILINE,
 )
-# Parsing either takes up to 0.1 ms. A longer guide may have as many for each `_PER` characters.
-_MOST = {"lines": (r"\S.*", 4_000), "marks such as [, | and *": (r"[\[|<&!{`\\]|[*_~]+", 10_000)}
+# Each of these takes the parser up to half a second. A longer guide may have as many in `_PER` characters.
+_MOST = {
+    "lines": (r"\S.*", 4_000),
+    "marks such as [, | and *": (r"[\[|<&!{`\\]|[*_~]+", 10_000),
+    "signs of any kind": (r"[!-/:-@\[-`{-~]", 40_000),
+}
 _PER, _WIDEST = 100_000, 30  # characters, and columns of pandoc's tables
 
 
