@@ -156,9 +156,7 @@ class ModelConfig:
     photo_features: str = "raw"
     forget_gate: str = "per_child"  # "shared" is Eq. 9 as printed
     copy: bool = False  # needs the materials
-    arguments: dict[str, Argument] = field(
-        default_factory=dict
-    )  # those that are left out have their defaults
+    arguments: dict[str, Argument] = field(default_factory=dict)  # those left out have their defaults
     # Its transformers "config", the id of the "line_end" that ends a step, and perhaps its "chat" format.
     language_model: dict[str, Any] | None = None
     precision: str = "fp32"

@@ -34,9 +34,8 @@ def write_steps(
     if guides and len(mask_BS) > 1:
         raise ValueError("Guides apply to one procedure at a time.")
     turns = [mask_BS]
-    if (
-        cue.cascades or guides or search.photo_guidance
-    ):  # a step may start from the one before, so positions take turns
+    # A step may start from the one before, so positions take turns.
+    if cue.cascades or guides or search.photo_guidance:
         turns = [mask_BS & (torch.arange(mask_BS.shape[1]) == at) for at in range(int(mask_BS.sum(1).max()))]
     carried = decoder.carried if cue.cascades else ()
 

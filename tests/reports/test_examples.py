@@ -11,7 +11,6 @@ import pytest
 
 import stepweave
 from stepweave.evaluation.scores import METRICS
-from stepweave.reports import spreadsheets
 from stepweave.storage import StorageError
 from tests.commands import Project
 from tests.embedding_models import write_sentence_encoder
@@ -127,7 +126,7 @@ def test_the_csv_has_the_same_rows_and_no_formula(study, examples):
 
 
 def test_a_large_csv_keeps_the_main_settings(project, study, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(spreadsheets, "_MOST_EXAMPLES", 19)
+    monkeypatch.setattr("stepweave.reports.examples._MOST_EXAMPLES", 19)
     monkeypatch.setattr("stepweave.reports.comparison.Comparison.compared", [])
     page = stepweave.report(study["run_id"], out=tmp_path, workspace=project.workspace)
     assert [line["infill"] for line in read_csv(page, "examples.csv")] == [study["best"]["infill"]] * 10

@@ -8,10 +8,9 @@ import pytest
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.contents import compose
 from stepweave.reports.document import Figure, Remark
-from stepweave.reports.exhibits.lambdas import lambda_grid
 from stepweave.reports.exhibits.reproducing import parameter_counts
-from stepweave.reports.exhibits.sampling import importances, sampled_search
 from stepweave.reports.exhibits.score_plots import entity_sweep, overview, sweep
+from stepweave.reports.exhibits.validation import importances, lambda_grid, sampled_search
 
 
 def texts_of(svg):

@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepweave.corpus.records import Tree
 from stepweave.errors import InputError
-from stepweave.reports.procedure_page import write_procedure_page
+from stepweave.inference.inputs import read_steps
+from stepweave.inference.model_files import Description
+from stepweave.inference.page import write_page
 from stepweave.reports.tree_drawing import draw_tree, lay_out
+from stepweave.settings.schema import Settings
 from tests.corpus.samples import noise
 from tests.reports.studies import AWKWARD
 from tests.reports.test_formats import Page
@@ -47,16 +49,15 @@ def test_the_longest_procedure_and_any_name_give_well_formed_svg():
 
 
 def test_the_page_stands_alone_and_keeps_text_as_text(tmp_path):
-    parts = {"photos": [noise(), None], "materials": [AWKWARD], "caption": AWKWARD}
-    write_procedure_page(
-        file := tmp_path / "a.html", steps=[AWKWARD, ""], tree=Tree((0,), (1, None)), **parts
-    )
+    parts = Description("0" * 32, Settings(), (), False, None, None), read_steps([noise(), None]), [AWKWARD]
+    tree = {"materials": [0], "steps": [1, None]}
+    write_page(file := tmp_path / "a.html", *parts, {"steps": [AWKWARD, ""], "tree": tree})
     page = Page(file.read_text(encoding="utf-8"))
     assert [page.tags.count(tag) for tag in ("img", "svg", "script")] == [1, 1, 0]
     assert all(value.startswith("data:") for name, value in page.attributes if name in ("src", "href"))
     assert {AWKWARD, "no photo", "nothing written", "step 1"} <= set(page.texts)
 
-    write_procedure_page(file, steps=["", ""], tree=None, **parts)
+    write_page(file, *parts, {"steps": []})
     assert not {"nothing written", "Merging tree"} & set(Page(file.read_text(encoding="utf-8")).texts)
     with pytest.raises(InputError, match="cannot write the page"):
-        write_procedure_page(tmp_path, steps=["", ""], tree=None, **parts)
+        write_page(tmp_path, *parts, {"steps": []})

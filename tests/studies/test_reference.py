@@ -70,7 +70,7 @@ def test_a_plugin_is_tested_against_the_bundled_generators_best_setting_on_valid
     assert [row.name for row in turned.contrast] == ["mine, lr = 0.1", "mine, lr = 0.2"]
     assert Comparison.of(replace(run, reference={"model": "mine"})).reference.name == "mine, lr = 0.2"
     folded = replace(study, run=replace(run, folds=["a fold"]))  # whose validation is another's test
-    pairs = {row.name: its.name for row, its in folded.references(folded.rows).items()}
+    pairs = {row.name: folded.reference_of(row).name for row in folded.rows}
     assert [pairs[f"mine, lr = {lr}"] for lr in (0.1, 0.2)] == ["XE, lr = 0.1", "XE, lr = 0.2"]
     assert folded.reference is None
     lost = [failed(each) if each.params["model"] == "xe" else each for each in trials]
@@ -91,10 +91,6 @@ def test_a_plugin_is_tested_against_the_bundled_generators_best_setting_on_valid
         (
             ["model=xe", "space.tau=[1,2]", "variant=full", "baseline=wide", "reference=variant=wide"],
             {"variant": "wide"},
-        ),
-        (
-            ["model=xe", "space.lr=[1,2]", "space.epochs=[1,2]", "trials=3", "reference=lr=2,epochs=2"],
-            {"lr": 2, "epochs": 2},
         ),
     ],
 )

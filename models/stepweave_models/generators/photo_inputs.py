@@ -39,11 +39,9 @@ def as_arguments(rows_NQ: Tensor, layout: Layout, dtype: torch.dtype) -> dict[st
         values = numbers.to(getattr(torch, part["dtype"]) if part["dtype"] else dtype)
         values = values.unflatten(1, part["shape"])
         inputs[name] = list(values) if part["is_list"] else values.flatten(0, 1)
-    return (
-        {"mm_encoder_outputs": {"image": BaseModelOutputWithPooling(**inputs)}}
-        if TOKENS in inputs
-        else inputs
-    )
+    if TOKENS in inputs:
+        return {"mm_encoder_outputs": {"image": BaseModelOutputWithPooling(**inputs)}}
+    return inputs
 
 
 def _joined(value: Any) -> Tensor:

@@ -1,24 +1,30 @@
 """A trained model in this process, with no Ray: from photos to rows, and from rows to predictions."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 
-from stepweave.corpus.photos import decode_features
-from stepweave.evaluation.predictions import Prediction
+from stepweave.corpus.inspection import file_of
+from stepweave.corpus.photos import BadFile, decode_features
+from stepweave.corpus.records import Step
+from stepweave.evaluation.predictions import Prediction, write_predictions
 from stepweave.features.collate import Collator
 from stepweave.features.encoders import PHOTOS_AT_ONCE, Array, PhotoEncoder, build_encoder
 from stepweave.features.shards import Row, input_row, tower_columns
+from stepweave.features.snapshot import Snapshot, SnapshotEntry, read_part
 from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.inference.inputs import StepInput
 from stepweave.inference.model_files import ModelFiles
 from stepweave.plugins import use_plugins
 from stepweave.settings.defaults import RERANK, has_tower
 from stepweave.settings.schema import Settings
+from stepweave.storage import Location
 from stepweave.training.bundle import ModelBundle
 from stepweave.training.writer import Writer
+from stepweave.workspace import Workspace
 from stepweave_models.batch import Batch
 from stepweave_models.layers import forbid_tf32
 from stepweave_models.photo_words import PhotoWords
@@ -108,3 +114,38 @@ def _encode_images(steps: Sequence[StepInput], encoder: PhotoEncoder, features: 
         places = images[start : start + PHOTOS_AT_ONCE]
         features[places] = encoder.encode([steps[at].decoded(encoder.shrink) for at in places])
     return features
+
+
+@dataclass
+class PartWriter:
+    """The work of one actor: it writes a whole corpus, a part of its snapshot at a time."""
+
+    files: ModelFiles
+    settings: Settings
+    snapshot: Snapshot
+    workspace: Workspace
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self.files)
+
+    def __call__(self, part: str, file: Location) -> None:
+        entries = read_part(self.workspace, part)
+        predictions: list[Prediction] = []
+        count = self._engine.writer(self.settings).procedures_at_once
+        for start in range(0, len(entries), count):
+            rows = list(map(self._row, entries[start : start + count]))
+            predictions += self._engine.write(rows, self.settings)
+        write_predictions(file, predictions)
+
+    def _row(self, entry: SnapshotEntry) -> Row:
+        own = entry.procedure
+        steps = self.snapshot.photo_folder.map(self._read, zip(own.steps, entry.photos, strict=True))
+        return self._engine.row(steps, own.materials, own.language, own.title) | {"id": own.id}
+
+    def _read(self, given: tuple[Step, str | None]) -> StepInput:
+        path, photo = file_of(given[0]), given[1]
+        try:
+            return StepInput(path, self.snapshot.read_photo(path, photo) if photo else None)
+        except BadFile as reason:
+            raise StepInput(path).refusal(reason) from None

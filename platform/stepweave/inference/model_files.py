@@ -45,48 +45,39 @@ class ModelFiles:
 
     @staticmethod
     def of_trial(run_id: str, trial: Trial) -> "ModelFiles":
-        snapshot, encoder = trial.prepared.snapshot, trial.prepared.encoder
+        prepared, encoder = trial.prepared, trial.prepared.encoder
         settings = without(trial.settings, "weights", "tagger")  # paths that mean nothing elsewhere
-        plugin = next(
-            (file for file in trial.plugin_files if settings.model in load_plugin(file).generators), None
-        )
-        content = encoder.content if encoder else None
-        resizing = encoder.resizing if encoder else None
-        languages = tuple(snapshot.languages)
+        plugins = (file for file in trial.plugin_files if settings.model in load_plugin(file).generators)
+        content, resizing = (encoder.content, encoder.resizing) if encoder else (None, None)
+        languages, synthetic = tuple(prepared.snapshot.languages), prepared.snapshot.synthetic
         if (fit := trial.read_search_fit()) is None:
             raise InputError(f"Run {run_id} has lost files in {trial.folder}. Run its job again.")
-        description = Description(run_id, settings, languages, snapshot.synthetic, content, resizing, fit)
         return ModelFiles(
-            description,
+            Description(run_id, settings, languages, synthetic, content, resizing, fit),
             trial.model_file,
             encoder.weights if encoder else None,
             trial.settings.weights,
-            trial.prepared.language_model_folder,
-            plugin,
-            trial.reranker_file
-            if is_whole(trial.reranker_file)
-            else trial.prepared.trained_on or trial.prepared,
+            prepared.language_model_folder,
+            next(plugins, None),
+            trial.reranker_file if is_whole(trial.reranker_file) else prepared.trained_on or prepared,
             trial if trial.server else None,
         )
 
     def settings_with(self, changes: Mapping[str, Any]) -> Settings:
         own = self.description.settings
-        for key in (
-            key for key in ("min_words", "no_repeat") if changes.get(key) == AUTO != getattr(own, key)
-        ):
-            raise InputError(
-                f"{key} is auto, and this run has not fitted it. Give a number, or use the run that "
-                f"`stepweave run evaluate run={self.description.run_id} {key}=auto` makes."
-            )
+        for key in ("min_words", "no_repeat"):
+            if changes.get(key) == AUTO != getattr(own, key):
+                raise InputError(
+                    f"{key} is auto, and this run has not fitted it. Give a number, or use the run that "
+                    f"`stepweave run evaluate run={self.description.run_id} {key}=auto` makes."
+                )
         return restated(own, changes)
 
     def about_fit(self, settings: Settings) -> list[str]:
         """Fitting a length takes the validation split, which an export lacks."""
         own = self.description
-        if (
-            not (chooses(settings) and settings.min_words == AUTO)
-            or own.search_fit.decoding == settings.decoding
-        ):
+        is_fitted = own.search_fit.decoding == settings.decoding
+        if is_fitted or not chooses(settings) or settings.min_words != AUTO:
             return []
         return [
             f"The length of the texts is not fitted for decoding={settings.decoding}. To fit it, use the run "

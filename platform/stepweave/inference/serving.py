@@ -1,7 +1,6 @@
 """What `mlflow.pyfunc.load_model` and `mlflow models serve` make of an exported folder."""
 
 import base64
-import binascii
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +22,10 @@ class _Served:
 
     def _write(self, row: dict[str, Any], number: int) -> dict[str, Any]:
         title = row["title"] if isinstance(row.get("title"), str) else None
+        materials = row.get("materials")
+        names = [] if materials is None or isinstance(materials, float) else list(materials)  # a gap is NaN
         try:
-            return self._model.generate(
-                list(map(_file, row["photos"])), _listed(row.get("materials")), title=title
-            )
+            return self._model.generate(list(map(_file, row["photos"])), names, title=title)
         except InputError as error:
             raise bad_request(f"Row {number}: {error}") from None
 
@@ -34,14 +33,10 @@ class _Served:
 def _file(photo: str) -> bytes | None:
     try:
         return None if photo == MISSING else base64.b64decode("".join(photo.split()), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise InputError(
             f'Give each photo as its file in base64, or as "{MISSING}" if it is missing.'
         ) from None
-
-
-def _listed(cell: Any) -> list[str]:
-    return [] if cell is None or isinstance(cell, float) else list(cell)  # pandas fills a gap with NaN
 
 
 def _load_pyfunc(description_file: str) -> _Served:

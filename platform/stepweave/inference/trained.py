@@ -14,7 +14,7 @@ from stepweave.inference.exporting import write_export
 from stepweave.inference.inputs import Photo, StepInput, read_names, read_steps, read_title
 from stepweave.inference.model_files import ModelFiles
 from stepweave.settings.defaults import about_length, reads_titles, retrieves
-from stepweave.settings.schema import read_value
+from stepweave.settings.schema import SEARCH_KEYS, read_value
 from stepweave_models.batch import UNK
 from stepweave_models.search_options import Guide
 
@@ -30,35 +30,18 @@ class TrainedModel:
         photos: Sequence[Photo],
         materials: str | Sequence[str] | None = None,
         *,
-        decoding: str | None = None,
-        samples: int | None = None,
-        top_p: float | None = None,
-        beam: int | None = None,
-        length_penalty: float | None = None,
-        no_repeat: int | None = None,
-        min_words: int | None = None,
-        quote: bool | None = None,
-        photo_guidance: float | None = None,
         language: str | None = None,
         title: str | None = None,
+        **search: Any,
     ) -> dict[str, Any]:
-        """Write a step for each photo. Options that are left out are those of the run.
+        """Write a step for each photo. `search` changes the run's `decoding`, `beam` and the like.
 
         A photo is a path, a file's bytes, a Pillow image or a vector. For a missing one give None, or the
         words that its step must use: `{"starts_with": "Add the", "contains": ["onion"]}`.
         """
-        options = {
-            "decoding": decoding,
-            "samples": samples,
-            "top_p": top_p,
-            "beam": beam,
-            "length_penalty": length_penalty,
-            "no_repeat": no_repeat,
-            "min_words": min_words,
-            "quote": quote,
-            "photo_guidance": photo_guidance,
-        }
-        chosen = {key: read_value(key, value) for key, value in options.items() if value is not None}
+        if unknown := search.keys() - SEARCH_KEYS:
+            raise InputError(f"There is no option {min(unknown)}. Choose from {', '.join(SEARCH_KEYS)}.")
+        chosen = {key: read_value(key, value) for key, value in search.items() if value is not None}
         settings = self._engine.files.settings_with(chosen)
         steps, names = read_steps(photos), read_names(materials, "materials")
         row = self._engine.row(steps, names, language, read_title(title))
@@ -119,12 +102,10 @@ class TrainedModel:
             yield "This model does not read materials."
         if settings.use_materials and not materials:
             yield "This model expects materials (ingredients or parts), and none are given."
-        if bool(title) != reads_titles(settings):
-            yield (
-                "This model does not read a title."
-                if title
-                else "This model reads a title, and none is given."
-            )
+        if title and not reads_titles(settings):
+            yield "This model does not read a title."
+        if reads_titles(settings) and not title:
+            yield "This model reads a title, and none is given."
         is_missing = any(step.file is None for step in steps) and not retrieves(settings)
         if is_missing and not settings.infill.strip("0-"):
             yield (

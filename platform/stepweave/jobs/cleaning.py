@@ -28,6 +28,7 @@ from stepweave.training.trial import Trial
 from stepweave.workspace import tracking_server
 
 _UNFINISHED_FOR = 86_400  # seconds, after which nothing is still writing such a file
+_SHARDS = (".parquet", ".safetensors")
 _HOLDS = {
     "prepared": "preprocessed data, which is rebuilt when needed",
     "embedding_models": "copies of the models of meaning and grounding",
@@ -112,15 +113,10 @@ class _Survey:
             removal.files += _with_checksums([*self._in("logs"), *self._in("embedding_models")])
             removal.files += self._attachments_without([])
         by_key = self._prepared()
-        has_strangers = not {run.trials[0].key for run in self._trials.values()} >= set(
-            self._folders("trials")
-        )
+        listed = {run.trials[0].key for run in self._trials.values()}
+        has_strangers = not listed.issuperset(self._folders("trials"))
         for key in self._unneeded("prepared"):
-            shards = [
-                own
-                for own in self._in("prepared", key)
-                if own.parts[-1].endswith((".parquet", ".safetensors"))
-            ]
+            shards = [own for own in self._in("prepared", key) if own.parts[-1].endswith(_SHARDS)]
             if shards and key not in by_key and has_strangers:
                 removal.notes.append(f"prepared/{key} stays, as a model that no run lists may need it.")
             elif shards and key in by_key and not can_be_remade(by_key[key]):

@@ -53,14 +53,9 @@ def compare(
 
 def as_document(leads: Mapping[str, Lead], seeds: int) -> dict[str, Any]:
     return {
-        metric: {
-            "delta": each.delta,
-            "interval": list(each.interval),
-            "p": each.p,
-            "p_holm": each.p_holm,
-            "seeds": seeds,
-        }
-        for metric, each in leads.items()
+        metric: {"delta": lead.delta, "interval": list(lead.interval), "p": lead.p, "p_holm": lead.p_holm}
+        | {"seeds": seeds}
+        for metric, lead in leads.items()
     }
 
 
@@ -111,10 +106,8 @@ def _own_floor(store: Store, typed: str, side: _Side, floor: _Side, view: View) 
     own = run.floors[names[0]].get(view.name) if names else None
     if own is None or own.values == floor.scores[0].values:
         return floor
-    return floor._replace(
-        scores=[own],
-        notes=[*floor.notes, f"This is the {WITHOUT_PHOTOS} of {typed}, which reads what that reads."],
-    )
+    note = f"This is the {WITHOUT_PHOTOS} of {typed}, which reads what that reads."
+    return floor._replace(scores=[own], notes=[*floor.notes, note])
 
 
 def _side(store: Store, typed: str, view: View) -> _Side:

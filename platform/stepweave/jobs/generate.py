@@ -13,7 +13,7 @@ from stepweave.features.language_models import content_of
 from stepweave.features.snapshot import read_part
 from stepweave.features.sources import read_corpus
 from stepweave.features.tower import Tower
-from stepweave.inference.batches import PartWriter
+from stepweave.inference.engine import PartWriter
 from stepweave.inference.model_files import ModelFiles
 from stepweave.jobs.loading import find_origin
 from stepweave.jobs.result import JobResult, announce
@@ -41,9 +41,8 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
     if origin.served:
         require_photos(snapshot)
     is_synthetic = origin.description.synthetic and not origin.served
-    announce(
-        notes := ["The model learned from a synthetic corpus."] * is_synthetic + origin.about_fit(settings)
-    )
+    notes = ["The model learned from a synthetic corpus."] * is_synthetic + origin.about_fit(settings)
+    announce(notes)
     method, parts = _method(origin, settings), [*chain(*(split.parts for split in snapshot.splits.values()))]
     whole, counts = workspace.generated(method) / f"{digest(parts)}.jsonl", {}
 
@@ -61,9 +60,8 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
             write_predictions(whole, (prediction for prediction, _ in written))
         else:
             writer = PartWriter(origin, settings, snapshot, workspace)
-            by_id = {
-                each.id: each for each in _write(writer, parts, whole.parent, cluster, progress, at_once)
-            }
+            in_parts = _write(writer, parts, whole.parent, cluster, progress, at_once)
+            by_id = {each.id: each for each in in_parts}
             write_predictions(whole, (by_id[each.procedure.id] for each in entries))
         stored = {f"predictions/{whole.name}": workspace.path_of(whole)}
         run = replace(run, status="finished", files=stored, figures=prefixed("answers", dict(counts)))

@@ -63,9 +63,8 @@ def evaluate_outside(job: Job, workspace: Workspace, cluster: Cluster, progress:
     by_fold = [trial.truths("test") for trial in trials]
     tested = {procedure.id: procedure for procedure in chain(*by_fold)}
     corpus = trials[0].prepared.snapshot.corpus.name
-    where, hint = (
-        (corpus, _WITHOUT_FOLDS) if job.options.folds else (f"the test split of {corpus}", _WITH_FOLDS)
-    )
+    where = corpus if job.options.folds else f"the test split of {corpus}"
+    hint = _WITHOUT_FOLDS if job.options.folds else _WITH_FOLDS
     matched = [_match(file, each, tested, where, hint) for file, each in zip(files, texts, strict=True)]
     notes = [*about_corpus(trials[0]), *_about_steps(files, matched, tested)]
     notes += [_MAY_HAVE_READ_ALL] if job.options.reads == Options.reads else []
@@ -127,12 +126,10 @@ def _publish(job: Job, name: str, trials: Sequence[Trial], results: dict[str, An
         rows = ((a.scores, b.scores) for a, b in zip(run.pooled, new.pooled, strict=True))
         return all(have_same_scores(*pair) for pair in chain(floors, rows))
 
-    params = {
-        key: getattr(job.options, key) for key in ("predictions", "corpus", "folds", "reads")
-    } | job.given
+    params = {key: getattr(job.options, key) for key in ("predictions", "corpus", "folds", "reads")}
     with Tracker(trials[0].prepared.workspace) as tracker:
         key, _ = free_key(tracker.store, system_key(new), True, agrees)
-        draft = job_draft(job, key, "system", new.corpus, params)
+        draft = job_draft(job, key, "system", new.corpus, params | job.given)
         opened = tracker.open(replace(draft, name=name))
         run = replace(opened, status="finished", command=job.command, **results)
         return publish(tracker, opened, describe_test(run, trials, job.options.reads))

@@ -10,12 +10,11 @@ from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.scores import metric_names
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.migration import open_store
-from stepweave.reports.changes import most_changed
 from stepweave.reports.combining import combine
 from stepweave.reports.comparison import Comparison
+from stepweave.reports.examples import examples_csv, most_changed
 from stepweave.reports.folder import write_report
 from stepweave.reports.reference import find_reference, generator_named, setting_name
-from stepweave.reports.spreadsheets import examples_csv
 from stepweave.runs.naming import report_folder
 from stepweave.runs.records import OPTUNA_FILE, SCORED_KINDS, Run
 from stepweave.runs.selectors import narrowed, require_results, select
@@ -56,10 +55,8 @@ def report(
         folder = folder.parent / f"{folder.name}-{digest(reference)[:8]}"
     columns = None if metrics is None else metric_names(metrics)
     changes = most_changed(store, comparison, columns)
-    page, *_ = write_report(
-        comparison, folder, metrics=columns, changes=changes, others=files, is_own=not out
-    )
-    return str(page)
+    written = write_report(comparison, folder, metrics=columns, changes=changes, others=files, is_own=not out)
+    return str(written[0])
 
 
 def comparison_of(store: Store, *typed: str, reference: str | None = None) -> Comparison:
@@ -74,10 +71,8 @@ def comparison_of(store: Store, *typed: str, reference: str | None = None) -> Co
 
 def _against(store: Store, run: Run, reference: str) -> Run:
     rows = {setting_name(row.params) or row.name: row for row in Comparison.of(run).rows}
-    params = generator_named(reference, (row.params.get("model") for row in rows.values()))
-    params = (
-        params or rows[find_reference(reference, {name: row.effective for name, row in rows.items()})].params
-    )
+    if not (params := generator_named(reference, (row.params.get("model") for row in rows.values()))):
+        params = rows[find_reference(reference, {name: row.effective for name, row in rows.items()})].params
     return with_other_texts(store, replace(run, reference=params))
 
 

@@ -87,11 +87,8 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
         return str(upload_files(source, workspace, key) if isinstance(source, DiskLocation) else source)
 
     corpus = job.options.corpus
-    if (
-        corpus
-        and not corpus.startswith(SYNTHETIC)
-        and isinstance(folder := parse_location(corpus), DiskLocation)
-    ):
+    folder = parse_location(corpus) if corpus and not corpus.startswith(SYNTHETIC) else None
+    if isinstance(folder, DiskLocation):
         progress.begin("Checking the corpus")
         needs_splits = not (job.options.run or job.options.folds)
         snapshot = take_snapshot(folder, workspace, job.kind != "generate", needs_splits)
@@ -108,14 +105,8 @@ def _within_reach(job: Job, workspace: Workspace, progress: Progress) -> Job:
         else reachable("plugins", each)
         for each in job.options.plugins
     )
-    return replace(
-        job,
-        options=replace(job.options, workspace=str(workspace.root), corpus=corpus, **files),
-        given={key: reachable(key, each) if key in _FILE_KEYS else each for key, each in job.given.items()},
-        space={
-            key: [reachable(key, one) for one in each]
-            if key in _FILE_KEYS and isinstance(each, list)
-            else each
-            for key, each in job.space.items()
-        },
-    )
+    given = {key: reachable(key, each) if key in _FILE_KEYS else each for key, each in job.given.items()}
+    lists = {key: each for key, each in job.space.items() if key in _FILE_KEYS and isinstance(each, list)}
+    space = {**job.space, **{key: [reachable(key, one) for one in each] for key, each in lists.items()}}
+    options = replace(job.options, workspace=str(workspace.root), corpus=corpus, **files)
+    return replace(job, options=options, given=given, space=space)

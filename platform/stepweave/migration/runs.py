@@ -35,6 +35,7 @@ from stepweave.training.trial_keys import result_key
 
 _STUDY_FORMAT = 2
 _STUDIES = ("ablation", "demo", "infill_schedule", "labeled_ratio", "lambda_grid", "search", "temperature")
+_CURVES = ("curve/", "epochs")
 _JOBS = {"trial": "train", "preparation": "prepare", "generation": "generate", "judging": "judge"}
 
 
@@ -89,9 +90,6 @@ class _Copier:
             notes=old.tags.get(names.NOTES, "").splitlines(),
             workers=old.tags.get(names.WORKERS, "").split(),
             select=old.params.get("select", "loss"),
-            figures={
-                name: each for name, each in old.metrics.items() if not name.startswith(("curve/", "epochs"))
-            },
             trials=[replace(result, baseline=False, reused=False, cause=old.tags.get(names.CAUSE) or None)],
         )
         if views := old.tags.get(names.VIEWS, "").replace("?", "").split():
@@ -134,9 +132,6 @@ class _Copier:
             started=int(old.tags.get(names.STARTED, old.created)),
             again=old.tags.get(names.COMMAND) or _command(old),
             folder=old.tags.get(names.FOLDER, ""),
-            figures={
-                key: each for key, each in old.metrics.items() if not key.startswith(("curve/", "epochs"))
-            },
         )
         run = replace(run, files=self._files(run))
         self._create(replace(run, key=self._keys.get(old.id) or self._free_key(run, is_job=True)))
@@ -163,6 +158,7 @@ class _Copier:
             ended=old.ended or 0,
             corpus=corpus and corpus | {"synthetic": corpus.get("synthetic") == "true"},
             params=old.params,
+            figures={key: each for key, each in old.metrics.items() if not key.startswith(_CURVES)},
             versions=below("version."),
             description=old.tags.get(names.DESCRIPTION, ""),
         )

@@ -76,10 +76,8 @@ class LocalRuns:
     def _by_their_artifacts(self) -> Iterator[OldRun]:
         """What is left of the studies and the finished trials without the database."""
         for folder in self._workspace.artifacts.children():
-            run_id, tags = (
-                folder.name,
-                {KEY: "", names.STATUS: "finished", names.KIND: "trial", names.PARENT: ""},
-            )
+            run_id = folder.name
+            tags = {KEY: "", names.STATUS: "finished", names.KIND: "trial", names.PARENT: ""}
             if study := self.read_json(run_id, "study.json"):
                 tags |= {names.KIND: study.get("kind", "study"), PUBLISHED: ""}
             elif study := self.read_json(run_id, "progress.json"):
@@ -106,22 +104,14 @@ class ServerRuns(LocalRuns):
         with self._failures():
             self._client = MlflowClient(tracking_uri(self._workspace))
             experiment = self._client.get_experiment_by_name(EXPERIMENT)
-            found = (
-                search_runs(self._client, experiment.experiment_id, f"tags.`{KEY}` != ''")
-                if experiment
-                else []
-            )
+            if experiment is None:
+                return []
+            found = search_runs(self._client, experiment.experiment_id, f"tags.`{KEY}` != ''")
         return [
             OldRun(
-                info.run_id,
-                info.run_name,
-                info.start_time,
-                info.end_time,
-                data.tags,
-                data.params,
-                data.metrics,
+                run.run_id, run.run_name, run.start_time, run.end_time, data.tags, data.params, data.metrics
             )
-            for info, data in ((run.info, run.data) for run in found)
+            for run, data in ((each.info, each.data) for each in found)
         ]
 
     def names(self, run_id: str, folder: str = "") -> list[str]:

@@ -138,14 +138,8 @@ def _place(name: str) -> Path | None:
     """The file or the folder that `import NAME` gives outside a plugin."""
     with suppress(ImportError, ValueError):
         if spec := find_spec(name):
-            return next(
-                (
-                    Path(each).resolve()
-                    for each in [*(spec.submodule_search_locations or ()), spec.origin]
-                    if each
-                ),
-                None,
-            )
+            places = filter(None, [*(spec.submodule_search_locations or ()), spec.origin])
+            return next((Path(each).resolve() for each in places), None)
     return None
 
 

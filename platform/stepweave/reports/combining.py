@@ -47,11 +47,8 @@ def combine(labelled: Sequence[tuple[Run, str]], key: str, reference: str | int 
     if isinstance(reference, int):
         first, *others = by_run[reference]
         reference = first.group if others else first.name
-    named = (
-        rows[find_reference(reference, {row.name: row.effective for row in rows.values()})]
-        if reference
-        else None
-    )
+    settings = {name: row.effective for name, row in rows.items()}
+    named = rows[find_reference(reference, settings)] if reference else None
     run = replace(_shared(runs, names, key), floors=floors, samples=_samples(parts, names))
     comparison = Comparison(run, list(rows.values()), parts=parts, named=named)
     found = [metric for row in comparison.rows for metric in row.means("test")]

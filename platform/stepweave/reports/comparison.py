@@ -10,15 +10,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stepweave.evaluation.main_scores import WITHOUT_PHOTOS
-from stepweave.reports import tables, verdict
+from stepweave.reports import verdict
 from stepweave.reports.floors import kind_of
-from stepweave.reports.means import Lead, ScoreTable
+from stepweave.reports.means import Lead
 from stepweave.reports.measurements import Measurements
 from stepweave.reports.rows import Row, best_of_each_fold, gather_rows, setting_key
-from stepweave.reports.tables import HIDDEN, SWAPPED
+from stepweave.reports.tables import domain_tables, hidden_table, main_tables, swapped_table
 from stepweave.runs.records import Run
-
-__all__ = ["HIDDEN", "SWAPPED", "Comparison", "Rival"]
 
 _FIXED_SETTINGS = 2  # that each fold's best is held against
 _MOST_VERDICTS = 6
@@ -41,6 +39,11 @@ class Rival(NamedTuple):
 class Comparison(Measurements):
     parts: Sequence["Comparison"]
 
+    tables = cached_property(main_tables)
+    hidden = cached_property(hidden_table)
+    swapped = cached_property(swapped_table)
+    domains = cached_property(domain_tables)
+
     @staticmethod
     def of(run: Run, is_over: bool = True) -> "Comparison":
         rows, wanted = gather_rows(run), None if run.reference is None else setting_key(run.reference)
@@ -61,20 +64,16 @@ class Comparison(Measurements):
         rows = self.rows[:_MOST_VERDICTS] if self.parts else list(filter(None, [self.headline]))
         for row in rows:
             means = {metric: mean for metric, mean in self.against_floors(row, "test").items() if mean.floor}
-            main = {metric: means[metric] for metric in self.main if metric in means}
-            sentences += verdict.on_floors(self._subject(row), main, explained=len(rows) == 1)
-        if (
-            sentences
-            and "random_text" in (kinds := set(map(kind_of, self.run.floors)))
-            and WITHOUT_PHOTOS not in kinds
-        ):
+            sentences += verdict.on_floors(
+                self._subject(row), self.only_main(means), explained=len(rows) == 1
+            )
+        kinds = set(map(kind_of, self.run.floors))
+        if sentences and "random_text" in kinds and WITHOUT_PHOTOS not in kinds:
             sentences.append(verdict.LACKS_A_FLOOR)
         sentences += verdict.tells_nothing(list(filter(self.is_won_by_constant, self.main)))
         if (headline := self.headline) and (swapped := self.swapped):
             leads = {column.metric: lead for (row, column), lead in swapped.leads.items() if row is headline}
-            sentences += verdict.on_looking(
-                {metric: leads[metric] for metric in self.main if metric in leads}
-            )
+            sentences += verdict.on_looking(self.only_main(leads))
         return sentences
 
     def _subject(self, row: Row) -> str:
@@ -115,23 +114,3 @@ class Comparison(Measurements):
             yield runner_up, "next best"
         if (plain := self.reference_of(row)) not in (row, runner_up, common) and plain.is_plain:
             yield plain, "setting"
-
-    @cached_property
-    def tables(self) -> list[ScoreTable]:
-        return tables.main_tables(self)
-
-    @property
-    def hidden_views(self) -> list[str]:
-        return tables.hidden_views(self)
-
-    @cached_property
-    def hidden(self) -> ScoreTable | None:
-        return tables.hidden_table(self)
-
-    @cached_property
-    def swapped(self) -> ScoreTable | None:
-        return tables.swapped_table(self)
-
-    @cached_property
-    def domains(self) -> dict[str, ScoreTable]:
-        return tables.domain_tables(self)

@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TypeVar
 
 from stepweave.evaluation.main_scores import require_metrics
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.document import Block, Figure, Table
 from stepweave.reports.exhibits import reproducing, score_plots, score_tables
-from stepweave.reports.exhibits.curves import learning_curves
-from stepweave.reports.exhibits.lambdas import lambda_grid
-from stepweave.reports.exhibits.sampling import sampled_search
+from stepweave.reports.exhibits.validation import lambda_grid, learning_curves, sampled_search
 from stepweave.reports.labels import count, leak_caption
 from stepweave.reports.means import ScoreTable
 
@@ -33,9 +32,7 @@ class Contents:
 
     @property
     def blocks(self) -> list[Block]:
-        return [block for blocks in self.sections.values() for block in blocks] + (
-            [self.trials] if self.trials else []
-        )
+        return [*chain(*self.sections.values()), *filter(None, [self.trials])]
 
 
 def compose(comparison: Comparison, metrics: Collection[str] | None = None) -> Contents:
@@ -63,6 +60,7 @@ def compose(comparison: Comparison, metrics: Collection[str] | None = None) -> C
     }
     sections = {"Results": [answer, *own] if answer else own}
     sections |= {title: [with_leaks(comparison, each) for each in blocks] for title, blocks in later.items()}
+    trials = None if comparison.run.kind == "system" else reproducing.trial_table(comparison)
     has_one_seed = comparison.headline and len(comparison.headline.finished) == 1
     return Contents(
         _byline(comparison),
@@ -72,9 +70,7 @@ def compose(comparison: Comparison, metrics: Collection[str] | None = None) -> C
         next((block for block in own[: len(opening)] if isinstance(block, Figure)), None),
         score_tables.failures(comparison.rows, 600),
         {title: blocks for title, blocks in sections.items() if blocks},
-        None
-        if comparison.run.kind == "system"
-        else with_leaks(comparison, reproducing.trial_table(comparison)),
+        with_leaks(comparison, trials),
         {heading: facts for heading, facts in reproducing.provenance(comparison).items() if facts},
     )
 

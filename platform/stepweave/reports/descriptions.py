@@ -17,11 +17,11 @@ _WHERE = "Artifacts has the whole report, as report/report.html."
 
 def describe(comparison: Comparison) -> str:
     # MLflow folds away all but four lines, so the first paragraph has the whole answer.
-    sentences, main = [], comparison.main
+    sentences = []
     if comparison.headline and (means := comparison.headline.means("test")):
         sentences.append(f"Test: {_in_words(means)}.")
     for rival in (each for each in comparison.rivals[:1] if each.role != "floor"):
-        leads = ((metric_name(metric), lead) for metric, lead in rival.leads.items() if metric in main)
+        leads = ((metric_name(metric), lead) for metric, lead in comparison.only_main(rival.leads).items())
         if figures := ", ".join(f"{name} {lead.delta:+z.1f} {span(lead.interval)}" for name, lead in leads):
             sentences.append(f"Over {rival.title}: {figures}.")
     leaks = leak_caption(comparison.run.corpus)

@@ -1,7 +1,9 @@
 """A report's folder: the files of every format, and the manifest that tells them from the user's own."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
@@ -28,9 +30,8 @@ def write_report(
     is_own: bool = False,
 ) -> list[Location]:
     """Replace the report in `folder`, and return its files, the page first. `others` are further files."""
-    return write_files(
-        _render(comparison, metrics, changes, folder.name) | dict(others or {}), folder, is_own
-    )
+    files = _render(comparison, metrics, changes, folder.name)
+    return write_files(files | dict(others or {}), folder, is_own)
 
 
 def write_files(files: Mapping[str, bytes], folder: Location, is_own: bool = False) -> list[Location]:
@@ -39,7 +40,7 @@ def write_files(files: Mapping[str, bytes], folder: Location, is_own: bool = Fal
     A folder that `is_own` is in the workspace, where that must not fail a job, so the file is set aside.
     """
     manifest = folder / _MANIFEST
-    try:
+    with refused_if_unwritable(folder, "the report there", "folder"):
         if (earlier := _listed(manifest)) is None and not is_own:
             raise InputError(f"{manifest} is not a report's list of files. {_WAY_OUT}")
         for name in (name for name in files if name not in (earlier or ())):
@@ -52,13 +53,17 @@ def write_files(files: Mapping[str, bytes], folder: Location, is_own: bool = Fal
         for name, data in files.items():
             (folder / name).write_bytes(data)
         manifest.write_json(sorted(files))
+    return [*(folder / name for name in files), manifest]
+
+
+@contextmanager
+def refused_if_unwritable(place: object, what: str = "the page", kind: str = "file") -> Iterator[None]:
+    try:
+        yield
     except StorageError:
         raise
     except OSError as error:
-        raise InputError(
-            f"{folder}: cannot write the report there ({error.strerror}). Give another folder."
-        ) from None
-    return [*(folder / name for name in files), manifest]
+        raise InputError(f"{place}: cannot write {what} ({error.strerror}). Give another {kind}.") from None
 
 
 def written_files(folder: Location) -> list[Location]:
@@ -103,7 +108,7 @@ def _render(
     showcases = [*changes, *[samples] * bool(run.samples)]
     helpers = {
         "steps_of": sample_steps,
-        "writers_of": lambda each: writers(each, best),
+        "writers_of": partial(writers, headline=best),
         "drawing": sample_drawing,
     }
     formats = {
@@ -116,9 +121,8 @@ def _render(
         files[name] = template.render(run=run, contents=contents, showcases=showcases, **helpers).encode()
     for block in contents.blocks:
         if isinstance(block, Table):
-            files[f"table-{block.name}.tex"] = latex_table(
-                block, folder, [each for each in run.notes if each not in block.caption]
-            ).encode()
+            caveats = [each for each in run.notes if each not in block.caption]
+            files[f"table-{block.name}.tex"] = latex_table(block, folder, caveats).encode()
         elif isinstance(block, Figure):
             files[f"figure-{block.name}.pdf"] = block.pdf
             files[f"figure-{block.name}.svg"] = block.svg.encode()

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
+from rich.cells import cell_len, set_cell_size
+
 from stepweave.runs.records import Run
 from stepweave.settings.values import Value
 
@@ -76,15 +78,13 @@ def value_name(key: str, value: Value) -> str:
 
 def params_name(params: Mapping[str, Value]) -> str:
     """A generator or a variant speaks for itself; any other value needs its key."""
-    return ", ".join(
-        "zero-shot"
-        if (key, value) == ("epochs", 0)
-        else value_name(key, value)
-        if key in ("model", "variant")
-        else f"{key_name(key)} = {value_name(key, value)}"
-        for key, value in params.items()
-        if value is not None
-    )
+
+    def name(key: str, value: Value) -> str:
+        if (key, value) == ("epochs", 0):
+            return "zero-shot"
+        return ("" if key in ("model", "variant") else f"{key_name(key)} = ") + value_name(key, value)
+
+    return ", ".join(name(key, value) for key, value in params.items() if value is not None)
 
 
 def params_as_typed(params: Mapping[str, Value]) -> str:
@@ -115,13 +115,14 @@ def count(number: int, noun: str) -> str:
 def listing(items: Iterable[str], most: int = 6) -> str:
     names = list(dict.fromkeys(items))
     more = f" and {len(names) - most} more" if len(names) > most else ""
-    return (
-        "; ".join(names[:most]) + more
-        if any("," in name for name in names)
-        else ", ".join(names[:most]) + more
-    )
+    return ("; " if any("," in name for name in names) else ", ").join(names[:most]) + more
 
 
 def shorten(text: str, width: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def cut_to(text: str, cells: int) -> str:
+    """A Japanese letter takes two cells."""
+    return text if cell_len(text) <= cells else f"{set_cell_size(text, cells - 1).rstrip()}…"

@@ -1,6 +1,6 @@
 """The scores of a run's rows: their intervals, their leads over each other, and their floors."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
@@ -21,6 +21,7 @@ from stepweave.reports.means import Floor, Lead, Mean, corrected_by_score, paire
 from stepweave.reports.ranking import Ranking
 from stepweave.reports.rows import Row, means_of
 
+_Each = TypeVar("_Each")
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -70,6 +71,9 @@ class Measurements(Ranking):
         main, chain = main_scores(self.metrics("test")), self.floor_values().get("chain", {})
         is_idle = chain.get("tree_steps", 0) >= ALL_CHAINS and len(main) > 1
         return [metric for metric in main if not (is_idle and metric == "tree_steps")]
+
+    def only_main(self, by_metric: Mapping[str, _Each]) -> dict[str, _Each]:
+        return {metric: by_metric[metric] for metric in self.main if metric in by_metric}
 
     @_once
     def refusal(self, view: str, metric: str) -> str | None:
@@ -121,10 +125,9 @@ class Measurements(Ranking):
 
         A row must pass the test against each floor, so their number needs no correction.
         """
+        margin = RANK_MARGIN * (metric in RANKS)
         floors = [
-            Floor(
-                name, each.values[metric], RANK_MARGIN * (kind_of(name) == WITHOUT_PHOTOS and metric in RANKS)
-            )
+            Floor(name, each.values[metric], margin * (kind_of(name) == WITHOUT_PHOTOS))
             for name, each in self.floors(view, row).items()
             if metric in each.values
         ]

@@ -82,22 +82,17 @@ class Ranking:
 
     def _common_reference(self, rows: Sequence[Row]) -> Row | None:
         candidates = self._candidates(rows)
-        return (
-            None if self.run.folds and candidates[1:] else min(candidates, key=self._standing, default=None)
-        )
+        if self.run.folds and candidates[1:]:
+            return None
+        return min(candidates, key=self._standing, default=None)
 
-    def _own_reference(self, row: Row, rows: Sequence[Row]) -> Row:
+    def reference_of(self, row: Row, among: Sequence[Row] = ()) -> Row:
+        """What it is tested against, in a table of those rows or of all. That may be the row itself."""
+        if common := self._common_reference(rows := among or self.rows):
+            return common
         if candidates := self._candidates(rows):  # with folds: the one whose settings are most like its own
             return max(candidates, key=lambda each: len(each.params.items() & row.params.items()))
         return next((each for each in rows if each.finished), row) if self.parts else plain_peer(row, rows)
-
-    def references(self, rows: Sequence[Row]) -> dict[Row, Row]:
-        """What each row of a table is tested against, which may be itself."""
-        common = self._common_reference(rows)
-        return {row: common or self._own_reference(row, rows) for row in rows}
-
-    def reference_of(self, row: Row) -> Row:
-        return self.reference or self._own_reference(row, self.rows)
 
     @cached_property
     def contrast(self) -> tuple[Row, Row] | None:

@@ -1,6 +1,5 @@
 """The row that others are tested against. No test score has a say in it."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
@@ -8,7 +7,7 @@ from stepweave.errors import InputError
 from stepweave.keys import GENERATOR_VERSIONS
 from stepweave.reports.labels import value_name
 from stepweave.reports.rows import Row
-from stepweave.runs.selectors import spelled
+from stepweave.runs.selectors import spelled, typed_pairs
 from stepweave.settings.schema import read_value
 from stepweave.settings.values import Value, shown
 
@@ -17,11 +16,11 @@ _SHOWN = 30  # choices, in a message
 
 def find_reference(typed: str, rows: Mapping[str, Mapping[str, Value]]) -> str:
     """`rows` has all settings of each row, by its name. `typed` is a name, or enough of `key=value,…`."""
-    pairs = typed_pairs(typed)
-    found = [name for name in rows if typed_pairs(name) == pairs] or [
+    pairs = sorted(typed_pairs(typed))
+    found = [name for name in rows if sorted(typed_pairs(name)) == pairs] or [
         name
         for name, settings in rows.items()
-        if all(is_typed_as(key, settings.get(key), text) for key, text in pairs.items())
+        if all(_is_typed_as(key, settings.get(key), text) for key, text in pairs)
     ]
     if len(found) == 1:
         return found[0]
@@ -34,20 +33,14 @@ def find_reference(typed: str, rows: Mapping[str, Mapping[str, Value]]) -> str:
 
 def generator_named(typed: str, models: Iterable[Value]) -> dict[str, Value] | None:
     """`model=NAME` alone stands for that generator's best setting, if the study searches generators."""
-    return next(({"model": each} for each in models if typed_pairs(typed) == {"model": each}), None)
+    return next(({"model": each} for each in models if typed_pairs(typed) == [("model", each)]), None)
 
 
 def setting_name(params: Mapping[str, Value]) -> str:
     return spelled({key: value for key, value in params.items() if value is not None})
 
 
-def typed_pairs(typed: str) -> dict[str, str]:
-    """The terminal's table has spaces between the pairs, and a selector has commas."""
-    pairs = [pair.partition("=")[::2] for pair in re.split(r"[,\s]\s*(?=[\w.]+=)", typed.strip())]
-    return dict(pairs) if len(dict(pairs)) == len(pairs) else {typed: ""}  # no row has a key twice
-
-
-def is_typed_as(key: str, value: Value, text: str) -> bool:
+def _is_typed_as(key: str, value: Value, text: str) -> bool:
     """The plugins that would make a stored run's values valid may not be loaded, so the text comes first."""
     if value is None:
         return False

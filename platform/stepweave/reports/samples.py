@@ -1,8 +1,9 @@
 """Sample outputs, step by step beside their photos and the reference."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 from markupsafe import Markup
 
@@ -42,11 +43,10 @@ def sample_of(snapshot: Snapshot, entry: SnapshotEntry) -> Sample:
 
 
 def sample_steps(sample: Sample) -> list[SampleStep]:
-    rows = zip_longest(
-        sample.photos, sample.reference, *filter(None, [sample.generated]), *sample.beside.values()
-    )
+    texts = *filter(None, [sample.generated]), *sample.beside.values()
+    rows = zip_longest(sample.photos, sample.reference, *texts)
     return [
-        SampleStep(photo, reference, generated, step_inputs(index, sample.materials, *_links(sample)))
+        SampleStep(photo, reference, generated, step_inputs(index, sample.materials, *links_of(sample.tree)))
         for index, (photo, reference, *generated) in enumerate(rows)
     ]
 
@@ -57,7 +57,7 @@ def writers(sample: Sample, headline: str) -> list[str]:
 
 
 def sample_drawing(sample: Sample) -> Markup | None:
-    return draw_tree(sample.materials, *_links(sample)) if sample.tree else None
+    return draw_tree(sample.materials, *links_of(sample.tree)) if sample.tree else None
 
 
 def step_inputs(step: int, materials: Sequence[str], material_links: Links, step_links: Links) -> list[str]:
@@ -77,6 +77,6 @@ def _thumbnail(snapshot: Snapshot, step: Step, photo: str | None) -> str | None:
         return None
 
 
-def _links(sample: Sample) -> tuple[Links, Links]:
-    tree = sample.tree or {}
-    return tree.get("materials") or (), tree.get("steps") or ()
+def links_of(tree: Mapping[str, Any] | None) -> tuple[Links, Links]:
+    """Those of the materials, and those of the steps."""
+    return (tree.get("materials") or (), tree.get("steps") or ()) if tree else ((), ())

@@ -2,23 +2,16 @@
 
 import csv
 import io
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from stepweave.errors import InputError
 from stepweave.evaluation.scores import in_table_order
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.escaping import csv_field
-from stepweave.reports.examples import example_table
 from stepweave.reports.means import Column, ScoreTable
 from stepweave.reports.rows import Row
-from stepweave.runs.store import Store
 
 _Fields = dict[str, object]
 
-log = logging.getLogger("stepweave")
-
-_MOST_EXAMPLES = 100_000  # lines, of about 2 kB each, which MLflow gets a copy of
 _MEANS = (
     *("best", "objective", "table", "view", "metric", "seeds", "mean", "low", "high", "beats_floors"),
     *("reference", "delta", "delta_low", "delta_high", "p", "p_holm", "signature", "note"),
@@ -50,21 +43,6 @@ def spreadsheets(comparison: Comparison) -> dict[str, bytes]:
     }
 
 
-def examples_csv(store: Store, comparison: Comparison) -> dict[str, bytes]:
-    """By its name. It alone needs the workspace, and a report does without it if texts are lost."""
-    rows, corpus = comparison.rows, comparison.run.corpus
-    if sum(len(scores.units) for row in rows for scores in row.scores("test")) > _MOST_EXAMPLES:
-        rows = [row for row in rows if row is comparison.headline or row in comparison.compared] or rows[:1]
-        log.warning("examples.csv has only the main settings, for its size. stepweave.examples gives all.")
-    columns, lines = example_table(store, comparison, rows)
-    shared = {"corpus": corpus["name"], "synthetic": corpus["synthetic"]}
-    try:
-        return {"examples.csv": as_csv([*columns, *shared], (line | shared for line in lines))}
-    except InputError as error:
-        log.warning("The report has no examples.csv. %s", error)
-        return {}
-
-
 def as_csv(header: Sequence[str], lines: Iterable[Mapping[str, object]]) -> bytes:
     """A tuple of steps is one field, with a step a line."""
 
@@ -87,12 +65,8 @@ def _means(comparison: Comparison, table: ScoreTable) -> Iterator[_Fields]:
         for floor, values in table.floors.items():
             if column in values:
                 signature = comparison.floors(view)[floor].signatures[metric]
-                yield place | {
-                    "setting": floor,
-                    "role": "floor",
-                    "mean": values[column],
-                    "signature": signature,
-                }
+                line = place | {"setting": floor, "role": "floor"}
+                yield line | {"mean": values[column], "signature": signature}
 
 
 def _cell(table: ScoreTable, row: Row, column: Column) -> _Fields:
@@ -101,19 +75,12 @@ def _cell(table: ScoreTable, row: Row, column: Column) -> _Fields:
     if not (mean := table.means.get((row, column))):
         reason = table.refused.get(column) or row.why_absent(*column) or "absent"
         return line | {"note": reason if row.finished else "failed"}
-    line |= {
-        "mean": mean.value,
-        "beats_floors": mean.beats_floors,
-        "signature": seeds[0].signatures[column.metric],
-    }
+    line |= {"mean": mean.value, "beats_floors": mean.beats_floors}
+    line["signature"] = seeds[0].signatures[column.metric]
     line["low"], line["high"] = mean.interval or (None, None)
     if lead := table.leads.get((row, column)):
-        line |= {
-            "reference": table.references[row].name,
-            "delta": lead.delta,
-            "p": lead.p,
-            "p_holm": lead.p_holm,
-        }
+        line["reference"] = table.references[row].name
+        line |= {"delta": lead.delta, "p": lead.p, "p_holm": lead.p_holm}
         line["delta_low"], line["delta_high"] = lead.interval
     return line
 

@@ -95,7 +95,7 @@ def _within(found: Measurements, units: Collection[str]) -> Measurements:
 def _table(
     found: Measurements, name: str, rows: Sequence[Row], columns: Sequence[Column], tested: bool = True
 ) -> ScoreTable:
-    references = {row: its for row, its in found.references(rows).items() if tested and its is not row}
+    references = {row: its for row in rows if tested and (its := found.reference_of(row, rows)) is not row}
     refused = {column: reason for column in columns if (reason := found.refusal(*column))}
     means, leads, floors = {}, {}, dict[str, dict[Column, float]]()
     for column in (column for column in columns if column not in refused):

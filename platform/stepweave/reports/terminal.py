@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from stepweave.evaluation.scores import METRICS
-from stepweave.reports.comparison import HIDDEN, SWAPPED, Comparison
+from stepweave.reports.comparison import Comparison
 from stepweave.reports.escaping import printable
-from stepweave.reports.labels import leak_caption, params_as_typed
+from stepweave.reports.labels import cut_to, leak_caption, params_as_typed
 from stepweave.reports.rows import Row
+from stepweave.reports.tables import HIDDEN, SWAPPED, hidden_views
 from stepweave.reports.verdict import on_reference
 
 Grid = list[list[str]]  # the header, and then the rows
@@ -24,7 +25,7 @@ def terminal_blocks(comparison: Comparison) -> Iterator[Grid | str]:
     row, legend = comparison.headline, _legend(comparison)
     if row and comparison.settings == [row] and not comparison.run.space:
         yield _by_split(comparison, row)
-        if comparison.hidden_views:
+        if hidden_views(comparison):
             yield _hidden_photos(comparison, row)
         legend += [f"Validation loss: {row.val_loss:.2f}."] if row.val_loss else []
         legend.append("The floors are on test. The report has all scores.")
@@ -38,9 +39,8 @@ def terminal_blocks(comparison: Comparison) -> Iterator[Grid | str]:
             yield "= marks a setting that is not significantly worse than the best on validation."
     if comparison.is_over and comparison.reference and comparison.contrast:
         row, reference = comparison.contrast
-        leads = comparison.leads(row, reference, "test")
         yield from on_reference(
-            row, reference, {each: leads[each] for each in comparison.main if each in leads}
+            row, reference, comparison.only_main(comparison.leads(row, reference, "test"))
         )
     yield from comparison.verdict
 
@@ -53,7 +53,7 @@ def settings_grid(comparison: Comparison) -> Grid:
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
         room = _WIDTH - sum(width + _GAP for width in widths[1:])
         if widths[0] <= room or len(metrics) <= _FEWEST_SCORES:
-            return [[_cut(label, room), *cells] for label, *cells in lines]
+            return [[cut_to(label, room), *cells] for label, *cells in lines]
         metrics = metrics[:-1]
 
 
@@ -61,34 +61,29 @@ def _settings(comparison: Comparison, metrics: Sequence[str]) -> Grid:
     lines = [[_corner(comparison, "setting"), "seeds", f"val {comparison.run.select}", *metrics]]
     for row in comparison.table_rows:
         figures = [comparison.objective_text(row) or "-", *_means(comparison, row, "test", metrics)]
-        lines.append(
-            [_label(comparison, row), row.seeds, *(figures if row.finished else ["failed"] * len(figures))]
-        )
-    floors = _floors(comparison, "test", metrics)
-    return lines + [[f"  floor: {name}", "", "", *cells] for name, cells in floors.items()]
+        shown = figures if row.finished else ["failed"] * len(figures)
+        lines.append([_label(comparison, row), row.seeds, *shown])
+    return lines + [[name, "", "", *cells] for name, *cells in _floors(comparison, "test", metrics)]
 
 
 def _by_split(comparison: Comparison, row: Row) -> Grid:
     """The main scores, and those that the user has written or selects by."""
-    own = (
-        each for each in comparison.metrics("test") if each not in METRICS or each == comparison.run.select
-    )
+    select = comparison.run.select
+    own = (each for each in comparison.metrics("test") if each not in METRICS or each == select)
     metrics = list(dict.fromkeys([*comparison.main, *own]))
     lines = [[_corner(comparison, "scores"), *metrics]]
     lines += [
         [name, *_means(comparison, row, view, metrics)] for view, name in _SPLITS.items() if view in row.views
     ]
-    return lines + [
-        [f"  floor: {name}", *cells] for name, cells in _floors(comparison, "test", metrics).items()
-    ]
+    return lines + _floors(comparison, "test", metrics)
 
 
 def _hidden_photos(comparison: Comparison, row: Row) -> Grid:
     metrics = comparison.main
     lines = [[_corner(comparison, "hidden photo"), *metrics]]
-    for view in comparison.hidden_views:
+    for view in hidden_views(comparison):
         lines.append([view.removeprefix(HIDDEN), *_means(comparison, row, view, metrics)])
-        lines += [[f"  floor: {name}", *cells] for name, cells in _floors(comparison, view, metrics).items()]
+        lines += _floors(comparison, view, metrics)
     return lines
 
 
@@ -132,9 +127,9 @@ def _means(comparison: Comparison, row: Row, view: str, metrics: Sequence[str]) 
     return [figure + margins.get(metric, "") for metric, figure in zip(metrics, figures, strict=True)]
 
 
-def _floors(comparison: Comparison, view: str, metrics: Sequence[str]) -> dict[str, list[str]]:
-    floors = comparison.floor_values(view)
-    return {name: _figures(values, metrics) for name, values in floors.items() if values.keys() & metrics}
+def _floors(comparison: Comparison, view: str, metrics: Sequence[str]) -> Grid:
+    floors = comparison.floor_values(view).items()
+    return [[f"  floor: {name}", *_figures(each, metrics)] for name, each in floors if each.keys() & metrics]
 
 
 def _figures(values: Mapping[str, float | None], keys: Sequence[str]) -> list[str]:
@@ -143,7 +138,3 @@ def _figures(values: Mapping[str, float | None], keys: Sequence[str]) -> list[st
 
 def _corner(comparison: Comparison, name: str) -> str:
     return f"{name} (synthetic corpus)" if comparison.run.corpus["synthetic"] else name
-
-
-def _cut(label: str, width: int) -> str:
-    return label if cell_len(label) <= width else f"{set_cell_size(label, width - 1)}…"

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from markupsafe import Markup
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from stepweave.reports.escaping import printable
+from stepweave.reports.labels import cut_to
 from stepweave.reports.templating import html_templates
 
 Links = Sequence[int | None]  # the step that takes each material or product; None where none does yet
@@ -33,7 +34,7 @@ def draw_tree(
 ) -> Markup:
     """SVG with no style sheet of its own. Materials past the last link are left out."""
     nodes = lay_out(materials, material_links, step_links, removed)
-    labels = {node.material: _shortened(node.material) for node in nodes if node.material is not None}
+    labels = {name: cut_to(printable(name), _LABEL_CELLS) for name in materials[: len(material_links)]}
     left = round(_CELL * max(map(cell_len, labels.values()), default=0)) + _MARGIN
     column = _COLUMN if len(step_links) <= _MOST_WIDE_COLUMNS else _NARROW_COLUMN
 
@@ -100,8 +101,3 @@ def _place(root: TreeNode, rows: Iterator[int], colours: Iterator[int]) -> None:
                 break
             node, *others = node.inputs
             waiting += [(other, colour) for other in reversed(others)]
-
-
-def _shortened(name: str) -> str:
-    name = printable(name)
-    return name if cell_len(name) <= _LABEL_CELLS else f"{set_cell_size(name, _LABEL_CELLS - 1).rstrip()}…"

@@ -36,13 +36,16 @@ def select(store: Store, typed: str, *kinds: str) -> Selection:
     names = (name for run in jobs for name in (run.name, *run.former_names))
     name = max((each for each in names if f"{typed}:".startswith(f"{each}:")), key=len, default="")
     name = name or typed.partition(":")[0]
-    pairs = [
-        pair.partition("=")[::2] for pair in re.split(r",(?=\s*[\w.]+=|$)", typed[len(name) + 1 :]) if pair
-    ]
+    pairs = typed_pairs(typed[len(name) + 1 :])
     given = [key for key, _ in pairs]
     if twice := [key for key in given if given.count(key) > 1]:
         raise InputError(f"{typed} gives {twice[0]} twice. Give each key once, and each setting as a RUN.")
     return Selection(typed, name, _find(store, jobs, name, kinds), dict(pairs))
+
+
+def typed_pairs(typed: str) -> list[tuple[str, str]]:
+    """Of `key=value,…`. The terminal's table has spaces between them."""
+    return [pair.partition("=")[::2] for pair in re.split(r"[,\s]\s*(?=[\w.]+=)|,$", typed.strip()) if pair]
 
 
 def find_run(store: Store, typed: str, *kinds: str) -> Run:

@@ -12,13 +12,7 @@ from stepweave.evaluation.scoring import ScoreOptions, languages_of, unavailable
 from stepweave.features.snapshot import Snapshot
 from stepweave.features.swapping import require_donors
 from stepweave.progress import Progress
-from stepweave.reports.reference import (
-    find_reference,
-    generator_named,
-    is_typed_as,
-    setting_name,
-    typed_pairs,
-)
+from stepweave.reports.reference import find_reference, generator_named, setting_name
 from stepweave.settings.defaults import (
     CHANDU_SELECT,
     IN_PLACE_OF_THE_LOSS,
@@ -133,30 +127,17 @@ class StudyPlan:
 
 def _reference(typed: str, plans: Sequence[StudyPlan]) -> Params:
     """The searched keys of that row, without those that its model ignores."""
-    job, pairs = plans[0].job, typed_pairs(typed)
     if generator := generator_named(typed, (each.params.get("model") for each in plans[0].examples)):
         return generator
-    trials = [trial for plan in plans for trial in plan.baselines + plan.examples]
-    if job.is_sampled:  # its examples are not all combinations of the listed values
-        lists = ((key, each) for key, each in job.space.items() if key in pairs and isinstance(each, list))
-        named = {key: value for key, each in lists for value in each if is_typed_as(key, value, pairs[key])}
-        trials += [plan.trial(each.params | named, plan.seeds[0]) for plan in plans for each in plan.examples]
-    params_of = row_params(trials)
-    ranges = [key for key, each in job.space.items() if isinstance(each, Range)]
-    rows = {setting_name(params_of(each)): each for each in trials}
-    drawn = {
-        name for name, each in rows.items() if any(params_of(each).get(key) is not None for key in ranges)
-    }
-    try:
-        name = find_reference(typed, {name: rows[name].settings.flat() for name in rows if name not in drawn})
-    except InputError as error:
-        if not drawn:
-            raise
-        later = (
-            f"Settings with {' or '.join(ranges)} are yet to be drawn, so name one of them after the study, "
-            "with `stepweave report RUN --reference`."
+    listed = [] if plans[0].job.is_sampled else [trial for plan in plans for trial in plan.examples]
+    if not (trials := [*(trial for plan in plans for trial in plan.baselines), *listed]):
+        raise InputError(
+            "reference: the settings are yet to be drawn, so name one of them after the study, with "
+            "`stepweave report RUN --reference`."
         )
-        raise InputError(f"{error}\n{later}" if rows.keys() - drawn else f"reference: {later}") from None
+    params_of = row_params(trials)
+    rows = {setting_name(params_of(each)): each for each in trials}
+    name = find_reference(typed, {name: each.settings.flat() for name, each in rows.items()})
     return {key: value for key, value in params_of(rows[name]).items() if value is not None}
 
 

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from stepweave.digests import digest, digest_bytes
-from stepweave.reports.changes import most_changed
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.descriptions import describe as describe_comparison
+from stepweave.reports.examples import examples_csv, most_changed
 from stepweave.reports.floors import Floors
 from stepweave.reports.folder import write_report, written_files
-from stepweave.reports.spreadsheets import examples_csv
 from stepweave.runs.naming import report_folder
 from stepweave.runs.records import OPTUNA_FILE, Run, as_params, prefixed
 from stepweave.settings.job import Job

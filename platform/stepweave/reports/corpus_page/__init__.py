@@ -5,14 +5,14 @@ from typing import Any
 
 from stepweave.corpus.check import Survey
 from stepweave.corpus.figures import COUNTS, TABLES, table_cells
-from stepweave.errors import InputError
 from stepweave.reports.corpus_page.examples import PageExamples
 from stepweave.reports.corpus_page.plots import plot_distributions
 from stepweave.reports.corpus_page.topics import find_topics
 from stepweave.reports.document import Cell, Line, Table
+from stepweave.reports.folder import refused_if_unwritable
 from stepweave.reports.labels import count
 from stepweave.reports.templating import html_templates
-from stepweave.storage import Location, StorageError, parse_location
+from stepweave.storage import Location, parse_location
 
 _MESSAGES_SHOWN = 200
 
@@ -32,12 +32,8 @@ def check_with_page(corpus: str, file: str) -> dict[str, Any]:
     folder, page = parse_location(corpus), parse_location(file)
     survey = Survey(folder)
     result = survey.result()
-    try:
+    with refused_if_unwritable(page):
         page.write_bytes(_render(folder, result, survey).encode())
-    except StorageError:
-        raise
-    except OSError as error:
-        raise InputError(f"{page}: cannot write the page ({error.strerror}). Give another file.") from None
     return result
 
 

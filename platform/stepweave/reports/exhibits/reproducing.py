@@ -24,9 +24,8 @@ def reproducing(comparison: Comparison) -> Iterator[Block]:
         yield Table("compute", "Compute", caption, "Setting", header, list(map(_compute, rows)))
     for source in comparison.sources:
         run = source.run
-        yield Facts(
-            "The job" if source is comparison else f"The job {run.name}, run {run.run_id[:8]}", _job(source)
-        )
+        title = "The job" if source is comparison else f"The job {run.name}, run {run.run_id[:8]}"
+        yield Facts(title, _job(source))
     if commands := {_seeds(row): row.trained[0].command for row in rows if row.trained[0].command}:
         yield Facts("Commands that train each setting", commands)
 
@@ -126,9 +125,8 @@ def _compute(row: Row) -> Line:
 
 
 def _hardware(trial: TrialResult) -> str | None:
-    return trial.hardware and (
-        trial.hardware if trial.workers == 1 else f"{trial.workers} workers on {trial.hardware}"
-    )
+    workers = "" if trial.workers == 1 else f"{trial.workers} workers on "
+    return trial.hardware and workers + trial.hardware
 
 
 def _hours(trials: Iterable[TrialResult]) -> str:

@@ -16,6 +16,7 @@ from stepweave.reports.labels import ENTITIES, key_name, metric_name, params_nam
 from stepweave.reports.means import Mean, ScoreTable
 from stepweave.reports.plotting import COLOURS, GREY, canvas, drawable, legend_label, pens
 from stepweave.reports.rows import Row, has_range
+from stepweave.reports.tables import hidden_views
 from stepweave.settings.values import Value
 
 _MEANS, _FLOORS = "Means over seeds with 95% intervals", "Grey lines are the floors."
@@ -84,7 +85,7 @@ def entity_sweep(comparison: Comparison) -> Iterator[Figure]:
 def hidden_figure(comparison: Comparison, table: ScoreTable, wanted: Sequence[str]) -> Iterator[Figure]:
     rows, positions = [row for row in table.rows if row.finished], hidden_positions(table)
     own = dict.fromkeys(column.metric for column in table.columns)
-    if not (metrics := comparison.scored(wanted or own, comparison.hidden_views[0])):
+    if not (metrics := comparison.scored(wanted or own, hidden_views(comparison)[0])):
         return
     caption = f"{_MEANS}. {_FLOORS} {POSITIONS}"
     if len(rows) > len(COLOURS):
@@ -99,9 +100,8 @@ def hidden_figure(comparison: Comparison, table: ScoreTable, wanted: Sequence[st
                 points = [(place + shift, mean) for place, mean in enumerate(means)]
                 _plot_means(panel, points, row.name, pen_of[row.name])
             for floor in (name for name, values in floors[0].items() if metric in values):
-                panel.plot(
-                    [each.get(floor, {}).get(metric, math.nan) for each in floors], **_floor_pen(floor)
-                )
+                levels = [each.get(floor, {}).get(metric, math.nan) for each in floors]
+                panel.plot(levels, **_floor_pen(floor))
             panel.set_xticks(range(len(positions)), list(positions.values()))
             panel.set(title=metric_name(metric), xlabel="hidden photo")
             panel.set_ylim(_possible(metric, panel.get_ylim()))

@@ -6,23 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.main_scores import direction
 from stepweave.evaluation.scores import Scores
-from stepweave.reports.comparison import HIDDEN, Comparison
-from stepweave.reports.document import (
-    BEST,
-    DASH,
-    HIGHER,
-    LOWER,
-    UNDER_FLOOR,
-    Block,
-    Cell,
-    Line,
-    Remark,
-    Table,
-)
+from stepweave.reports.comparison import Comparison
+from stepweave.reports.document import BEST, DASH, HIGHER, LOWER, UNDER_FLOOR, Cell, Line, Remark, Table
 from stepweave.reports.floors import kind_of
 from stepweave.reports.labels import count, listing, metric_name, on_corpus, shorten, split_metric, value_name
 from stepweave.reports.means import LEVEL, Column, Lead, ScoreTable
 from stepweave.reports.rows import Row
+from stepweave.reports.tables import HIDDEN
 from stepweave.reports.verdict import p_values, tells_nothing
 
 ONE_SEED = (
@@ -87,7 +77,7 @@ def explain_floors(comparison: Comparison) -> list[str]:
     return ["A floor is a baseline that needs no trained model.", f"Of the floors, {each}."] if each else []
 
 
-def score_tables(comparison: Comparison, tables: Sequence[ScoreTable]) -> Iterator[Block]:
+def score_tables(comparison: Comparison, tables: Sequence[ScoreTable]) -> Iterator[Table | Remark]:
     if not tables:
         yield Remark("No trial finished with test scores.")
     for table in tables:
@@ -171,21 +161,14 @@ def _score_table(comparison: Comparison, table: ScoreTable) -> Table:
     before = ["Seeds", f"Val. {comparison.objective_name}"] if comparison.has_validation else ["Seeds"]
     lines = []
     for row in table.rows:
-        cells = [
-            Cell(row.seeds, style="hole" if row.having("failed") else ""),
-            objective_cell(comparison, row),
-        ]
-        cells = cells[: len(before)] + [_mean_cell(table, row, column) for column in columns]
+        cells = [Cell(row.seeds, style="hole" if row.having("failed") else "")]
+        cells += [objective_cell(comparison, row)] * comparison.has_validation
+        cells += [_mean_cell(table, row, column) for column in columns]
         lines.append(Line(row.label, cells, row.group, "best" if row.best else ""))
-    own = (
-        {Column("test", metric): value for metric, value in run.references.values.items()}
-        if run.references
-        else {}
-    )
-    below = [
-        *((name, values, "Floors") for name, values in table.floors.items()),
-        (_REFERENCES, own, _REFERENCES),
-    ]
+    below = [(name, values, "Floors") for name, values in table.floors.items()]
+    if run.references:
+        own = {Column("test", metric): value for metric, value in run.references.values.items()}
+        below.append((_REFERENCES, own, _REFERENCES))
     for name, values, group in below:
         if values.keys() & columns:
             cells = [Cell("")] * len(before) + [_plain_cell(table, values, column) for column in columns]
@@ -211,10 +194,9 @@ def _by_metric(columns: Sequence[tuple[ScoreTable, str]]) -> list[Line]:
     for metric in dict.fromkeys(column.metric for column in tables[0].columns):
         group, places = metric_name(metric), [(table, Column(view, metric)) for table, view in columns]
         for index, row in enumerate(tables[0].rows):
-            if not row.finished or any(
-                (table.rows[index], column) in table.means for table, column in places
-            ):
-                cells = [_mean_cell(table, table.rows[index], column) for table, column in places]
+            own = [(table, table.rows[index], column) for table, column in places]
+            if not row.finished or any((its, column) in table.means for table, its, column in own):
+                cells = [_mean_cell(*each) for each in own]
                 lines.append(Line(row.name, cells, group, "best" if row.best else ""))
         for floor in dict.fromkeys(name for table in tables for name in table.floors):
             cells = [_plain_cell(table, table.floors.get(floor, {}), column) for table, column in places]
@@ -280,15 +262,10 @@ def _digits(table: ScoreTable, metric: str) -> int:
 def _subject(table: ScoreTable) -> str:
     scores = [each for row in table.rows for each in row.scores("test")]
     if table.name != "trees":
-        return (
-            f"{_TITLES[table.name]} for {listing(count(len(each.units), 'test example') for each in scores)}"
-        )
+        sizes = listing(count(len(each.units), "test example") for each in scores)
+        return f"{_TITLES[table.name]} for {sizes}"
     sizes = listing(count(each.counts["trees"], "test tree") for each in scores)
-    found = (
-        re.search(r"\|trees:([a-z,]+)@", signature)
-        for each in scores
-        for signature in each.signatures.values()
-    )
+    found = (re.search(r"\|trees:([a-z,]+)@", text) for each in scores for text in each.signatures.values())
     makers = listing(_TREE_MAKERS[kind] for kinds in found if kinds for kind in kinds[1].split(","))
     return f"Percent of links that are right in {sizes} ({makers})"
 
