@@ -161,6 +161,7 @@ def fault_of(name, text, slack=1):
     """What went wrong, or None. Only this process's CPU time counts, so a busy machine fails nothing."""
     file_name, _, parse = PARSERS[name]
     data = text.encode(errors="surrogatepass")
+    size = len(data) * (2 if parse is scored else 1)  # It reads the file as both sides.
 
     def stop(*_):
         raise TooSlow
@@ -170,7 +171,7 @@ def fault_of(name, text, slack=1):
         file.write_bytes(data)
         before = signal.signal(signal.SIGVTALRM, stop)
         try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, slack * max(1, len(data) / BYTES_A_SECOND))
+            signal.setitimer(signal.ITIMER_VIRTUAL, slack * max(1, size / BYTES_A_SECOND))
             parse(file)
         except InputError:
             pass

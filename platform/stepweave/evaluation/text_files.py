@@ -278,8 +278,9 @@ def unwrapped(file: Location, text: FileText) -> FileText:
 
 def refuse_own_references(file: Location, pairs: Sequence[tuple[FileText, Sequence[Steps]]]) -> None:
     """A file that holds both sides under keys that are not known would score 100."""
-    if all(letters(text.steps) in map(letters, references) for text, references in pairs):
-        for text, _ in pairs:
+    keyed = [text for text, _ in pairs if text.record or text.id]
+    if keyed and all(letters(text.steps) in map(letters, references) for text, references in pairs):
+        for text in keyed:
             own = letters(text.steps)
             for key, other in _strings(text.record or {"the first column": text.id}):
                 least = max(len(own) / 4, 0 if text.record else _LONG_ID)
