@@ -131,7 +131,7 @@ def test_a_procedure_without_a_group_stays_out_of_a_group_of_its_name():
 
 def test_a_new_tokeniser_library_changes_the_fingerprint(monkeypatch):
     before = fingerprint(QUICK)
-    monkeypatch.setattr("importlib.metadata.version", lambda library: "99")
+    monkeypatch.setattr("stepweave.evaluation.scoring._version", lambda library: "99")
     assert fingerprint(QUICK) != before
 
 

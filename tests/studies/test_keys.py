@@ -197,6 +197,7 @@ def installing(monkeypatch, **versions):
         return found
 
     monkeypatch.setattr(metadata, "version", version)
+    monkeypatch.setattr("stepweave.evaluation.scoring._version", version)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 
 from stepweave.corpus.languages import by_script, language_code
@@ -118,6 +119,9 @@ def unavailable(options: ScoreOptions) -> dict[str, str]:
     return {metric: reason for metric, reason in reasons.items() if reason}
 
 
+_version = cache(metadata.version)  # each call parses the library's whole description
+
+
 def fingerprint(options: ScoreOptions, languages: Collection[str | None] = (None,)) -> str:
     """Changes with everything but the code and the texts that stored scores depend on.
 
@@ -129,7 +133,7 @@ def fingerprint(options: ScoreOptions, languages: Collection[str | None] = (None
     versions = dict(KEYED_VERSIONS)
     for library in set(versions).difference(*unused):
         with suppress(metadata.PackageNotFoundError):
-            versions[library] = metadata.version(library)
+            versions[library] = _version(library)
     return _fingerprint(options, unavailable(options), versions)
 
 
