@@ -1,5 +1,6 @@
 """A stored model, and its export, write what was scored under every way of decoding."""
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -8,13 +9,22 @@ import pytest
 
 import stepweave
 from stepweave.errors import InputError
+from tests.commands import Project
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
 
 
-def train(project, **keys):
-    given = {"corpus": project.corpus, "workspace": project.workspace, "encoder": "pixels", "size": "tiny"}
-    return stepweave.run("train", **given, epochs=2, **keys)
+@pytest.fixture(scope="module")
+def train(drawn_kitchen, tmp_path_factory):
+    """A project with one run of these settings, and its result."""
+
+    @functools.cache
+    def once(**keys):
+        shutil.copytree(drawn_kitchen, (project := Project(tmp_path_factory.mktemp("decoding"))).corpus)
+        places = {"corpus": project.corpus, "workspace": project.workspace}
+        return project, stepweave.run("train", **places, encoder="pixels", size="tiny", epochs=2, **keys)
+
+    return once
 
 
 def first_test_procedure(project):
@@ -26,18 +36,19 @@ def scored(predictions):
 
 
 @pytest.mark.parametrize("keys", [{}, {"model": "retrieval"}, {"model": "xe", "decoding": "rerank"}], ids=str)
-def test_an_export_writes_what_was_scored(project, tmp_path, keys):
-    result = train(project, **keys)
+def test_an_export_writes_what_was_scored(train, tmp_path, keys):
+    original, result = train(**keys)
+    project = original.copy(tmp_path / "copy")
     shutil.rmtree(project.workspace / "prepared")  # as `clean` would
     stepweave.load(result["run_id"], workspace=project.workspace).export(tmp_path / "export")
-    shutil.copy(result["predictions"], tmp_path / "scored.jsonl")
     shutil.rmtree(project.workspace)
     written = stepweave.load(tmp_path / "export").generate(first_test_procedure(project))
-    assert written["steps"] == scored(tmp_path / "scored.jsonl")
+    assert written["steps"] == scored(result["predictions"])
 
 
-def test_a_trained_model_decodes_in_every_way_without_training(project, tmp_path):
-    run, photos = train(project, model="xe", min_words=0)["run_id"], first_test_procedure(project)
+def test_a_trained_model_decodes_in_every_way_without_training(train, tmp_path):
+    project, result = train(model="xe", min_words=0)
+    run, photos = result["run_id"], first_test_procedure(project)
     model, texts = stepweave.load(run, workspace=project.workspace), []
     for decoding in ("beam", "sample", "consensus", "rerank"):
         texts.append(model.generate(photos, decoding=decoding)["steps"])
@@ -54,8 +65,9 @@ def test_a_trained_model_decodes_in_every_way_without_training(project, tmp_path
         model.generate(photos, top_p=0.5)
 
 
-def test_a_beam_width_asks_the_default_model_for_a_beam_search(project, caplog):
-    result, photos = train(project), first_test_procedure(project)
+def test_a_beam_width_asks_the_default_model_for_a_beam_search(train, caplog):
+    project, result = train()
+    photos = first_test_procedure(project)
     model = stepweave.load(result["run_id"], workspace=project.workspace)
     model.generate(photos, samples=4)
     assert "not fitted" not in caplog.text
@@ -69,8 +81,9 @@ def test_a_beam_width_asks_the_default_model_for_a_beam_search(project, caplog):
     assert model.generate([photos[0], {"starts_with": "add the"}])["steps"][1].startswith("add the")
 
 
-def test_retrieval_copes_with_a_missing_photo_and_refuses_what_it_cannot_do(project):
-    model = stepweave.load(train(project, model="retrieval")["run_id"], workspace=project.workspace)
+def test_retrieval_copes_with_a_missing_photo_and_refuses_what_it_cannot_do(train):
+    project, result = train(model="retrieval")
+    model = stepweave.load(result["run_id"], workspace=project.workspace)
     photos = first_test_procedure(project)
     assert all(model.generate([photos[0], None, photos[2]])["steps"])
     with pytest.raises(InputError, match="beam has no meaning for model=retrieval"):

@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import tarfile
 from dataclasses import asdict, replace
 from pathlib import Path
 from unittest.mock import patch
@@ -21,20 +20,13 @@ from stepweave.storage.integrity import is_whole, own_files
 from stepweave.training.trial import Trial
 from stepweave.training.trial_keys import training_key
 from stepweave.workspace import Workspace
-from tests.commands import Project
 from tests.embedding_models import write_sentence_encoder
 from tests.manual import ROOT
 from tests.storage.damage import change_a_byte
+from tests.stored.samples import unpacked
 from tests.training.bench import train
 
 OLDER_LIBRARIES = {"nltk": "3.9.1", "fugashi": None, "unidic-lite": None, "rjieba": None}
-
-
-def unpacked(sample, folder):
-    with tarfile.open(ROOT / f"tests/stored/{sample}.tar.xz") as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Python 3.11.4 brought it
-        archive.extractall(folder)
-    return Project(folder)
 
 
 def workspace_of(project):
@@ -64,7 +56,7 @@ def store_run(trial):
     return file
 
 
-@pytest.mark.parametrize("sample", [1, 2])
+@pytest.mark.parametrize("sample", ["1.tar.xz", "2.tar.xz"])
 def test_our_files_gain_checksums_and_a_users_do_not(sample, tmp_path):
     project = unpacked(sample, tmp_path)
     ours = {path.relative_to(project.workspace).parts for path in contents(project.workspace)}
@@ -85,7 +77,7 @@ def test_our_files_gain_checksums_and_a_users_do_not(sample, tmp_path):
     assert not (project.workspace / "aliases").exists()
 
 
-@pytest.mark.parametrize("sample", [1, 2])
+@pytest.mark.parametrize("sample", ["1.tar.xz", "2.tar.xz"])
 def test_an_old_trial_is_stored_in_todays_format_with_the_keys_that_it_had(sample, tmp_path):
     project = unpacked(sample, tmp_path)
     old = next(project.workspace.glob("artifacts/*/artifacts/trial.json")).read_text()
@@ -195,5 +187,5 @@ def test_it_loads_neither_torch_nor_ray_nor_mlflow(tmp_path):
         "migrate_files(Workspace(location_of(sys.argv[1])))\n"
         "print({'torch', 'ray', 'mlflow'} & set(sys.modules))"
     )
-    command = [sys.executable, "-c", code, unpacked(1, tmp_path).workspace]
+    command = [sys.executable, "-c", code, unpacked("1.tar.xz", tmp_path).workspace]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "set()\n"

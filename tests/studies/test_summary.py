@@ -35,7 +35,7 @@ def test_the_chain_floor_is_scored_against_the_same_trees_as_the_tree_model(stud
     assert given_only != with_derived == result["floors"]["chain"]
 
 
-def test_a_setting_of_a_study_stands_for_its_trial(study):
+def test_a_setting_of_a_study_stands_for_its_trial(study, ask):
     project, _, result = study
     study_id, tree_only = result["run_id"], result["trials"][1]["run_id"]
     for setting in ("model=tree_only", "model=tree_only,seed=0"):
@@ -43,15 +43,15 @@ def test_a_setting_of_a_study_stands_for_its_trial(study):
         assert again["run_id"] == tree_only
     with pytest.raises(stepweave.InputError, match="no finished setting"):
         stepweave.load(f"{study_id}:model=xe,seed=1", workspace=project.workspace)
-    _, err = project.command("generate", study_id[:6], "_")
-    assert f"uses its trial {result['trials'][0]['run_id'][:8]}: seed=0 model=xe" in err
+    said = ask("generate", study_id[:6], "_", "--workspace", project.workspace)
+    assert f"uses its trial {result['trials'][0]['run_id'][:8]}: seed=0 model=xe" in said
 
 
-def test_a_comparison_repeats_the_studys_notes(study):
+def test_a_comparison_repeats_the_studys_notes(study, ask):
     project, _, result = study
     sides = (f"{result['run_id']}:floor=chain", result["trials"][1]["run_id"])
-    err = project.command("compare", *sides)[1]
-    assert err.count("The corpus is synthetic") == err.count("rule-derived trees") == 1
+    said = ask("compare", *sides, "--workspace", project.workspace)
+    assert said.count("The corpus is synthetic") == said.count("rule-derived trees") == 1
 
 
 def test_the_best_has_its_trials_params_and_the_studys_id_stands_for_it(study):
