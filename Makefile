@@ -2,22 +2,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable
 WITH_RAY := tests/cluster tests/end_to_end tests/served/test_on_ray.py
+OF_MODELS := tests/models tests/gpu tests/golden
 
-.PHONY: install demo test test-all test-without-ray test-with-ray test-older-ray lint bench
+.PHONY: install demo test test-all test-without-ray test-platform test-models test-with-ray test-older-ray lint bench
 
 install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/stepweave run demo
 
-# Two lanes side by side. All tests that start Ray are in one, so that there is one Ray at a time.
+# Two parts run at a time, the longest first, and a free core takes the next. All tests that start Ray are in
+# one part, so that there is one Ray at a time.
 test test-all: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs=2 --keep-going test-without-ray test-with-ray MARKS="$(MARKS)"
+	$(MAKE) --no-print-directory --jobs=2 --keep-going test-with-ray test-without-ray MARKS="$(MARKS)"
 
 test: MARKS := not slow
 
-test-without-ray: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet -m "$(MARKS)" $(addprefix --ignore=,$(WITH_RAY))
+test-without-ray: test-platform test-models lint
+
+test-platform: .venv/installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet -m "$(MARKS)" $(addprefix --ignore=,$(WITH_RAY) $(OF_MODELS))
+
+test-models: .venv/installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet -m "$(MARKS)" $(OF_MODELS)
 
 test-with-ray: .venv/installed-dev
 	$(BIN)/pytest --quiet -m "$(MARKS)" $(WITH_RAY)
