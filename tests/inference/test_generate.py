@@ -97,6 +97,8 @@ def test_the_options_of_the_search_reach_it(trained, model):
     assert all(len(set(step)) == len(step) for step in words(beam=5, length_penalty=4, no_repeat=1))
     with pytest.raises(stepweave.InputError, match="quote needs a run of model=pretrained"):
         words(quote=True)
+    with pytest.raises(stepweave.InputError, match="no option epochs"):
+        words(epochs=2)
 
 
 @pytest.mark.parametrize(
