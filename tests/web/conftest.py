@@ -1,5 +1,6 @@
 import shutil
 from contextlib import ExitStack
+from threading import Thread
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -31,6 +32,7 @@ def annotating(corpus):
 
         start.stop_all = servers.close
         yield start
+        Thread(target=servers.pop_all().close).start()  # uvicorn sleeps for 0.2 s as it stops
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from stepweave.cli.main import main
 from stepweave.corpus.annotations import annotations_of
 from stepweave.corpus.reader import read_procedures
 from stepweave.corpus.records import Tree
+from tests.corpus.samples import jsonl, kinpira
 from tests.web.rig import WHOLE, until_killed
 
 ONE_STEP = {"materials": [], "material_links": [], "step_links": [None]}
@@ -99,6 +100,16 @@ def test_a_model_suggests_nothing_for_validation_and_test(annotating, monkeypatc
     shown = [client.next_procedure(who) for who in ("one", "two", "three")]
     sources = {each["split"]: each["start"]["source"] for each in shown}
     assert sources == {"train": "run abc123", "val": "nothing", "test": "nothing"}
+
+
+def test_an_imported_tree_that_began_as_a_runs_stays_so_when_it_is_edited(annotating, corpus):
+    tree = {"materials": [2, 2, 2], "steps": [2, 2, None], "by": "person", "started_from": "run abc"}
+    steps = [{"text": step["text"], "image": "images/a.png"} for step in kinpira()["steps"]]
+    (corpus / "procedures.jsonl").write_bytes(jsonl(kinpira(tree=tree, steps=steps)).encode())
+    client = annotating()
+    assert client.save(client.get(f"/api/procedures/{client.get('/api/procedures')[0]['key']}"), WHOLE).ok
+    tree = next(read_procedures(corpus)).tree
+    assert (tree.materials, tree.extra["started_from"]) == ((0, 1, 2), "run abc")
 
 
 def test_a_tree_whose_text_changed_comes_first_and_an_old_page_cannot_save(annotating, corpus):

@@ -22,11 +22,9 @@ def annotate(
     procedures = list(read_procedures(folder, original=True))
     saves = annotations_of(folder).folder
     _require_writable(saves if saves.exists() else folder)
-    if suggest is None:
-        queue = AnnotationQueue(folder, procedures, None)
-    elif suggest == "rules":
+    if suggest is None or suggest == "rules":
         queue = AnnotationQueue(
-            folder, procedures, lambda procedure: Suggestion(derive_tree(procedure), "rules")
+            folder, procedures, lambda each: Suggestion(derive_tree(each), "rules") if suggest else None
         )
     else:
         queue = _least_sure_first(folder, procedures, suggest, workspace)

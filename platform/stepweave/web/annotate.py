@@ -74,7 +74,7 @@ class AnnotationQueue:
     routes, and FastAPI checks each request against their annotations.
     """
 
-    def __init__(self, corpus: Location, procedures: Sequence[Procedure], suggest: Suggest | None) -> None:
+    def __init__(self, corpus: Location, procedures: Sequence[Procedure], suggest: Suggest) -> None:
         self.corpus, self._suggest = corpus, suggest
         self._store = annotations.annotations_of(corpus)
         self._procedures = {key_of(each): each for each in procedures}
@@ -179,8 +179,11 @@ class AnnotationQueue:
             if draft != drawn.draft and {*draft.material_links, *draft.step_links} == {None}:
                 return Start("nothing", draft), None  # no link of it holds for the new text
             return Start(drawn.started_from, draft, drawn.changed), None
-        found = self._suggest(procedure) if self._suggest and not has_persons_tree(procedure) else None
-        found = found or Suggestion(procedure.tree, "corpus" if procedure.tree else "nothing")
+        found = None if has_persons_tree(procedure) else self._suggest(procedure)
+        if not found and (tree := procedure.tree):
+            source = str(tree.extra.get("started_from"))  # `import` keeps that of an annotated tree
+            found = Suggestion(tree, source if source.startswith("run ") else "corpus")
+        found = found or Suggestion(None, "nothing")
         return Start(found.source, TreeDraft.of(procedure, found.tree)), found.confidence
 
     def _state(self, key: str, saves: Saves) -> str:
