@@ -50,10 +50,10 @@ def test_overfits_a_few_procedures(model, generator, variant):
         )
         for e in examples
     ]
-    optimizer = torch.optim.Adam(model.parameters(), 4e-3, fused=True)
-    for _ in range(20):
+    optimizer = torch.optim.Adam(model.parameters(), 8e-3, fused=True)
+    for _ in range(40):
         model.train()
-        for _ in range(10):
+        for _ in range(5):
             optimizer.zero_grad()
             objective(model(batch)).backward()
             optimizer.step()

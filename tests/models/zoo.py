@@ -8,7 +8,7 @@ import torch
 
 from stepweave_models.config import GENERATORS, PHRASES, VARIANTS, ModelConfig, needs
 from stepweave_models.fitting import fit_examples, fit_joint, fit_phases, fit_photo_words
-from stepweave_models.model import build_model
+from stepweave_models.model import Model, build_model
 from stepweave_models.search_options import SearchOptions
 from tests.models.planted import PHOTO_WIDTH, VOCABULARY, WORD_VECTORS, example, stream
 
@@ -24,6 +24,7 @@ KEY_PREFIXES = {
     "training_texts": "training_texts",
     "examples": ("examples.", "lm."),
 }
+_GROWN_ENCODERS = {}  # finding that of `wide` or `deep` builds a dozen models
 
 LLAMA = {
     "model_type": "llama",
@@ -103,7 +104,10 @@ def build(generator, variant, *, seed=0, size="tiny", use_materials=True, tensor
     given = {key: value for key, value in (tensors or fitted()).items() if any(map(key.startswith, prefixes))}
     given |= vision_language_weights() if has_tower else {}
     torch.manual_seed(seed)
-    return build_model(config, given)
+    if (key := repr((config, [each.shape for each in given.values()]))) in _GROWN_ENCODERS:
+        return Model(config, given, _GROWN_ENCODERS[key])
+    _GROWN_ENCODERS[key] = (model := build_model(config, given)).grown_encoder
+    return model
 
 
 def objective(losses):

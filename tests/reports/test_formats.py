@@ -174,7 +174,7 @@ def test_a_browser_shows_users_text_as_written(report, tmp_path):
 
 @needs("pdflatex", "pdftotext")
 def test_a_table_in_a_paper_of_two_columns_keeps_the_studys_notes_as_comments(studies, tmp_path):
-    record = replace(studies.ablation(), notes=["A leak.\nOn two lines."])
+    record = replace(studies.ablation(models=["glac"], seeds=[0, 1]), notes=["A leak.\nOn two lines."])
     for folder, metrics in {"wide": None, "narrow": ["rouge_l"]}.items():
         write_report(Comparison.of(record), DiskLocation(tmp_path / folder), metrics=metrics)
     wide, narrow = ((tmp_path / each / "table-text.tex").read_text() for each in ("wide", "narrow"))
