@@ -170,6 +170,11 @@ def test_microdata_may_nest_its_steps_with_their_photos(tmp_path):
     assert (corpus.texts, corpus.photos) == ([SHELF], [photo(0), photo(1), photo(2)])
 
 
+def test_properties_that_are_never_closed_are_refused(tmp_path):
+    with pytest.raises(InputError, match="over 16 deep"):
+        imported(tmp_path, {"a.html": MICRODATA("<div itemprop=name>Tea" * 17)})
+
+
 @pytest.mark.parametrize("layout", ["csv", "jsonl", "train-00000-of-00001.parquet"])
 def test_hugging_faces_layouts_keep_their_photos_and_splits(tmp_path, layout):
     corpus = imported(tmp_path, INPUTS / "hf-imagefolder" / layout)

@@ -26,6 +26,7 @@ PAGES = (".html", ".htm", ".xhtml")
 _TYPE = re.compile(r'"@type"\s*:\s*(\[[^\]]{0,200}?)?"([^"]{0,30}[/:])?(recipe|howto)(step)?"', re.IGNORECASE)
 _IN_A_PAGE = re.compile(r"ld\+json|itemscope", re.IGNORECASE)
 _MOST_COMPARED = 50  # procedures in one document. With more, it is a collection.
+_DEEPEST = 16  # properties of microdata
 _WRAPPING = re.compile(
     r"\A\s*(?://|/\*)?\s*(?:<!\[CDATA\[|<!--)(?:\s*\*/)?|(?://|/\*)?\s?(?:\]\]>|-->)[\s*/]*\Z"
 )
@@ -73,6 +74,8 @@ def _in_page(source: Source, file: Path) -> list[Any]:
                 faults.append(script.text)
     whole = (node for node in _nodes(items) if _is_procedure(node) and _instructions(node))
     if "itemscope" in text and not any(_first(node, _MATERIAL_KEYS) for node in whole):
+        if page.xpath(f"//*[@itemprop][ancestor::*[@itemprop][{_DEEPEST}]]"):  # Each would read all below it.
+            raise Unreadable(f"its microdata has properties over {_DEEPEST} deep. Close its tags.")
         _keep_markup_in_microdata(page)
         try:
             items += extruct.extract(page, syntaxes=["microdata"], uniform=True)["microdata"]
