@@ -104,7 +104,7 @@ def build(generator, variant, *, seed=0, size="tiny", use_materials=True, tensor
     given = {key: value for key, value in (tensors or fitted()).items() if any(map(key.startswith, prefixes))}
     given |= vision_language_weights() if has_tower else {}
     torch.manual_seed(seed)
-    if (key := repr((config, [each.shape for each in given.values()]))) in _GROWN_ENCODERS:
+    if (key := repr((config, config.layers, [each.shape for each in given.values()]))) in _GROWN_ENCODERS:
         return Model(config, given, _GROWN_ENCODERS[key])
     _GROWN_ENCODERS[key] = (model := build_model(config, given)).grown_encoder
     return model
