@@ -28,7 +28,8 @@ SMALL = 2.0**-20
 
 
 def check(device, generator, variant, precision):
-    settings = Settings(precision=precision, lr=4e-3, lambda_tc=1.0, lambda_t2i=1.0, lambda_s2i=1.0)
+    lr = 8e-3 if device == CPU else 4e-3  # fewer updates where the test suite waits for them
+    settings = Settings(precision=precision, lr=lr, lambda_tc=1.0, lambda_t2i=1.0, lambda_s2i=1.0)
 
     def fresh():
         return build(generator, variant, precision=precision).to(device)
