@@ -29,18 +29,7 @@ _EITHER = (
     *("completion", "answer"),
 )
 # Beside a text, these hold no second version of it.
-_BESIDE = (
-    *_IDS,
-    *_PROMPTS,
-    "title",
-    "heading",
-    "materials",
-    "images",
-    "image",
-    "features",
-    "group",
-    "domain",
-)
+_BESIDE = (*_IDS, *_PROMPTS, "title", "heading", "materials", "images", "image", "group", "domain")
 _LISTS = ("annotations", "output_stories")  # where COCO's references and VIST's results keep their records
 _OPENS_AS_JSON = re.compile(r"""\s*(\[\s*)?\{\s*["']""")
 _ID = re.compile(r"[!-~]{1,200}")
