@@ -4,9 +4,10 @@ import atexit
 import re
 import shutil
 import subprocess
+import tempfile
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
@@ -18,6 +19,7 @@ import numpy as np
 from stepweave.errors import JobError
 from stepweave.evaluation.formulas import Array
 from stepweave.evaluation.overlap import Tokens
+from stepweave.evaluation.paraphrases import table_for
 from stepweave.evaluation.scores import JAR_FAILED
 from stepweave.extras import install_command
 
@@ -36,7 +38,7 @@ SCALES = {
 _STATISTICS = 23  # numbers in one answer of the jar
 _REMEMBERED_ANSWERS = 10_000
 
-# The paraphrases take 400 MB and stay for good. Room for them from the start saves copying them about.
+# All paraphrases take 400 MB and stay for good. Room for them from the start saves copying them about.
 _HEAP = "-Xms768m -Xmx2G -Xmn64m -XX:MaxTenuringThreshold=1 -XX:+UseSerialGC"
 _JAVA = f"java {_HEAP} -Dfile.encoding=UTF-8 -Duser.language=en"
 
@@ -74,11 +76,16 @@ class _Jar:
         self._process: subprocess.Popen[bytes] | None = None
         self._guard: subprocess.Popen[bytes] | None = None
         self._turn = threading.Lock()
+        self._references: set[str] = set()  # all that were asked about
+        self._has_whole_table = False
         # Hiding a photo leaves many of a model's texts as they were.
         self._answer = lru_cache(_REMEMBERED_ANSWERS)(self._ask)
 
-    def answers(self, questions: Sequence[str]) -> list[list[float]]:
+    def answers(self, questions: Sequence[str], references: Collection[str]) -> list[list[float]]:
         with self._turn:
+            if not (self._has_whole_table or self._references.issuperset(references)):
+                self.end()  # it lacks their paraphrases
+            self._references.update(references)
             try:
                 return [self._answer(question) for question in questions]
             except BaseException:
@@ -115,13 +122,21 @@ class _Jar:
     def _running(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
             self.end()
-            jar = ["-jar", str(_jar_file()), "-", "-", "-stdio", *self._scale.arguments.split()]
-            self._process = subprocess.Popen(
-                [*_JAVA.split(), *jar],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-            )
+            assert (jar := _jar_file())
+            command = [*_JAVA.split(), "-jar", str(jar), "-", "-", "-stdio", *self._scale.arguments.split()]
+            table = table_for(self._references, jar.parent / "data" / "paraphrase-en.gz")
+            self._has_whole_table = table is None
+            with tempfile.TemporaryFile() as file:  # without a name, it goes when Java does
+                file.write(table or b"")
+                file.flush()
+                file.seek(0)
+                self._process = subprocess.Popen(
+                    command if table is None else [*command, "-a", f"/dev/fd/{file.fileno()}"],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=[file.fileno()],
+                )
             # Java notices that its input has closed only between texts. The guard's closes with this process.
             self._guard = subprocess.Popen(
                 f"read _; kill -9 {self._process.pid}", shell=True, stdin=subprocess.PIPE
@@ -158,7 +173,7 @@ def _end_jars() -> None:
 
 def statistics(name: str, hypotheses: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> Array:
     """The columns that `formulas.pooled_meteor` reads, from each unit's best reference."""
-    questions = []
+    questions, fields = [], []
     for number, (own, others) in enumerate(zip(hypotheses, references, strict=True), start=1):
         hypothesis, expected = _field(own), [_field(other) for other in others]
         work, held = zip(*(_load(hypothesis, each, SCALES[name]) for each in expected), strict=True)
@@ -168,7 +183,8 @@ def statistics(name: str, hypotheses: Sequence[Tokens], references: Sequence[Seq
                 f"is too long or repetitive for the METEOR jar to align. {_WAY_OUT}"
             )
         questions.append(" ||| ".join(["SCORE", *expected, hypothesis]))
-    return _weighted(np.array(_JARS[name].answers(questions)), SCALES[name])
+        fields += expected
+    return _weighted(np.array(_JARS[name].answers(questions, fields)), SCALES[name])
 
 
 def _load(hypothesis: str, reference: str, scale: Scale) -> tuple[int, int]:
