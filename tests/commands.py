@@ -31,7 +31,7 @@ PLAIN_XE = {"model": "xe"} | UNFITTED
 QUICK = PLAIN_XE | {"encoder": "pixels", "size": "tiny", "min_count": 1}
 
 
-def in_process(work, calls, *_):
+def in_process(work, calls, *_, **__):
     return [work(*pickle.loads(pickle.dumps(call))) for call in calls]  # as they travel on Ray
 
 
@@ -107,7 +107,7 @@ class Project:
 
         trial = self.trial(**settings)
         with patch.multiple(prepare, spread=in_process, spread_over_actors=in_process):
-            prepare.make_shards(trial.prepared, [Node(1, 0)], Progress())
+            prepare.make_shards(trial.prepared, lambda: [Node(1, 0)], Progress())
             prepare.make_fitted(trial.prepared, trial.needs, Progress())
         return trial
 

@@ -1,5 +1,5 @@
 import sys
 
-from stepweave.cli.main import main
+from stepweave.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

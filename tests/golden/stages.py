@@ -179,7 +179,7 @@ class Bench:
 
 
 def make_shards(prepared):
-    prepare.make_shards(prepared, [Node(cpus=1, gpus=0)], Progress())
+    prepare.make_shards(prepared, lambda: [Node(cpus=1, gpus=0)], Progress())
     return prepared
 
 

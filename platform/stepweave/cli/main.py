@@ -1,6 +1,7 @@
 """Parses the command line, and turns failures into messages and exit statuses."""
 
 import argparse
+import gc
 import io
 import logging
 import os
@@ -35,6 +36,14 @@ def build_parser() -> argparse.ArgumentParser:
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)
     return parser
+
+
+def program() -> int:
+    """The command in a process of its own. The libraries' millions of objects would slow each collection."""
+    gc.set_threshold(20_000)
+    status = main()
+    gc.freeze()  # Python collects once more as it ends
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,6 +9,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -72,13 +73,16 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def connect(self) -> list[Node]:
-        """The nodes that there are, or all that the autoscaler may start."""
+    def connect(self, meanwhile: Callable[[], object] = object) -> list[Node]:
+        """The nodes that there are, or all that the autoscaler may start.
+
+        `meanwhile` runs in a thread while an embedded Ray starts. Its errors are ignored.
+        """
         if not self._nodes:
             self._progress.begin("Joining Ray" if _address() else "Starting Ray")
             self.scratch = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="stepweave-")))
             self._send_output_to_log()
-            self._start_or_join()
+            self._start_or_join(meanwhile)
             possible = launchers_nodes() if _address() else []
             self.autoscales, self._nodes = bool(possible), possible or self.live_nodes()
             self.require_shared(self._workspace.marker, "workspace")
@@ -142,7 +146,7 @@ class Cluster:
             self.log_file.check_reachable()
             write_checked(self.log_file, path.read_bytes())
 
-    def _start_or_join(self) -> None:
+    def _start_or_join(self, meanwhile: Callable[[], object]) -> None:
         address = _address()
         self._stack.enter_context(environment_variables(_QUIET | ({} if address else ON_LOOPBACK)))
         import ray
@@ -154,7 +158,9 @@ class Cluster:
             self._stack.callback(_leave)
             _join(address, self.scratch / "code")
         else:
-            self._worker_errors = start_embedded(self.scratch, self._stack)
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(meanwhile)
+                self._worker_errors = start_embedded(self.scratch, self._stack)
             self.is_embedded = True
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place

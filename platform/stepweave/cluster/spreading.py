@@ -23,12 +23,23 @@ def spread(
 
     Each call reserves `memory` bytes, and then only `at_once` of them run.
     """
+    import ray
+
+    if len(calls) == 1 and not memory:  # Ray Data would first start three actors of its own
+        return iter([_raised(ray.get(ray.remote(outcome_of).remote(work, *calls[0])))])
     import ray.data
 
     limits: dict[str, Any] = (
         {"memory": memory, "compute": ray.data.TaskPoolStrategy(at_once)} if memory else {}
     )
     return _results(_rows(calls).map(lambda row: _call(work, row), **limits), len(calls), progress)
+
+
+def in_this_process(work: Callable[..., Any], calls: Calls, progress: Progress) -> Iterator[Any]:
+    """For work that is done sooner than Ray's processes start."""
+    for done, call in enumerate(calls, start=1):
+        yield work(*call)
+        progress.update(done / len(calls))
 
 
 def spread_over_actors(
@@ -88,7 +99,12 @@ def _call(work: Callable[..., Any], row: _Row) -> _Row:
 
 def _results(dataset: "ray.data.Dataset", total: int, progress: Progress) -> Iterator[Any]:
     for done, row in enumerate(dataset.iter_rows(), start=1):
-        if isinstance(result := pickle.loads(row["result"]), Exception):
-            raise result
+        result = _raised(pickle.loads(row["result"]))
         progress.update(done / total)
         yield result
+
+
+def _raised(outcome: Any) -> Any:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

@@ -122,7 +122,8 @@ class _Jar:
     def _running(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
             self.end()
-            assert (jar := _jar_file())
+            jar = _jar_file()
+            assert jar
             command = [*_JAVA.split(), "-jar", str(jar), "-", "-", "-stdio", *self._scale.arguments.split()]
             table = table_for(self._references, jar.parent / "data" / "paraphrase-en.gz")
             self._has_whole_table = table is None

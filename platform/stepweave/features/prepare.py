@@ -1,4 +1,4 @@
-"""Makes shards, fitted tensors and embeddings on Ray Data. Ray starts only if something is missing."""
+"""Makes shards, fitted tensors and embeddings on Ray Data. Ray starts only for work that needs it."""
 
 import math
 from collections import Counter
@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from stepweave.cluster.connection import Cluster
+from stepweave.cluster.connection import Cluster, is_remote
 from stepweave.cluster.placement import Node
-from stepweave.cluster.spreading import spread, spread_over_actors
+from stepweave.cluster.spreading import in_this_process, spread, spread_over_actors
 from stepweave.corpus.problems import refuse
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError
@@ -36,6 +36,7 @@ from stepweave.progress import Progress
 from stepweave.storage.integrity import is_whole, remove_checked, write_checked_json
 
 PACK_SIZE = 128  # photos that an actor encodes and stores at a time
+_FEW_PROCEDURES, _FEW_PHOTOS = 1000, 500  # whose shards and `pixels` take less time than Ray Data's start
 _ACTORS_PER_GPU = 4
 _SHARD_GIGABYTES = 16
 _SHARD_COPIES = 3  # that are in memory while one is written
@@ -55,18 +56,25 @@ def prepare(
 ) -> int:
     """Returns the number of photos that had to be encoded."""
     encoded = prepare(prepared.trained_on, (), cluster, progress, use_gpus) if prepared.trained_on else 0
-    if not prepared.has_shards():
+
+    def connect() -> list[Node]:
         nodes = _nodes(cluster, use_gpus)
         cluster.require_shared(prepared.snapshot.photo_folder, "corpus")
-        encoded += make_shards(prepared, nodes, progress)
+        return nodes
+
+    if not prepared.has_shards():
+        encoded += make_shards(prepared, connect, progress)
     if prepared.unfitted(needs):
         cluster.connect()
         make_fitted(prepared, needs, progress)
     return encoded
 
 
-def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -> int:
+def make_shards(prepared: Prepared, connect: Callable[[], Sequence[Node]], progress: Progress) -> int:
     """Returns the number of photos that had to be encoded."""
+    size = sum(split.size for split in prepared.snapshot.splits.values())
+    nodes = connect() if size > _FEW_PROCEDURES or prepared.tower or is_remote() else ()
+    each_of: Callable[..., Iterable[Any]] = spread if nodes else in_this_process
     if prepared.tower and not is_whole(prepared.chat_format_file):
         progress.begin(f"Checking how {prepared.tower.name} reads a photo")
         calls = [(prepared, prepared.tower)]
@@ -74,12 +82,12 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
     room: Any = _room_for_shards(prepared, nodes) if prepared.tower else ()
     encoded, pack_of = 0, {}
     for encoder in (each for each in (prepared.encoder, prepared.tower) if each):
-        count, pack_of[encoder.key] = _encode_photos(prepared, encoder, nodes, progress)
+        count, pack_of[encoder.key] = _encode_photos(prepared, encoder, connect, progress)
         encoded = max(encoded, count)
 
     progress.begin("Counting words")
     counts, parts = Counts(), [(part,) for part in prepared.snapshot.splits["train"].parts]
-    for each in spread(partial(count_words, prepared), parts, progress):
+    for each in each_of(partial(count_words, prepared), parts, progress):
         counts.add(each)
     in_steps, lengths = counts.in_steps, counts.lengths
     if prepared.trained_on:
@@ -97,11 +105,11 @@ def make_shards(prepared: Prepared, nodes: Sequence[Node], progress: Progress) -
         for number, part in enumerate(prepared.snapshot.splits[split].parts)
     ]
     if own := [shard for shard in shards if not prepared.is_borrowed(shard[0])]:
-        list(spread(partial(write_shard, prepared), own, progress, *room))
+        list(each_of(partial(write_shard, prepared), own, progress, *room))
 
     progress.begin("Computing the floors")
     scored = [(split, number) for split, number, _ in shards if split != "train"]
-    list(spread(partial(write_floor_texts, prepared), scored, progress))
+    list(each_of(partial(write_floor_texts, prepared), scored, progress))
 
     # Generation stops at a length that 99% of the training steps keep to.
     longest = np.quantile(list(lengths), 0.99, weights=list(lengths.values()), method="inverted_cdf")
@@ -164,7 +172,7 @@ def _room_for_shards(prepared: Prepared, nodes: Sequence[Node]) -> tuple[int, ..
 
 
 def _encode_photos(
-    prepared: Prepared, encoder: Encoder | Tower, nodes: Sequence[Node], progress: Progress
+    prepared: Prepared, encoder: Encoder | Tower, connect: Callable[[], Sequence[Node]], progress: Progress
 ) -> tuple[int, dict[str, str]]:
     """The number of photos encoded now, and the pack that holds each photo."""
     cache = PhotoCache(prepared.workspace.photo_features(encoder.key))
@@ -176,6 +184,8 @@ def _encode_photos(
     if not missing:
         return 0, cached
 
+    is_light = isinstance(encoder, Encoder) and not encoder.weights and len(missing) <= _FEW_PHOTOS
+    nodes = () if is_light and not is_remote() else connect()
     progress.begin(f"Encoding {len(missing):,} photos ({encoder.name})")
     packs = [(missing[start : start + PACK_SIZE],) for start in range(0, len(missing), PACK_SIZE)]
     build: Callable[[], PhotoEncoder]
@@ -193,7 +203,8 @@ def _encode_photos(
         actors = min(int(sum(node.cpus for node in nodes)), _ACTORS_PER_GPU * gpus or len(packs))
         share = bool(gpus) / _ACTORS_PER_GPU
     work = PackEncoder(prepared.snapshot, cache, build)
-    if problems := [*chain.from_iterable(spread_over_actors(work, packs, progress, actors, share))]:
+    each_of = partial(spread_over_actors, actors=actors, gpus=share) if nodes else in_this_process
+    if problems := [*chain.from_iterable(each_of(work, packs, progress))]:
         refuse(prepared.snapshot.corpus, problems)
     return len(missing), cache.index()
 

@@ -27,6 +27,7 @@ from stepweave.studies.publishing import open_study, publish
 from stepweave.studies.recording import Recorder
 from stepweave.studies.search import optuna_database
 from stepweave.studies.summary import Results, best_trials, summarise
+from stepweave.tracking.database import warm_up
 from stepweave.tracking.tracker import Tracker
 from stepweave.training.trial import SWAPPED, TEST, Trial, View
 from stepweave.workspace import Workspace
@@ -36,10 +37,18 @@ def train(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) 
     plans = StudyPlan.for_each_fold(job, workspace, progress)
     examples = [trial for plan in plans for trial in plan.examples + plan.baselines]
     announce(notes := notes_before(examples, plans[0].job.given))
-    if job.kind == "study":
-        return _study(plans, notes, workspace, cluster, progress)
+    with cluster:
+        # Ray is sure to be needed. Its start leaves a core free, on which MLflow can load.
+        if not job.is_sampled and not all(trial.server or trial.folder.is_folder() for trial in examples):
+            cluster.connect(meanwhile=lambda: warm_up(workspace))
+        return (_study if job.kind == "study" else _single)(plans, notes, workspace, cluster, progress)
+
+
+def _single(
+    plans: Sequence[StudyPlan], notes: list[str], workspace: Workspace, cluster: Cluster, progress: Progress
+) -> JobResult:
     with Tracker(workspace) as tracker:
-        trial, result = run_one(plans[0], recorder := Recorder(tracker, job), cluster, progress)
+        trial, result = run_one(plans[0], recorder := Recorder(tracker, plans[0].job), cluster, progress)
         comparison = publish_one(plans[0], trial, result, notes, recorder, progress)
     document = {
         "run_id": result.run_id,

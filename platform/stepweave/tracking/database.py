@@ -7,6 +7,7 @@ import tempfile
 import time
 from contextlib import closing, suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from urllib.parse import quote
 
@@ -37,6 +38,14 @@ def tracking_uri(workspace: Workspace) -> str | None:
         with suppress(FileExistsError):  # another job was quicker
             database.create(_empty_database())
     return _sqlite_uri(database.path)
+
+
+def warm_up(workspace: Workspace) -> None:
+    """Does the slow part of connecting ahead, and changes no file."""
+    import_module("mlflow")
+    if not tracking_server() and not workspace.tracking_database.exists():
+        _empty_database()
+    import_module("mlflow.store.tracking.sqlalchemy_store")
 
 
 def _require_answer(server: str) -> None:

@@ -13,7 +13,6 @@ from stepweave.runs.naming import default_name, started_again
 from stepweave.runs.records import Run
 from stepweave.runs.store import Store
 from stepweave.storage import DamagedFile
-from stepweave.tracking.mirror import Mirror
 from stepweave.workspace import Workspace
 
 
@@ -21,6 +20,8 @@ class Tracker:
     """A context: whichever way it is left, no run that it opened stays running."""
 
     def __init__(self, workspace: Workspace) -> None:
+        from stepweave.tracking.mirror import Mirror  # a job imports MLflow while Ray starts
+
         self.store = Store(workspace)
         self.mirror = Mirror(self.store)
         self._open: dict[tuple[str, bool], None] = {}  # each one's key and whether it is a job's, in order

@@ -89,7 +89,7 @@ class WorkerRows:
         return [self.slices[index] for index in self._random(epoch).permutation(len(self.slices))]
 
     def read(self, epoch: int | None) -> Iterator[Row]:
-        """The rows of the slices in that order. On Ray Train, they come from Ray Data instead."""
+        """The rows of the slices in that order. On Ray Train, Ray Data reads those that are streamed."""
         return (row for each in self.order(epoch) for row in each.read(self._shards).to_pylist())
 
     def _random(self, epoch: int) -> np.random.Generator:

@@ -1,4 +1,4 @@
-"""Runs the loop on Ray Train, whose workers get their rows from Ray Data.
+"""Runs the loop on Ray Train, whose workers get their rows from Ray Data if they cannot hold them all.
 
 Only the workers import torch. Train's controller and Ray Data's tasks load this file too, and torch would
 cost each of them seconds. That is also why the trainer is TorchTrainer's base class.
@@ -104,7 +104,11 @@ def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
         from ray.train.torch import get_device
 
         torch.cuda.set_device(device := get_device())
-    shares = {split: _RowsFromRayData(trial, split) for split in SPLITS}
+    context, streamed = ray.train.get_context(), _streamed_splits(trial)
+    place = context.get_world_rank(), context.get_world_size()
+    shares = {
+        each: (_RowsFromRayData if each in streamed else WorkerRows)(trial, each, *place) for each in SPLITS
+    }
     reporter.start(device.type, ray.train.report)
     try:
         if ray.get_gpu_ids():  # on a node that came up after the job began
@@ -114,6 +118,11 @@ def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
         reporter.fail(str(error))
         if isinstance(error, PluginError) and distributed.size() > 1:
             raise  # so that Train ends the workers that wait for this one
+
+
+def _streamed_splits(trial: Trial) -> list[str]:
+    """A worker reads the others once, by itself, as Ray Data would start five processes for that."""
+    return [split for split in SPLITS if WorkerRows(trial, split, 0, trial.settings.workers).is_streamed]
 
 
 def _lists_of_shards(trial: Trial) -> dict[str, Any]:
@@ -127,7 +136,7 @@ def _lists_of_shards(trial: Trial) -> dict[str, Any]:
     pause_ray_data_scheduler(context)
     return {
         split: ray.data.from_arrow(pa.table({"shard": list(map(str, trial.prepared.shards(split)))}))
-        for split in SPLITS
+        for split in _streamed_splits(trial)
     }
 
 
@@ -174,9 +183,8 @@ class _ExactShares(ray.train.DataConfig):
 
 
 class _RowsFromRayData(WorkerRows):
-    def __init__(self, trial: Trial, split: str) -> None:
-        context = ray.train.get_context()
-        super().__init__(trial, split, context.get_world_rank(), context.get_world_size())
+    def __init__(self, trial: Trial, split: str, rank: int, workers: int) -> None:
+        super().__init__(trial, split, rank, workers)
         self._dataset: Any = ray.train.get_dataset_shard(split)
 
     def read(self, epoch: int | None) -> Iterator[Row]:
