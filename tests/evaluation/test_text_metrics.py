@@ -1,3 +1,4 @@
+import gzip
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from stepweave.cli.main import main
 from stepweave.evaluation import meteor_jar, meteor_nltk
+from stepweave.evaluation.meteor_jar import SCALES
 from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.scoring import ScoreOptions, score_predictions
 from tests.evaluation.samples import WITHOUT_METEOR, procedure, random_texts
@@ -96,6 +98,39 @@ def test_meteor_agrees_with_the_jars_own_pooling(name, tmp_path):
 
 
 @needs_jar
+def test_leaving_out_paraphrases_changes_no_statistic(fresh_jars, monkeypatch):
+    hypotheses = [
+        "america can not put up with that , in the same way as europe",
+        "a great deal of electronic mail isn't the coffee shop",
+        "for instance a thousand people work together at this time",
+    ]
+    references = [
+        "The U.S. cannot tolerate it, just like the E.U.",
+        "a lot of e-mail is not the café",
+        "e.g. 1,000 persons co-operate right now",
+    ]
+
+    def tables(together):
+        asked = ([each.split() for each in hypotheses], [[each.split()] for each in references])
+        parts = [asked] if together else [([own], [other]) for own, other in zip(*asked, strict=True)]
+        return [
+            [row for part in parts for row in meteor_jar.statistics(name, *part).tolist()] for name in SCALES
+        ]
+
+    def restart(table_for):
+        monkeypatch.setattr(meteor_jar, "table_for", table_for)
+        for name, jar in meteor_jar._JARS.items():
+            jar.end()
+            meteor_jar._JARS[name] = meteor_jar._Jar(SCALES[name])
+
+    one_by_one = tables(together=False)  # each brings new references
+    restart(lambda *_: gzip.compress(b""))
+    assert all(none != ours for none, ours in zip(tables(together=True), one_by_one, strict=True))
+    restart(lambda *_: None)
+    assert tables(together=True) == one_by_one
+
+
+@needs_jar
 def test_separators_and_line_breaks_are_just_text_to_the_jar():
     texts = ["cut ||| the onion", "|||", "fry\nit\u2028well |||| now", "EVAL ||| 1 2", "crème brûlée"]
 
@@ -129,6 +164,7 @@ def test_a_java_that_fails_is_quoted(java):
 
 def test_one_jar_is_asked_each_question_once(java, tmp_path):
     code = java(f"while read line; do echo $$ >> asked; echo {'1 ' * 23}; done")
+    code = code.replace("'text', 'text'", "'text', ['chop it']")
     rewrite = "import pathlib; pathlib.Path('text').write_text('fry it')"
 
     subprocess.run([sys.executable, "-c", f"{code}; {code}; {rewrite}; {code}"], check=True)

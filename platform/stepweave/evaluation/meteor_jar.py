@@ -76,16 +76,20 @@ class _Jar:
         self._process: subprocess.Popen[bytes] | None = None
         self._guard: subprocess.Popen[bytes] | None = None
         self._turn = threading.Lock()
-        self._references: set[str] = set()  # all that were asked about
+        self._references: set[str] = set()  # whose paraphrases Java has, or will get
         self._has_whole_table = False
         # Hiding a photo leaves many of a model's texts as they were.
         self._answer = lru_cache(_REMEMBERED_ANSWERS)(self._ask)
 
-    def answers(self, questions: Sequence[str], references: Collection[str]) -> list[list[float]]:
+    def expect(self, references: Collection[str]) -> None:
         with self._turn:
             if not (self._has_whole_table or self._references.issuperset(references)):
                 self.end()  # it lacks their paraphrases
             self._references.update(references)
+
+    def answers(self, questions: Sequence[str], references: Collection[str]) -> list[list[float]]:
+        self.expect(references)
+        with self._turn:
             try:
                 return [self._answer(question) for question in questions]
             except BaseException:
@@ -170,6 +174,13 @@ _JARS = {name: _Jar(scale) for name, scale in SCALES.items()}
 def _end_jars() -> None:
     for jar in _JARS.values():
         jar.end()
+
+
+def expect(references: Sequence[Sequence[Tokens]]) -> None:
+    """Java starts again for new references. Naming them all beforehand saves that."""
+    fields = [_field(each) for unit in references for each in unit]
+    for jar in _JARS.values():
+        jar.expect(fields)
 
 
 def statistics(name: str, hypotheses: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> Array:

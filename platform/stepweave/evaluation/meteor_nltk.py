@@ -1,6 +1,7 @@
 """NLTK's METEOR, with a WordNet that is already on the machine. NLTK is imported late: it takes seconds."""
 
 import io
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
@@ -27,7 +28,11 @@ def why_unavailable() -> str | None:
 def settings() -> str:
     import nltk
 
-    return f"nltk:{nltk.__version__}|wordnet:{_wordnet().get_version()}"
+    # From the licence that heads each file. NLTK's reader would first load all the words.
+    root = _downloaded_wordnet() or _DEBIAN_WORDNET
+    with (root / "data.adj").open("rb") if isinstance(root, Path) else root.join("data.adj").open() as file:
+        found = re.search(rb"Word[nN]et (\S+) Copyright", file.read(4096))
+    return f"nltk:{nltk.__version__}|wordnet:{found and found[1].decode()}"
 
 
 def statistics(hypotheses: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> Array:

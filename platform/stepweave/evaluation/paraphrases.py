@@ -17,7 +17,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +39,12 @@ def table_for(references: Collection[str], whole: Path) -> bytes | None:
     if sum(map(len, references)) > _MOST_CHARACTERS or any(map(_REWRITTEN.search, references)):
         return None
     with _TURN:
-        text, ends_P, hashes_P, phrases_E2 = _index(whole)
+        return _chosen(frozenset(references), whole)
+
+
+@lru_cache(maxsize=1)
+def _chosen(references: frozenset[str], whole: Path) -> bytes:
+    text, ends_P, hashes_P, phrases_E2 = _index(whole)
     seen = {zlib.crc32(phrase) for reference in references for phrase in _phrases(reference)}
     occurs_P = np.isin(hashes_P, np.array([0, *seen], np.uint32), kind="sort")  # 0: a phrase without letters
     kept = phrases_E2[occurs_P[phrases_E2[:, 0]] | occurs_P[phrases_E2[:, 1]]]

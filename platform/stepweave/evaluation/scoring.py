@@ -15,11 +15,12 @@ from stepweave.errors import InputError
 from stepweave.evaluation.coverage import measure_coverage
 from stepweave.evaluation.entities.crf import load_tagger
 from stepweave.evaluation.formulas import RANKS
+from stepweave.evaluation.meteor_jar import SCALES
 from stepweave.evaluation.own_metrics import measure_own, own_metrics
 from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.ranks import Embeddings, Item, Photo, measure_ranks
 from stepweave.evaluation.scores import Measure, Scores, known_metrics
-from stepweave.evaluation.text_metrics import OPTIONAL, Target, measure_texts
+from stepweave.evaluation.text_metrics import OPTIONAL, Target, expect_references, measure_texts
 from stepweave.evaluation.trees import measure_trees
 from stepweave.storage import Location
 
@@ -49,10 +50,12 @@ def score_predictions(
     options: ScoreOptions,
     known_materials: Collection[str] = (),
     photos: Mapping[str, Sequence[Photo | None]] | None = None,
+    parts: Sequence[Scores] = (),
 ) -> Scores:
     """Score whole procedures, however few of their steps were predicted.
 
     `known_materials` are those of other procedures, which a text may name by mistake. `photos` are by id.
+    `parts` have scored the same texts fold by fold. A unit's METEOR depends on no other, so theirs stands.
     """
     predicted = _by_id(predictions, procedures)
     units = scored_units(procedures, options.score_by)
@@ -75,6 +78,7 @@ def score_predictions(
             measures[metric] = measure_ranks(written, own, embeddings, options.score_by)
         if any(metric.startswith("materials_") for metric in metrics):
             measures |= measure_coverage(hypotheses, targets, known_materials, options.score_by)
+        joined = Scores.joined(parts) if parts else None
         measures |= measure_texts(
             hypotheses,
             targets,
@@ -82,11 +86,18 @@ def score_predictions(
             unit=options.score_by,
             tokenizer=options.tokenizer,
             tagger=options.tagger,
+            known=joined.statistics if joined and joined.units == tuple(units) else None,
         )
     if any(prediction.tree for prediction in predictions):
         tree_measures, counts["trees"] = _tree_measures(predicted, members, options)
         measures |= tree_measures
     return Scores.of(measures, metrics, units, counts, [first.joined or first.group for first, *_ in members])
+
+
+def expect_procedures(procedures: Sequence[Procedure], options: ScoreOptions) -> None:
+    """Tells METEOR which references are to come."""
+    if SCALES.keys() & options.wanted():
+        expect_references(_targets([[each] for each in procedures]), options.tokenizer)
 
 
 def scored_units(procedures: Sequence[Procedure], score_by: str) -> dict[str, list[Procedure]]:

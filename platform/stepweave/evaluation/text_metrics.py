@@ -1,10 +1,10 @@
 """Every measure of generated text against its references."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from stepweave.digests import digest
 from stepweave.errors import JobError
 from stepweave.evaluation import meteor_jar, meteor_nltk
 from stepweave.evaluation.entities.finders import KINDS, Finder, finder_for
-from stepweave.evaluation.formulas import formula_of
+from stepweave.evaluation.formulas import Array, formula_of
 from stepweave.evaluation.overlap import NgramCounts, Tokens, repetition, rouge_l
 from stepweave.evaluation.scores import LESS_IS_BETTER, Measure
 
@@ -43,15 +43,21 @@ def measure_texts(
     unit: str,
     tokenizer: str,
     tagger: str | None = None,
+    known: Mapping[str, Array] | None = None,
 ) -> dict[str, Measure]:
-    """The tables that `metrics` need, by name."""
+    """The tables that `metrics` need, by name. `known` has those of METEOR that need no computing."""
     texts = _TokenizedTexts(hypotheses, tuple(targets), unit, tokenizer)
     wanted = {formula_of(metric).table for metric in metrics}
-    measures = texts.counted(wanted) | texts.meteors(wanted)
+    measures = texts.counted(wanted) | texts.meteors(wanted, known or {})
     for kind in KINDS:
         if wanted & {f"{kind}_bleu", f"{kind}_rouge_l"}:
             measures |= texts.entities(finder_for(kind, tagger))
     return measures
+
+
+def expect_references(targets: Sequence[Target], tokenizer: str) -> None:
+    if english := tuple(target for target in targets if target.language == "en"):
+        meteor_jar.expect(_cut_references(english, tokenizer)[0])
 
 
 class _TokenizedTexts:
@@ -94,29 +100,33 @@ class _TokenizedTexts:
             }
         return measures
 
-    def meteors(self, wanted: Collection[str]) -> dict[str, Measure]:
+    def meteors(self, wanted: Collection[str], known: Mapping[str, Array]) -> dict[str, Measure]:
         reasons = {
             name: self._why_no_meteor() or check() for name, check in OPTIONAL.items() if name in wanted
         }
         measures = {name: Measure(None, why_absent=reason) for name, reason in reasons.items() if reason}
         possible = [name for name in reasons if name not in measures]
         with ThreadPoolExecutor() as pool:  # two of the three only wait for Java
-            return measures | dict(zip(possible, pool.map(self._meteor, possible), strict=True))
+            return measures | dict(
+                zip(possible, pool.map(self._meteor, possible, map(known.get, possible)), strict=True)
+            )
 
     def _why_no_meteor(self) -> str | None:
         if foreign := [language for language in self._languages if language != "en"]:
             return f"METEOR is for English, and there is text in {_listed(foreign)}"
         return None if all(self._references) else "a text has only empty references"
 
-    def _meteor(self, name: str) -> Measure:
+    def _meteor(self, name: str, table: Array | None) -> Measure:
         if name == "meteor_nltk":
-            table = meteor_nltk.statistics(self._hypotheses, self._references)
-            return Measure(table, f"{self._signature}|{meteor_nltk.settings()}")
+            compute, settings = meteor_nltk.statistics, meteor_nltk.settings()
+        else:
+            compute = partial(meteor_jar.statistics, name)
+            settings = f"jar:1.5 {meteor_jar.SCALES[name].arguments}"
         try:
-            table = meteor_jar.statistics(name, self._hypotheses, self._references)
+            table = compute(self._hypotheses, self._references) if table is None else table
         except JobError as error:
             return Measure(None, why_absent=str(error))
-        return Measure(table, f"{self._signature}|jar:1.5 {meteor_jar.SCALES[name].arguments}")
+        return Measure(table, f"{self._signature}|{settings}")
 
     def entities(self, finder: Finder) -> dict[str, Measure]:
         bleu, rouge = f"{finder.kind}_bleu", f"{finder.kind}_rouge_l"

@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -44,7 +44,7 @@ class SnapshotEntry:
     procedure: Procedure
     photos: list[str | None]  # the digest of each step's image or feature file
 
-    @property
+    @cached_property
     def tree(self) -> Tree:
         """The procedure's own, or else one derived from its text."""
         return self.procedure.tree or derive_tree(self.procedure)
@@ -169,7 +169,7 @@ def read_part(workspace: Workspace, part: str) -> list[SnapshotEntry]:
     return list(_parsed(data))
 
 
-@lru_cache(maxsize=8)  # every score of every trial reads the same few parts
+@lru_cache(maxsize=16)  # every score of every trial reads the same few parts
 def _parsed(data: bytes) -> tuple[SnapshotEntry, ...]:
     def entry(line: dict[str, Any]) -> SnapshotEntry:
         procedure = replace(from_record(line["record"], line["line"]), joined=line.get("joined"))

@@ -14,7 +14,7 @@ from stepweave.evaluation.main_scores import WITHOUT_PHOTOS
 from stepweave.evaluation.predictions import Prediction, read_predictions
 from stepweave.evaluation.ranks import Item
 from stepweave.evaluation.scores import Scores
-from stepweave.evaluation.scoring import languages_of, rank_targets, score_predictions
+from stepweave.evaluation.scoring import expect_procedures, languages_of, rank_targets, score_predictions
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.floor_texts import constant_texts, read_floor_texts, texts_without_photos
 from stepweave.features.prepare import embed
@@ -47,11 +47,13 @@ class Scorer:
     """Runs as a Ray actor that outlives trials, because METEOR's Java takes seconds to start."""
 
     def score(self, trial: Trial) -> dict[str, Scores]:
-        self.score_floors(trial)
+        score_floors([trial], trial.views)
         return {view.name: score(Output.of(trial, view)) for view in trial.views}
 
-    def score_floors(self, trial: Trial) -> None:
-        score_floors([trial], trial.views)
+    def score_floors(self, folds: Sequence[Trial]) -> None:
+        for trial in folds:
+            expect_procedures(trial.truths("val") + trial.truths("test"), trial.score_options("test"))
+        score_floors(folds[:1], folds[0].views)
 
 
 def is_scored(trial: Trial) -> bool:
@@ -222,6 +224,7 @@ def _stored(folds: Sequence[Output], metrics: Metrics) -> Scores:
             replace(each_fold[0], trees=frozenset(kind for each in each_fold for kind in each.trees or ())),
             list(dict.fromkeys(name for trial in trials for name in trial.prepared.known_materials())),
             {name: photos for trial in trials for name, photos in trial.photos(split).items()},
+            [_stored([fold], metrics) for fold in folds if folds[1:] and metrics is None],
         )
         if scores.is_provisional:
             return scores

@@ -75,7 +75,7 @@ def run_trials(experiment: Experiment, cluster: Cluster, progress: Progress) -> 
         at_once = most
 
     coordinator: Any = ray.remote(num_cpus=0, resources=ON_THE_HEAD)(Coordinator).remote(Scorer, at_once)
-    coordinator.score_floors.remote(plan.examples[0])
+    coordinator.score_floors.remote([each.examples[0] for each in experiment.plans])
     trainable = tune.with_parameters(
         _run_trial, prune=options.prune, nodes=nodes, coordinator=coordinator, on_ray_train=on_ray_train
     )

@@ -75,9 +75,9 @@ class Coordinator:
         self._turn += 1
         return self._scorers[self._turn % len(self._scorers)]
 
-    def score_floors(self, trial: Trial) -> None:
+    def score_floors(self, folds: list[Trial]) -> None:
         """While the first trials train."""
-        self.scorer().score_floors.remote(trial)
+        self.scorer().score_floors.remote(folds)
 
 
 class Reporter:

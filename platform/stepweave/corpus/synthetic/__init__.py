@@ -1,6 +1,7 @@
 """The synthetic kitchen: drawn recipes whose merging trees are known exactly."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from stepweave.corpus.records import PROCEDURES_FILE, Procedure, Step
@@ -9,10 +10,14 @@ from stepweave.corpus.synthetic.drawing import draw_photo
 from stepweave.corpus.synthetic.recipes import invent_recipe
 from stepweave.storage import Location
 
+_WRITERS = 16  # each mostly waits for the disk
+
 
 def draw_kitchen(folder: Location, procedures: int, seed: int = 0) -> None:
     """Write a synthetic corpus. With the same seed, a larger one begins with a smaller one."""
-    records = [to_record(_draw_procedure(folder, index, seed)) for index in range(procedures)]
+    with ThreadPoolExecutor(_WRITERS) as threads:
+        drawn = threads.map(lambda index: _draw_procedure(folder, index, seed), range(procedures))
+        records = list(map(to_record, drawn))
     # Written last, so that a folder with this file is a whole corpus.
     (folder / PROCEDURES_FILE).write_bytes("".join(f"{json.dumps(record)}\n" for record in records).encode())
 
