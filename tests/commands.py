@@ -144,6 +144,10 @@ class Project:
         with self.start(*arguments, through=through) as process:
             try:
                 out, err = process.communicate(timeout=600)
+            except subprocess.TimeoutExpired as late:
+                raise AssertionError(
+                    f"It or a child has not ended:\n{(late.stderr or b'').decode()}"
+                ) from None
             finally:
                 process.kill()
         assert process.returncode == status, err

@@ -1,4 +1,4 @@
-"""The default model on Ray: with no key that changes it, and with two workers."""
+"""The demo, and the default model on Ray: with no key that changes it, and with two workers."""
 
 import json
 from pathlib import Path
@@ -18,6 +18,16 @@ def texts(file):
 
 def mean_words(steps):
     return fmean(len(step.split()) for step in steps)
+
+
+def test_the_demo_has_ray_data_encode_its_photos_and_ends_with_a_report(tmp_path):
+    out, err = Project(tmp_path).command("run", "demo", "corpus=synthetic:120", "epochs=1", "seeds=[0]")
+    assert "Trials: 2 (0 reused)" in out
+    assert "synthetic" in out
+    assert "Fitting the photo-to-step embedding" in err
+    assert any("Map(_Actor)" in log.read_text() for log in tmp_path.glob("workspace/logs/*/ray.log"))
+    [report] = tmp_path.glob("workspace/reports/*/report.html")
+    assert "labeled ratio" in report.read_text().lower()
 
 
 def test_the_default_command_writes_texts_of_the_references_length(tmp_path):

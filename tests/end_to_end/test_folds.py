@@ -1,11 +1,8 @@
 """Cross-validation with pruning, swapped photos and both ranks, on Ray."""
 
 import optuna
-import pytest
 
 from tests.embedding_models import write_image_text_model, write_sentence_encoder
-
-pytestmark = pytest.mark.slow
 
 
 def test_each_fold_has_its_own_search_and_a_repeat_needs_no_ray(prepared):

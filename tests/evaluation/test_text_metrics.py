@@ -11,7 +11,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from stepweave.cli.main import main
-from stepweave.evaluation import meteor_jar, meteor_nltk
+from stepweave.evaluation import meteor_jar, meteor_nltk, paraphrases
 from stepweave.evaluation.meteor_jar import SCALES
 from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.scoring import ScoreOptions, score_predictions
@@ -79,12 +79,23 @@ def test_cider_is_absent_where_no_ngram_tells_texts_apart(units):
     assert "two texts" in scores.absent["cider"]
 
 
+# The references have them in forms that only the jar's own normalising turns into its table's.
+PARAPHRASED = {
+    "america can not put up with that , in the same way as europe": "The U.S. cannot tolerate it, like the E.U.",
+    "a great deal of electronic mail isn't the coffee shop": "a lot of e-mail is not the café",
+    "for instance a thousand people work together at this time": "e.g. 1,000 persons co-operate right now",
+}
+
+
 @needs_jar
 @pytest.mark.parametrize("name", meteor_jar.SCALES)
-def test_meteor_agrees_with_the_jars_own_pooling(name, tmp_path):
+def test_meteor_agrees_with_the_jars_own_pooling_and_its_whole_table(name, tmp_path):
     hypotheses, references = random_texts(6)
     references = [[texts[0], texts[-1]] for texts in references]
     hypotheses[0] = ""
+    scored(hypotheses, references, (name,))  # this Java lacks the paraphrases of the next references
+    hypotheses += PARAPHRASED
+    references += [[each, each] for each in PARAPHRASED.values()]
     # The jar is asked through files, where ours uses its line protocol. It prints the pooled score last.
     (tmp_path / "hyp").write_text("".join(f"{text}\n" for text in hypotheses))
     (tmp_path / "ref").write_text("".join(f"{text}\n" for texts in references for text in texts))
@@ -98,36 +109,28 @@ def test_meteor_agrees_with_the_jars_own_pooling(name, tmp_path):
 
 
 @needs_jar
-def test_leaving_out_paraphrases_changes_no_statistic(fresh_jars, monkeypatch):
-    hypotheses = [
-        "america can not put up with that , in the same way as europe",
-        "a great deal of electronic mail isn't the coffee shop",
-        "for instance a thousand people work together at this time",
-    ]
-    references = [
-        "The U.S. cannot tolerate it, just like the E.U.",
-        "a lot of e-mail is not the café",
-        "e.g. 1,000 persons co-operate right now",
-    ]
+def test_those_texts_match_by_paraphrase(fresh_jars, monkeypatch):
+    def values():
+        return scored(list(PARAPHRASED), [[each] for each in PARAPHRASED.values()], tuple(SCALES)).values
 
-    def tables(together):
-        asked = ([each.split() for each in hypotheses], [[each.split()] for each in references])
-        parts = [asked] if together else [([own], [other]) for own, other in zip(*asked, strict=True)]
-        return [
-            [row for part in parts for row in meteor_jar.statistics(name, *part).tolist()] for name in SCALES
-        ]
+    ours = values()
+    monkeypatch.setattr(meteor_jar, "table_for", lambda *_: gzip.compress(b""))
+    for name, jar in list(meteor_jar._JARS.items()):
+        jar.end()
+        meteor_jar._JARS[name] = meteor_jar._Jar(SCALES[name])
+    assert all(without < ours[name] for name, without in values().items())
 
-    def restart(table_for):
-        monkeypatch.setattr(meteor_jar, "table_for", table_for)
-        for name, jar in meteor_jar._JARS.items():
-            jar.end()
-            meteor_jar._JARS[name] = meteor_jar._Jar(SCALES[name])
 
-    one_by_one = tables(together=False)  # each brings new references
-    restart(lambda *_: gzip.compress(b""))
-    assert all(none != ours for none, ours in zip(tables(together=True), one_by_one, strict=True))
-    restart(lambda *_: None)
-    assert tables(together=True) == one_by_one
+@needs_jar
+def test_a_damaged_index_of_paraphrases_is_built_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (whole := tmp_path / "table.gz").write_bytes(gzip.compress(b"1\na lot\nmany\n1\nfry\ncook\n1\nus\nwe\n"))
+    for _ in range(2):
+        paraphrases._index.cache_clear()
+        paraphrases._chosen.cache_clear()
+        assert gzip.decompress(paraphrases.table_for(["Many U.S."], whole)) == b"0\na lot\nmany\n0\nus\nwe\n"
+        [index] = tmp_path.glob(".cache/stepweave/*")
+        index.write_bytes(index.read_bytes().replace(b"a lot", b"a dot"))
 
 
 @needs_jar
@@ -164,7 +167,8 @@ def test_a_java_that_fails_is_quoted(java):
 
 def test_one_jar_is_asked_each_question_once(java, tmp_path):
     code = java(f"while read line; do echo $$ >> asked; echo {'1 ' * 23}; done")
-    code = code.replace("'text', 'text'", "'text', ['chop it']")
+    (tmp_path / "truth").write_text("chop it\n")
+    code = code.replace("'text', 'text'", "'text', 'truth'")
     rewrite = "import pathlib; pathlib.Path('text').write_text('fry it')"
 
     subprocess.run([sys.executable, "-c", f"{code}; {code}; {rewrite}; {code}"], check=True)
