@@ -81,7 +81,7 @@ def test_cider_is_absent_where_no_ngram_tells_texts_apart(units):
 
 # The references have them in forms that only the jar's own normalising turns into its table's.
 PARAPHRASED = {
-    "america can not put up with that , in the same way as europe": "The U.S. cannot tolerate it, like the E.U.",
+    "america can not put up with that , such as europe": "The U.S. cannot tolerate it, like the E.U.",
     "a great deal of electronic mail isn't the coffee shop": "a lot of e-mail is not the café",
     "for instance a thousand people work together at this time": "e.g. 1,000 persons co-operate right now",
 }

@@ -47,4 +47,6 @@ def _timed(work):
 
 
 def _spread(seconds):
+    if not seconds[1:]:
+        return f"{seconds[0]:.3g}"
     return f"{median(seconds):.3g} ({min(seconds):.3g}–{max(seconds):.3g})"

@@ -103,18 +103,18 @@ def two_workers(device):
     )
 
 
+def tiny_study(trials, *keys):
+    """Its result, and the seconds from the end of one trial to the end of the next."""
+    with project_of(30) as project:
+        (job := project.folder / "study.yaml").write_text(
+            "{seeds: [0], size: tiny, epochs: 1, max_parallel: 1}"
+        )
+        rates = f"space.lr={[number / 1000 for number in range(1, trials + 1)]}"
+        return gaps_between_files(project, "trials/*/trained.json", job, rates, "gpus=0", *keys)
+
+
 def fixed_cost(device):
-    """From the end of one trial to the end of the next. Each also trains, decodes, scores and logs."""
-
-    def study(trials, *keys):
-        with project_of(30) as project:
-            (job := project.folder / "study.yaml").write_text(
-                "{seeds: [0], size: tiny, epochs: 1, max_parallel: 1}"
-            )
-            rates = f"space.lr={[number / 1000 for number in range(1, trials + 1)]}"
-            result, gaps = gaps_between_files(project, "trials/*/trained.json", job, rates, "gpus=0", *keys)
-        return [trial["test"] for trial in result["trials"]], gaps
-
-    (expected, on_ray_train), (scores, ours) = study(4, "ray_train=true"), study(20)
-    assert scores[: len(expected)] == expected
+    """Each trial also trains, decodes, scores and logs."""
+    (expected, on_ray_train), (result, ours) = tiny_study(4, "ray_train=true"), tiny_study(20)
+    assert all(a["test"] == b["test"] for a, b in zip(expected["trials"], result["trials"], strict=False))
     yield Row("A further tiny trial", on_ray_train, ours, "8×, and 1.5 s", "Equal scores")
