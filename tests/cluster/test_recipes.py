@@ -1,14 +1,17 @@
 """Other ways to come by a cluster: the `cluster` command, an autoscaler with GPUs, and a shared one."""
 
+import os
 import signal
 import socket
 import subprocess
 import time
+from unittest.mock import patch
 
 import pytest
 
 from stepweave.storage import location_of
 from tests.cluster.rig import processes_in, running_rig, wait_until
+from tests.vision_language_models import write_qwen
 
 pytestmark = pytest.mark.slow
 
@@ -52,6 +55,15 @@ def test_a_job_waits_for_a_gpu_node_and_packs_two_trials_on_its_gpu(after_prepar
         trials, runs = rig.result(job)["trials"], rig.runs()[1]
         assert (at_once, [trial["status"] for trial in trials]) == (2, ["finished"] * 2)
         assert len({runs[trial["run_id"]].data.tags["stepweave.workers"] for trial in trials}) == 1
+
+
+def test_a_large_models_defaults_follow_the_gpus_of_nodes_other_than_the_head(after_prepare, tmp_path):
+    with running_rig(after_prepare[0], tmp_path, nodes=1) as rig:
+        rig.add_node(gpus=1)
+        model = ["model=vlm", f"model_args.name={write_qwen(tmp_path / 'qwen')}", "model_args.resolution=32"]
+        with patch.dict(os.environ, RAY_ADDRESS=rig.head_address):
+            plan = rig.project.json("run", "train", *rig.project.keys, *model, "--dry-run")
+        assert plan["estimated_memory"]["device"] == "gpu"
 
 
 def test_folds_and_another_systems_predictions_can_be_submitted(after_prepare, tmp_path):

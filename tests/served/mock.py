@@ -40,8 +40,8 @@ class Mock(ThreadingHTTPServer):
 
     request_queue_size = 64
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}/v1"
         self.script, self.asked, self.paid, self.keys = lambda request: None, [], [], set()
         self.lock, self.under_way, self.most_under_way = threading.Lock(), 0, 0
@@ -81,8 +81,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
-    with Mock() as mock:
+def serving(port=0):
+    with Mock(port) as mock:
         threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield mock

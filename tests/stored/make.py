@@ -1,24 +1,41 @@
 """Stores a small sample of every format, with what this release reads from it: python -m tests.stored.make N
 
-Make one when a format's version rises, and keep the earlier ones as they are. The corpus is synthetic, and a
-script stands in for the annotator and the judge.
+Make one when a format's version rises, and keep the earlier ones as they are. The corpus is synthetic, and
+scripts stand in for the annotator, the judges and the served model.
 """
 
 import json
+import os
 import shutil
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from stepweave.corpus.synthetic import draw_kitchen
 from stepweave.storage import DiskLocation
 from tests.commands import Project
-from tests.evaluation.test_entities import recipes
+from tests.manual import ROOT
+from tests.served.mock import KEY, serving
 from tests.training.bench import train
 from tests.web.rig import until_killed
 
-STUDY = "job: study\nspace: {variant: [original, half]}\nseeds: [0]\ntrials: 2\nepochs: 8\nbatch_size: 4\n"
+STUDY = """\
+job: study
+plugins: [unlikelihood]
+space: {model: [word_prior, unlikelihood]}
+reference: model=word_prior
+seeds: [0]
+epochs: 8
+batch_size: 4
+"""
+KEYS = ["corpus=kitchen", "encoder=pixels", "min_count=1"]
+JOBS = {
+    "study": ["run", "study.yaml", *KEYS, "size=tiny"],
+    "served": ["run", "train", *KEYS, "model=api", "model_args.name=mock", "model_args.resolution=32"],
+}
+PORT = 47113  # a stored answer belongs to its server's address
 
 
 def save_a_tree(project):
@@ -48,26 +65,26 @@ def fill(project):
     project.edit(lambda record: record["id"] == untreed and record.pop("tree"))
     save_a_tree(project)
 
-    (project.folder / "recipes.conll").write_text(recipes())
-    tagger = project.json("run", "tagger", "data=recipes.conll")["tagger"]
+    shutil.copytree(ROOT / "examples/unlikelihood", project.folder / "unlikelihood")
     (project.folder / "study.yaml").write_text(STUDY)
-    study = project.json("run", "study.yaml", *project.keys, f"tagger={tagger}")
-    runs = [trial["run_id"] for trial in study["trials"]]
+    with serving(PORT) as server, patch.dict(os.environ, OPENAI_BASE_URL=server.address, OPENAI_API_KEY=KEY):
+        read = {name: project.json(*command) for name, command in JOBS.items()}
+        runs = [trial["run_id"] for trial in read["study"]["trials"]]
+        server.script = lambda request: "A"
+        project.command("judge", *runs, "--overall", "--model=mock")
     judge(project, runs)
-    project.command("export", runs[0], "export")
+    for number, run in enumerate(runs):
+        project.command("export", run, f"export-{number}")
     train(project.trial(epochs=2), last_epoch=1)
-    return {
-        "study": study,
-        "compare": project.json("compare", *runs),
-        "check": project.json("check", "kitchen"),
-    }
+    return read | {"compare": project.json("compare", *runs), "check": project.json("check", "kitchen")}
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         project = Project(Path(scratch))
         (project.folder / "read.json").write_text(json.dumps(fill(project)))
-        for unread in ("home", "export/code", "workspace/logs", "workspace/reports"):
-            shutil.rmtree(project.folder / unread)
+        for unread in ("home", "export-*/code", "workspace/logs", "workspace/reports", "**/__pycache__"):
+            for folder in list(project.folder.glob(unread)):
+                shutil.rmtree(folder)
         with tarfile.open(Path(__file__).with_name(f"{sys.argv[1]}.tar.xz"), "x:xz", preset=9) as archive:
             archive.add(project.folder, ".")

@@ -1,4 +1,4 @@
-"""What earlier releases stored still opens, in another folder too. `make.py` made the samples."""
+"""What releases 0.1 and 0.2 stored still opens, in another folder too. Their `make.py` made the samples."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from tests.commands import UNFITTED, without_ray
 from tests.stored.samples import unpacked
 from tests.training.bench import train
 
-SAMPLES = sorted(file.name for file in Path(__file__).parent.glob("[0-9].tar.xz"))
+SAMPLES = sorted(file.name for file in Path(__file__).parent.glob("[12].tar.xz"))
 assert SAMPLES
 JAVA = shutil.which("java")  # the samples have METEOR
 

@@ -303,6 +303,8 @@ def test_bf16_is_the_default_where_the_gpu_has_it_and_a_dry_run_tells_the_memory
     monkeypatch.setattr(memory, "smallest_gpu", lambda: None)
     monkeypatch.setattr(memory, "launchers_nodes", lambda: [Node(2, 0), Node(8, 1)])
     assert project.trial(**vlm).settings.precision == "bf16"
+    monkeypatch.setattr(memory, "gpus_of_nodes", lambda: [(80e9, True), (16e9, False)])
+    assert memory.Hardware.of(None) == memory.Hardware(is_gpu=True, has_bf16=False, memory=16e9)
 
 
 def test_a_sampled_study_prepares_every_model_at_every_resolution():

@@ -18,10 +18,10 @@ from urllib.parse import urlsplit
 
 from stepweave.addresses import LOOPBACK
 from stepweave.cluster.embedded import ON_LOOPBACK, require_no_failed_start, start_embedded
-from stepweave.cluster.gpus import require_usable_gpu, usable_gpus
+from stepweave.cluster.gpus import require_usable_gpu, smallest_gpu, usable_gpus
 from stepweave.cluster.placement import Node, granted_cpus, granted_memory, launchers_nodes, trials_at_once
 from stepweave.cluster.shipping import runtime_environment
-from stepweave.cluster.spreading import outcome_of
+from stepweave.cluster.spreading import outcome_of, raised
 from stepweave.errors import InputError
 from stepweave.progress import Progress
 from stepweave.services import environment_variables
@@ -110,7 +110,7 @@ class Cluster:
                 )
 
         if isinstance(file, DiskLocation) and _address():
-            _check_on(_alive(), require_in_sight)
+            _ask(_alive(), require_in_sight)
 
     def require_workers_can_start(self) -> None:
         """Of the embedded Ray, before any trial has run. Later, its log may hold errors that it got over."""
@@ -119,8 +119,7 @@ class Cluster:
 
     def require_usable_gpus(self) -> None:
         """On every node that has any, before a trial waits for one."""
-        with_gpus = [node for node in _alive() if node["Resources"].get("GPU")]
-        _check_on(with_gpus, require_usable_gpu, max_calls=1)  # a process that has loaded CUDA must not stay
+        _on_gpu_nodes(require_usable_gpu)
 
     def check_early(self, settings: Settings) -> int | None:
         """How many such trials this machine holds, found without Ray. A remote cluster is asked later."""
@@ -170,6 +169,13 @@ def is_remote() -> bool:
     return _address() is not None
 
 
+def gpus_of_nodes() -> list[tuple[int, bool] | None]:
+    """`smallest_gpu` of each node that Ray gives GPUs, if this job has joined a cluster."""
+    import ray
+
+    return _on_gpu_nodes(smallest_gpu) if ray.is_initialized() else []
+
+
 def _address() -> str | None:
     address = os.environ.get("RAY_ADDRESS")
     return None if address in ("", "local") else address
@@ -181,13 +187,17 @@ def _alive() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def _check_on(nodes: list[dict[str, Any]], check: Callable[[], None], **options: Any) -> None:
+def _on_gpu_nodes(question: Callable[[], Any]) -> list[Any]:
+    with_gpus = [node for node in _alive() if node["Resources"].get("GPU")]
+    return _ask(with_gpus, question, max_calls=1)  # a process that has loaded CUDA must not stay
+
+
+def _ask(nodes: list[dict[str, Any]], question: Callable[[], Any], **options: Any) -> list[Any]:
     import ray
 
-    task: Any = ray.remote(num_cpus=0, **options)(lambda: outcome_of(check))
+    task: Any = ray.remote(num_cpus=0, **options)(lambda: outcome_of(question))
     asked = [task.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote() for node in nodes]
-    for error in filter(None, ray.get(asked)):
-        raise error
+    return list(map(raised, ray.get(asked)))
 
 
 def _join(address: str, scratch: Path) -> None:

@@ -26,7 +26,7 @@ def spread(
     import ray
 
     if len(calls) == 1 and not memory:  # Ray Data would first start three actors of its own
-        return iter([_raised(ray.get(ray.remote(outcome_of).remote(work, *calls[0])))])
+        return iter([raised(ray.get(ray.remote(outcome_of).remote(work, *calls[0])))])
     import ray.data
 
     limits: dict[str, Any] = (
@@ -99,12 +99,12 @@ def _call(work: Callable[..., Any], row: _Row) -> _Row:
 
 def _results(dataset: "ray.data.Dataset", total: int, progress: Progress) -> Iterator[Any]:
     for done, row in enumerate(dataset.iter_rows(), start=1):
-        result = _raised(pickle.loads(row["result"]))
+        result = raised(pickle.loads(row["result"]))
         progress.update(done / total)
         yield result
 
 
-def _raised(outcome: Any) -> Any:
+def raised(outcome: Any) -> Any:
     if isinstance(outcome, Exception):
         raise outcome
     return outcome

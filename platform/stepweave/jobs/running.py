@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from stepweave.activity import at_work
-from stepweave.cluster.connection import Cluster
+from stepweave.cluster.connection import Cluster, is_remote
 from stepweave.errors import InputError, JobError
 from stepweave.jobs.result import JobResult, each_note_once
 from stepweave.migration import migrate, open_store
@@ -15,7 +15,7 @@ from stepweave.plugins import use_plugins
 from stepweave.progress import Progress
 from stepweave.runs.selectors import LAST, select
 from stepweave.settings.compose import parse_arguments
-from stepweave.settings.defaults import resolve
+from stepweave.settings.defaults import has_tower, resolve
 from stepweave.settings.job import Job, load_job
 from stepweave.settings.space import covering_points
 from stepweave.storage import DiskLocation, location_of, parse_location
@@ -44,10 +44,10 @@ def execute(job: Job, dry_run: bool, progress: Progress) -> JobResult:
     use_plugins(map(parse_location, job.options.plugins))  # a submitted job was loaded on another machine
     workspace = Workspace.locate(job.options.workspace)
     cluster = Cluster(workspace, progress)
-    if job.options.corpus and not job.options.run:
-        # What the settings alone show to be wrong is refused before the corpus is read.
-        for params in covering_points(job.space, job.is_sampled):
-            cluster.check_early(resolve(job.given | params))
+    points = covering_points(job.space, job.is_sampled) if job.options.corpus and not job.options.run else []
+    examples = [resolve(job.given | params) for params in points]
+    for settings in examples:  # what these alone show to be wrong is refused before the corpus is read
+        cluster.check_early(settings)
     if dry_run and job.kind not in ("train", "study"):
         raise InputError(f"--dry-run lists the trials of train or of a study, and {job.name} has none.")
     if not dry_run:
@@ -56,7 +56,9 @@ def execute(job: Job, dry_run: bool, progress: Progress) -> JobResult:
     kind: Callable[..., JobResult] = getattr(import_module(f"stepweave.jobs.{module}"), function)
     try:
         migrate(workspace)
-        with each_note_once(), nullcontext() if dry_run else at_work(workspace):
+        with each_note_once(), nullcontext() if dry_run else at_work(workspace), cluster:
+            if is_remote() and any(map(has_tower, examples)):
+                cluster.connect()  # such a model's default precision follows the nodes' GPUs
             return kind(job, workspace, cluster, progress)
     except Exception:
         # SQLite, MLflow and Ray each fail on a full disk in their own words.

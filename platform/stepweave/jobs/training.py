@@ -37,11 +37,9 @@ def train(job: Job, workspace: Workspace, cluster: Cluster, progress: Progress) 
     plans = StudyPlan.for_each_fold(job, workspace, progress)
     examples = [trial for plan in plans for trial in plan.examples + plan.baselines]
     announce(notes := notes_before(examples, plans[0].job.given))
-    with cluster:
-        # Ray is sure to be needed. Its start leaves a core free, on which MLflow can load.
-        if not job.is_sampled and not all(trial.server or trial.folder.is_folder() for trial in examples):
-            cluster.connect(meanwhile=lambda: warm_up(workspace))
-        return (_study if job.kind == "study" else _single)(plans, notes, workspace, cluster, progress)
+    if not job.is_sampled and not all(trial.server or trial.folder.is_folder() for trial in examples):
+        cluster.connect(meanwhile=lambda: warm_up(workspace))  # Ray's start leaves a core free for MLflow
+    return (_study if job.kind == "study" else _single)(plans, notes, workspace, cluster, progress)
 
 
 def _single(

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from stepweave.cluster.connection import is_remote
+from stepweave.cluster.connection import gpus_of_nodes, is_remote
 from stepweave.cluster.gpus import smallest_gpu
 from stepweave.cluster.placement import granted_memory, launchers_nodes
 from stepweave.errors import InputError
@@ -27,10 +27,12 @@ class Hardware:
     @staticmethod
     def of(gpus: float | None) -> "Hardware":
         """`gpus` is the setting."""
-        if gpus != 0 and (gpu := smallest_gpu()):
-            return Hardware(True, gpu[1], None if is_remote() else gpu[0] * (gpus or 1))
+        nodes = [] if gpus == 0 else gpus_of_nodes() if is_remote() else list(filter(None, [smallest_gpu()]))
+        if known := list(filter(None, nodes)):
+            sizes, have_bf16 = zip(*known, strict=True)
+            return Hardware(True, all(have_bf16), min(sizes) * (gpus or 1))
         if gpus is None and is_remote():
-            gpus = any(node.gpus for node in launchers_nodes())
+            gpus = bool(nodes) or any(node.gpus for node in launchers_nodes())
         return Hardware(bool(gpus), bool(gpus), None if gpus or is_remote() else granted_memory())
 
 
