@@ -51,9 +51,7 @@ def test_a_start_that_times_out_is_an_error_without_a_traceback(project):
         "def late(*_, **__): raise Exception('The current node timed out during startup.')\n"
         "ray.init = late; runpy.run_module('stepweave', run_name='__main__')"
     )
-    _, err = project.command(
-        "run", "train", *project.keys, status=1, through=[sys.executable, "-c", program]
-    )
+    _, err = project.command("run", "train", *project.keys, status=1, through=[sys.executable, "-c", program])
     assert "Ray did not start: The current node timed out during startup.\nIf this machine is busy" in err
 
 

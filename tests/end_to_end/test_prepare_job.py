@@ -5,7 +5,7 @@ from tests.corpus.samples import noise
 pytestmark = pytest.mark.slow
 
 
-def test_ray_data_encodes_each_photo_once_and_then_only_what_changes(project, after_prepare):
+def test_each_photo_is_encoded_once_and_then_only_what_changes(project, after_prepare):
     first = project.json("run", "prepare", *project.keys, "model=ssil", "photo_features=joint")
     assert first["encoded"] == first["images"]
     assert first["joint"] == pytest.approx(after_prepare[1]["joint"], abs=5)
@@ -14,7 +14,7 @@ def test_ray_data_encodes_each_photo_once_and_then_only_what_changes(project, af
     noise().save(changed)
     assert project.json("run", "prepare", *project.keys)["encoded"] == 1
 
-    # Its header is whole, so only the encoding actor can find the fault.
+    # Its header is whole, so only its encoding can find the fault.
     broken.write_bytes(broken.read_bytes()[:200])
     err = project.command("run", "prepare", *project.keys, status=2)[1]
     assert f'procedures.jsonl:2: "images/{broken.name}"' in err

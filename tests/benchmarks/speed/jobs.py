@@ -6,13 +6,17 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
+from stepweave.cluster.connection import Cluster
 from stepweave.cluster.placement import granted_cpus
-from tests.benchmarks.speed.timing import Row
+from stepweave.progress import Progress
+from stepweave.workspace import Workspace
+from tests.benchmarks.speed.timing import Row, in_turn
 from tests.benchmarks.speed.trials import project_of, tiny_study
 from tests.commands import PLAIN_XE, Project
 from tests.manual import ROOT
@@ -90,6 +94,30 @@ def on_ray_train(arguments):
         old, before = tiny_study(4, "ray_train=true")
     new, now = tiny_study(4, "ray_train=true")
     yield Row("A further trial on Ray Train", before, now, "1.67×", agreement(old, new))
+    yield Row("The same, against a bare trainer", bare_runs(4)[1:], now, "", "")
+
+
+def bare_runs(count):
+    """The seconds of each Train run whose worker only takes one step of Adam."""
+
+    def step():
+        import torch
+
+        (weight := torch.zeros(1, requires_grad=True)).sum().backward()
+        torch.optim.Adam([weight]).step()
+
+    with tempfile.TemporaryDirectory() as folder, Cluster(Workspace.locate(folder), Progress()) as cluster:
+        cluster.connect()
+        from ray.train import RunConfig
+        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+        def fit():
+            DataParallelTrainer(step, run_config=RunConfig(uuid.uuid4().hex, folder)).fit()
+
+        with patch.dict(
+            os.environ, RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.1", RAY_TRAIN_ENABLE_PREEMPTION_WATCHER="0"
+        ):
+            return in_turn(fit, rounds=count, warm_up=False)[0]
 
 
 def busy_cores(arguments):
