@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -113,7 +114,8 @@ class Rig(LocalCluster):
     def processes(self):
         return processes_in(self._folder, self._sessions)
 
-    def assert_recorded_once(self, trial):
+    def assert_recorded_once(self, trial, jobs=1):
+        """Jobs that run at once may each log the same point."""
         client, runs = self.runs()
         run = runs[trial["run_id"]]
         assert run.info.status == "FINISHED"
@@ -123,11 +125,13 @@ class Rig(LocalCluster):
             if each.data.tags.get("stepweave.trial") == run.data.tags["stepweave.trial"]
         ]
         assert len(twins) == 1
-        curve = client.get_metric_history(trial["run_id"], "curve/val/loss")
-        assert sorted(point.step for point in curve) == list(range(1, trial["epochs"] + 1))
-        assert [point.value for point in client.get_metric_history(trial["run_id"], "test/bleu1")] == [
-            trial["test"]["bleu1"]
-        ]
+        curve, scores = (
+            Counter((point.step, point.value) for point in client.get_metric_history(trial["run_id"], name))
+            for name in ("curve/val/loss", "test/bleu1")
+        )
+        assert sorted(step for step, _ in curve) == list(range(1, trial["epochs"] + 1))
+        assert [value for _, value in scores] == [trial["test"]["bleu1"]]
+        assert max((curve + scores).values()) <= jobs
 
 
 @contextmanager

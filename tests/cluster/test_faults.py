@@ -82,7 +82,7 @@ def test_one_trial_outlives_outages_a_stop_a_cut_checkpoint_and_a_second_job(rig
     assert [(each["reused"], each["run_id"], each["test"]) for each in results] == [
         (False, run.info.run_id, scores)
     ] * 2
-    rig.assert_recorded_once(results[0])
+    rig.assert_recorded_once(results[0], jobs=2)
 
 
 @pytest.mark.slow

@@ -97,7 +97,7 @@ def case(stage, name, also=(), **options):
 
 @contextmanager
 def _surroundings():
-    def in_process(work, calls, *_):
+    def in_process(work, calls, *_, **__):
         return [work(*call) for call in calls]
 
     def dropout(values, p=0.5, training=True, inplace=False):

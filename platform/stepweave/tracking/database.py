@@ -45,7 +45,6 @@ def warm_up(workspace: Workspace) -> None:
     import_module("mlflow")
     if not tracking_server() and not workspace.tracking_database.exists():
         _empty_database()
-    import_module("mlflow.store.tracking.sqlalchemy_store")
 
 
 def _require_answer(server: str) -> None:
