@@ -58,6 +58,7 @@ def execute(job: Job, dry_run: bool, progress: Progress) -> JobResult:
         migrate(workspace)
         with each_note_once(), nullcontext() if dry_run else at_work(workspace), cluster:
             if is_remote() and any(map(has_tower, examples)):
+                workspace.create()  # the nodes must see it
                 cluster.connect()  # such a model's default precision follows the nodes' GPUs
             return kind(job, workspace, cluster, progress)
     except Exception:
