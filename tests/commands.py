@@ -40,7 +40,8 @@ def without_ray():
     """Whole jobs in this process, for tests of their numbers and words. tests/end_to_end runs them on Ray."""
     from tests.training.bench import train
 
-    def run_trials(experiment, *_):
+    def run_trials(experiment, cluster, progress, fit):
+        fit()
         while trial := experiment.next_trial():
             train(trial, trial.views)
             experiment.trial_ended(trial.key, TrialProgress(), None)
@@ -50,7 +51,7 @@ def without_ray():
         patch.object(Cluster, "connect", return_value=[Node(1, 0)]),
         patch("stepweave.jobs.generate.spread_over_actors", in_process),
         patch("stepweave.served.writing.spread_over_actors", in_process),
-        patch("stepweave.studies.tuning.run_trials", run_trials),
+        patch("stepweave.studies.running.run_trials", run_trials),
     ):
         yield
 

@@ -1,7 +1,7 @@
 """The only uses of a library's private parts. Each keeps a promise for which there is no public way.
 
 When a new version of a library moves one, a test fails: in tests/test_private_hooks.py or, for MLflow, in
-tests/tracking.
+tests/runs.
 """
 
 import time

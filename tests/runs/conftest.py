@@ -20,7 +20,7 @@ def studied(after_prepare, programs_but_java, tmp_path_factory):
 
     with without_ray(), patch.dict(os.environ, PATH=programs_but_java):
         first = stepweave.run(*STUDY, *project.keys, "space.infill=[0,1]", name=NAME)
-        with patch("stepweave.studies.tuning.run_trials", interrupted):
+        with patch("stepweave.studies.running.run_trials", interrupted):
             assert main(["run", *STUDY, *project.keys, "space.infill=[0,2]"]) == 1
     return project, first
 

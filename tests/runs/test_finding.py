@@ -53,14 +53,14 @@ def test_a_study_shows_its_results_while_it_runs(project, ask):
         seen.extend([ask("runs", "--json")[0]["state"], *stepweave.results("last")["status"]])
         raise KeyboardInterrupt
 
-    with patch("stepweave.studies.tuning.run_trials", look), pytest.raises(KeyboardInterrupt):
+    with patch("stepweave.studies.running.run_trials", look), pytest.raises(KeyboardInterrupt):
         repeat(project, "space.infill=[0,1,2]")
     assert seen == ["running", "finished", "finished", "running"]
 
 
 def test_an_interrupted_job_prints_the_command_that_resumes_it(project, ask):
     keys = [*project.keys, "epochs=3", "name=two words"]
-    with patch("stepweave.studies.tuning.run_trials", side_effect=KeyboardInterrupt):
+    with patch("stepweave.studies.running.run_trials", side_effect=KeyboardInterrupt):
         command = shlex.split(ask("run", "train", *keys, status=1).splitlines()[-1])
     assert load(command[2], command[3:], {}).options == load("train", keys, {}).options
 
@@ -143,7 +143,7 @@ def test_a_study_with_another_fixed_setting_takes_over_no_interrupted_one(projec
         raise KeyboardInterrupt
 
     study = [*STUDY, *project.keys, "space.infill=[0]", "space.variant=[original,half]", "epochs=1"]
-    with patch("stepweave.studies.tuning.run_trials", after_one):
+    with patch("stepweave.studies.running.run_trials", after_one):
         ask("run", *study, "tau=1", "name=cool", status=1)
     other = stepweave.run(*study, "tau=5")  # `original` ignores tau, so they share that trial
     assert other["trials"][0]["reused"]
@@ -158,7 +158,7 @@ def test_an_interrupted_job_undoes_nothing_that_a_second_has_finished(project, a
         experiment.record_progress(now=True)
         raise KeyboardInterrupt
 
-    with patch("stepweave.studies.tuning.run_trials", overtaken), pytest.raises(KeyboardInterrupt):
+    with patch("stepweave.studies.running.run_trials", overtaken), pytest.raises(KeyboardInterrupt):
         repeat(project, "epochs=1")
     run = ask("runs", "second", "--json")
     assert (run["state"], run["trials_done"]) == ("finished", 2)

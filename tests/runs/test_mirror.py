@@ -171,7 +171,7 @@ def die(experiment, *_):
     experiment.next_trial()
     os.kill(os.getpid(), signal.SIGKILL)
 
-with without_ray(), patch("stepweave.studies.tuning.run_trials", die):
+with without_ray(), patch("stepweave.studies.running.run_trials", die):
     stepweave.run("train", *sys.argv[1:])
 """
 

@@ -2,15 +2,19 @@
 
 import math
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import optuna
 from optuna.trial import TrialState
 
+from stepweave.cli.main import main
+from stepweave.features import prepare
 from stepweave.jobs.running import load
 from stepweave.runs.records import Run, TrialResult
 from stepweave.studies.plan import StudyPlan
 from stepweave.studies.search import Search, optuna_database
 from stepweave.studies.summary import summarise_so_far
+from tests.commands import without_ray
 
 
 def plan_of(project, job, *arguments):
@@ -74,6 +78,13 @@ def test_a_small_space_is_used_up_and_optuna_holds_no_other_trial(project):
 
 def test_a_spent_budget_of_time_draws_no_more(project):
     assert len(drawn(project, "search", "minutes=1e-9")) == 1
+
+
+def test_fitting_comes_before_the_first_draw_and_so_takes_none_of_the_minutes(project):
+    keys = [key for key in project.keys if not key.startswith("model=")]
+    with without_ray(), patch.object(prepare, "make_fitted", side_effect=KeyboardInterrupt):
+        assert main(["run", "search", *keys, "minutes=1"]) == 1
+    assert not list(project.workspace.glob("searches/*"))
 
 
 def test_the_best_setting_has_the_best_validation_mean_and_all_its_seeds(project):

@@ -14,6 +14,7 @@ from keyword import iskeyword
 
 from stepweave.cli.output import Notes, plain
 from stepweave.errors import InputError, JobError
+from stepweave.garbage import collect_seldom
 
 # A command's module imports its work inside `execute`, so that `--help` loads neither Ray nor torch.
 COMMANDS = (
@@ -39,8 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def program() -> int:
-    """The command in a process of its own. The libraries' millions of objects would slow each collection."""
-    gc.set_threshold(20_000)
+    """The command in a process of its own."""
+    collect_seldom()
     status = main()
     gc.freeze()  # Python collects once more as it ends
     return status

@@ -9,7 +9,6 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +36,6 @@ _QUIET = {
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # a job resumes from the workspace, not from Tune's snapshots
 }
 _LEAVING = 12  # seconds. Slurm kills a job 30 s after it has cancelled it.
@@ -62,6 +60,7 @@ class Cluster:
     def __init__(self, workspace: Workspace, progress: Progress) -> None:
         self.log_file = workspace.logs(f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}") / "ray.log"
         self.autoscales = self.is_embedded = False
+        self.ends_with_the_job = True  # unless the user's program has started or joined Ray itself
         self._workspace, self._progress = workspace, progress
         self._stack = ExitStack()
         self._nodes: list[Node] = []
@@ -151,15 +150,14 @@ class Cluster:
         import ray
 
         if ray.is_initialized():
+            self.ends_with_the_job = False
             return
         on_sigterm = signal.getsignal(signal.SIGTERM)
         if address:
             self._stack.callback(_leave)
             _join(address, self.scratch / "code")
         else:
-            with ThreadPoolExecutor(1) as thread:
-                thread.submit(meanwhile)
-                self._worker_errors = start_embedded(self.scratch, self._stack)
+            self._worker_errors = start_embedded(self.scratch, self._stack, meanwhile)
             self.is_embedded = True
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place

@@ -11,7 +11,8 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ def private_home(folder: Path) -> dict[str, str]:
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
-def start_embedded(scratch: Path, stack: ExitStack) -> Path:
+def start_embedded(scratch: Path, stack: ExitStack, meanwhile: Callable[[], object]) -> Path:
     """Returns the file that its workers' errors go to. `stack` lasts as long as Ray does."""
     import ray
 
@@ -64,8 +65,9 @@ def start_embedded(scratch: Path, stack: ExitStack) -> Path:
     stack.enter_context(ray_on_loopback())
     processes: set[psutil.Process] = set()
     stack.callback(_shut_down, processes)  # while its folder is still there
+    thread = stack.enter_context(ThreadPoolExecutor(1))
     with _uninterrupted(), environment_variables(variables):
-        others = psutil.Process().children()
+        others, started = psutil.Process().children(), thread.submit(meanwhile)
         try:
             context: Any = ray.init(
                 "local", num_cpus=cpus, include_dashboard=False, logging_level=logging.INFO
@@ -81,6 +83,7 @@ def start_embedded(scratch: Path, stack: ExitStack) -> Path:
     answer = ray.remote(num_cpus=0)(lambda: None).remote()
     while not ray.wait([answer], timeout=1)[0]:
         require_no_failed_start(errors)
+    started.exception()
     return errors
 
 
@@ -92,6 +95,8 @@ def _shut_down(processes: set[psutil.Process]) -> None:
         for process in list(processes):
             with suppress(psutil.Error):
                 processes.update(process.children(recursive=True))
+                if process.exe() == psutil.Process().exe():  # Ray would wait a second for its monitors
+                    process.kill()
         ray.shutdown()
         for process in processes:
             with suppress(psutil.Error):

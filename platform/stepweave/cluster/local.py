@@ -63,11 +63,12 @@ class LocalCluster:
             self._sessions = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp"))
             self._start(self.s3)
             self._start(self.mlflow)
+            self.s3.wait_until_ready()
+            self.mlflow.wait_until_ready()
+            # Last and alone, since a node whose agents take over 15 s to start gives up (ray#65983).
             self.ray = self._ray_nodes()
             self._start(self.ray)
             self.ray.wait_until_ready()
-            self.s3.wait_until_ready()
-            self.mlflow.wait_until_ready()
             self._stack = self._stack.pop_all()
         return self
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from stepweave.cluster.gpus import require_usable_gpu
 from stepweave.errors import InputError, JobError
+from stepweave.garbage import collect_seldom
 from stepweave.progress import Progress
 
 if TYPE_CHECKING:  # Ray is imported only once a job has connected: see connection.py
@@ -63,6 +64,7 @@ def spread_over_actors(
 
 def outcome_of(work: Callable[..., Any], *call: Any) -> Any:
     """The result, or an error that is meant for the user. Ray would bury its message in a traceback."""
+    collect_seldom()
     try:
         return work(*call)
     except (InputError, JobError, OSError) as error:

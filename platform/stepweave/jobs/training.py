@@ -130,26 +130,29 @@ def _run(experiment: Experiment, cluster: Cluster, progress: Progress) -> Result
     declare_needs(experiment.keys())
     examples = [trial for plan in experiment.plans for trial in plan.examples + plan.baselines]
     set_ups = {(trial.prepared.key, trial.needs): trial for trial in examples}.values()
-    # A stored model holds its own fitted tensors, so only training needs them.
-    to_train = experiment.still_to_train() > 0 or any(
-        search.waits_for_first_seeds for search in experiment.searches.values()
-    )
-    with cluster:
-        for trial in set_ups:
-            use_gpus = trial.settings.gpus != 0
-            prepare(trial.prepared, trial.needs if to_train else (), cluster, progress, use_gpus)
-            for embeddings in trial.embeddings if to_train else ():
+
+    def fit() -> None:
+        """A stored model holds its own fitted tensors, so only training needs them."""
+        waiting = any(search.waits_for_first_seeds for search in experiment.searches.values())
+        for trial in set_ups if waiting or experiment.still_to_train() else ():
+            prepare(trial.prepared, trial.needs, cluster, progress, trial.settings.gpus != 0)
+            for embeddings in trial.embeddings:
                 if embeddings.model.metric == trial.settings.select:  # every epoch compares with these
                     targets = items_to_embed(Output(trial, "val", ()), trial.settings.select)
-                    embed(embeddings, targets, cluster, progress, use_gpus)
+                    embed(embeddings, targets, cluster, progress, trial.settings.gpus != 0)
+
+    with cluster:
+        for trial in set_ups:
+            prepare(trial.prepared, (), cluster, progress, trial.settings.gpus != 0)
+        if experiment.job.options.minutes:  # they count from the first draw, and are for trials alone
+            fit()
         experiment.ask_servers(cluster, progress)
         progress.begin("Looking for finished trials")
         if experiment.skip_stored():
             cluster.connect()
-            from stepweave.studies.tuning import run_trials  # Ray may be imported only now
+            from stepweave.studies.running import run_trials  # Ray may be imported only now
 
-            progress.begin("Training" if experiment.still_to_train() else "Predicting and scoring")
-            run_trials(experiment, cluster, progress)
+            run_trials(experiment, cluster, progress, fit)
         experiment.add_ranks(cluster, progress)
     return experiment.results()
 

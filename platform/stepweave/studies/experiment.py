@@ -1,7 +1,7 @@
 """A job's trials while it runs: those that the workspace holds are taken from it, and the rest are due."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -69,11 +69,9 @@ class Experiment:
         self._is_recorded = False
         return trial
 
-    def epoch_ended(self, key: str, row: dict[str, float], earlier: Callable[[], History]) -> bool:
-        """Returns whether the trial may go on. `earlier` gives the epochs from before a resume."""
-        trial, before = self.running[key], int(row["epoch"]) - 1
-        history = self._results[trial].history
-        history = [*(history if len(history) >= before else earlier())[:before], row]
+    def epoch_ended(self, key: str, history: History) -> bool:
+        """Returns whether the trial may go on."""
+        trial = self.running[key]
         self._results[trial] = replace(self._results[trial], history=history)
         return self.searches[trial.fold].report(trial, history)
 

@@ -18,6 +18,7 @@ from stepweave.evaluation.scoring import expect_procedures, languages_of, rank_t
 from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.floor_texts import constant_texts, read_floor_texts, texts_without_photos
 from stepweave.features.prepare import embed
+from stepweave.garbage import collect_seldom
 from stepweave.progress import Progress
 from stepweave.reports.floors import Floors
 from stepweave.settings.defaults import reads_titles
@@ -45,6 +46,9 @@ class Output:
 
 class Scorer:
     """Runs as a Ray actor that outlives trials, because METEOR's Java takes seconds to start."""
+
+    def __init__(self) -> None:
+        collect_seldom()
 
     def score(self, trial: Trial) -> dict[str, Scores]:
         score_floors([trial], trial.views)

@@ -1,14 +1,13 @@
 """What a job's driver and its running trials tell each other, through one actor.
 
-Metrics go through Tune. This carries the rest: progress within an epoch, the pruner's decisions, and
-which actor is to score a trial. A pruned trial stops itself, because a Ray Train run that Tune kills keeps
-its CPUs (ray#54305).
+It carries their progress and their epochs' figures, the pruner's decisions, and which actor is to score a
+trial. `tune.report` would hold a trial up after each epoch, until the driver is free. A pruned trial stops
+itself, because a Ray Train run that Tune kills keeps its CPUs (ray#54305).
 """
 
 import math
 import socket
 import time
-from collections.abc import Callable
 from typing import Any
 
 import ray
@@ -29,6 +28,7 @@ class Coordinator:
         self._scorer, self._most_scorers, self._turn = scorer, most_scorers, 0
         self._scorers: list[Any] = []
         self._progress: dict[str, TrialProgress] = {}
+        self._histories: dict[str, History] = {}  # that the driver has not seen
         self._decisions: dict[str, tuple[int, bool]] = {}  # the last epoch judged, and whether to go on
 
     def set_progress(self, key: str, progress: TrialProgress) -> None:
@@ -46,6 +46,13 @@ class Coordinator:
 
     def all_progress(self) -> dict[str, TrialProgress]:
         return self._progress
+
+    def set_history(self, key: str, history: History) -> None:
+        self._histories[key] = history
+
+    def take_histories(self) -> dict[str, History]:
+        taken, self._histories = self._histories, {}
+        return taken
 
     def decide(self, key: str, epoch: int, go_on: bool) -> None:
         self._decisions[key] = epoch, go_on
@@ -86,13 +93,13 @@ class Reporter:
     def __init__(self, coordinator: Any, key: str, may_be_pruned: bool) -> None:
         self._coordinator, self._key, self._may_be_pruned = coordinator, key, may_be_pruned
 
-    def start(self, device: str, report: Callable[[dict[str, float]], None]) -> None:
-        """On each worker. `report` is Tune's or Train's."""
+    def start(self, device: str) -> None:
+        """On each worker."""
         from stepweave.training import distributed  # the driver does without torch
 
         place = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}/{device}"
-        self._report, self._is_first = report, distributed.rank() == 0
-        self._progress, self._has_reported = TrialProgress(workers=distributed.gather(place)), False
+        self._is_first = distributed.rank() == 0
+        self._progress = TrialProgress(workers=distributed.gather(place))
         self._post(0)
 
     def advanced(self, epochs_done: float) -> None:
@@ -100,12 +107,9 @@ class Reporter:
             self._post(epochs_done)
 
     def may_go_on(self, history: History) -> bool:
-        epoch = len(history)
-        if not self._has_reported:
-            self._progress.earlier_epochs, self._has_reported = history[:-1], True
-            self._post(epoch)
-        self.advanced(epoch)
-        self._report(dict(history[-1]))
+        self.advanced(epoch := len(history))
+        if self._is_first:
+            ray.get(self._coordinator.set_history.remote(self._key, history))
         while self._may_be_pruned:
             if (go_on := ray.get(self._coordinator.decision.remote(self._key, epoch))) is not None:
                 return bool(go_on)

@@ -28,6 +28,7 @@ from stepweave.cluster.gpus import require_usable_gpu
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError, JobError
 from stepweave.features.shards import Row
+from stepweave.garbage import collect_seldom
 from stepweave.private_hooks import pause_ray_data_scheduler
 from stepweave.storage import location_of
 from stepweave.training.coordinator import RETRIES, Reporter
@@ -40,9 +41,9 @@ _READ_AHEAD, _BLOCK = 2**27, 2**23  # bytes
 _PATIENCE = timedelta(days=7)
 
 
-def train_on_ray(trial: Trial, name: str, gpus: float, reporter: Reporter, callbacks: Sequence[Any]) -> None:
+def train_on_ray(trial: Trial, name: str, gpus: float, reporter: Reporter) -> None:
     """Returns when the trial has ended. If it failed, the reporter has told the cause."""
-    # Each epoch's report waits for the controller's next poll, which by default is 2 s away.
+    # The controller notices the end at its next poll, which by default is 2 s away.
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.1")
     os.environ.setdefault("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "600")
     # One process less to start: the loop saves every epoch, and has no use for a warning of preemption.
@@ -63,7 +64,7 @@ def train_on_ray(trial: Trial, name: str, gpus: float, reporter: Reporter, callb
                 name=name,
                 storage_path=scratch,
                 failure_config=ray.train.FailureConfig(max_failures=RETRIES),
-                callbacks=list[Any]([*callbacks, _OutOfMemory(reporter)]),
+                callbacks=list[Any]([_OutOfMemory(reporter)]),
             ),
         )
         try:
@@ -93,6 +94,7 @@ class _OutOfMemory(ray.train.UserCallback):
 def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
     if reporter.has_failed():
         return
+    collect_seldom()
     import torch
 
     from stepweave.training import distributed
@@ -109,7 +111,7 @@ def _on_each_worker(trial: Trial, reporter: Reporter) -> None:
     shares = {
         each: (_RowsFromRayData if each in streamed else WorkerRows)(trial, each, *place) for each in SPLITS
     }
-    reporter.start(device.type, ray.train.report)
+    reporter.start(device.type)
     try:
         if ray.get_gpu_ids():  # on a node that came up after the job began
             distributed.on_every_rank(require_usable_gpu)

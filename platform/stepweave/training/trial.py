@@ -38,7 +38,6 @@ _TRIAL_FORMAT = 3  # 1 and 2 were files of MLflow's runs, which the migration re
 _SETTINGS = TypeAdapter(Settings)
 Params = dict[str, Value]
 History = list[dict[str, float]]  # a row per epoch. A zero-shot model has one, for epoch 0.
-HISTORY_COLUMNS = ("epoch", "hidden", "seconds", "train", "val", "speed")  # the last three as in val/loss
 
 
 @dataclass(frozen=True)
@@ -288,7 +287,6 @@ class TrialProgress:
     epochs_done: float = 0
     workers: list[str] = field(default_factory=list)  # each one's node and device, once they have started
     failure: str | None = None
-    earlier_epochs: History = field(default_factory=list)  # those before a resume
     unstored_scores: dict[str, Scores] = field(default_factory=dict)  # by view: provisional ones
 
 
