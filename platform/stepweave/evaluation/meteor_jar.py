@@ -40,7 +40,8 @@ _REMEMBERED_ANSWERS = 10_000
 
 # All paraphrases take 400 MB and stay for good. Room for them from the start saves copying them about.
 _HEAP = "-Xms768m -Xmx2G -Xmn64m -XX:MaxTenuringThreshold=1 -XX:+UseSerialGC"
-_JAVA = f"java {_HEAP} -Dfile.encoding=UTF-8 -Duser.language=en"
+# Java's optimising compiler takes longer than a study's scoring, and then gains about a tenth.
+_JAVA = f"java {_HEAP} -XX:TieredStopAtLevel=1 -Dfile.encoding=UTF-8 -Duser.language=en"
 
 # The limits on one text, in the units of `_load`: a minute or two of one core, and a full heap.
 # A real guide comes to at most 14 million. On a busy core, 182 million took 17 s, and 854 million 54 s.

@@ -13,6 +13,7 @@ Shapes: B resamples, U units, G groups, R runs, K statistics.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, chain
 from math import exp, log, sqrt
 from statistics import fmean, variance
@@ -27,7 +28,7 @@ from stepweave.evaluation.scores import Scores, known_metrics
 
 _LEVEL = 0.05
 _SMALLEST_P = 1e-12
-_WEIGHTS_AT_ONCE = 2_000_000
+_WEIGHTS_AT_ONCE, _WEIGHTS_KEPT = 2_000_000, 10_000_000
 # BLEU adds 1e-15 to its counts. With no n-gram in common it is below this, and differs only by that term.
 _BLEU_WITHOUT_A_MATCH = 0.01
 
@@ -203,15 +204,26 @@ def _resampled_sums(tables_URK: dict[str, Array], samples: int, seed: int) -> di
         return {}
     joined_URK = np.concatenate(list(tables_URK.values()), axis=2, dtype=np.float32)
     units, runs, width = joined_URK.shape
-    random = np.random.default_rng(seed)
     sums_BRK = np.empty((samples, runs, width), order="F")  # NumPy is slow along short innermost axes
-    for block_BRK in np.array_split(sums_BRK, samples * units // _WEIGHTS_AT_ONCE + 1):
-        size = len(block_BRK)
-        draws_BU = random.integers(units, size=(size, units)) + units * np.arange(size)[:, None]
-        counts_BU = np.bincount(draws_BU.ravel(), minlength=size * units).reshape(size, units)
-        block_BRK[:] = np.tensordot(counts_BU.astype(np.float32), joined_URK, axes=1)
+    done = 0
+    for counts_BU in (_kept_counts if samples * units <= _WEIGHTS_KEPT else _counts)(units, samples, seed):
+        sums_BRK[done : done + len(counts_BU)] = np.tensordot(counts_BU, joined_URK, axes=1)
+        done += len(counts_BU)
     ends = np.cumsum([table.shape[2] for table in tables_URK.values()])
     return dict(zip(tables_URK, np.split(sums_BRK, ends[:-1], axis=2), strict=True))
+
+
+def _counts(units: int, samples: int, seed: int) -> Iterator[Array]:
+    """How often each resample draws each unit, a block of resamples at a time."""
+    random = np.random.default_rng(seed)
+    for size in map(len, np.array_split(range(samples), samples * units // _WEIGHTS_AT_ONCE + 1)):
+        draws_BU = random.integers(units, size=(size, units)) + units * np.arange(size)[:, None]
+        yield np.bincount(draws_BU.ravel(), minlength=size * units).reshape(size, units).astype(np.float32)
+
+
+@lru_cache(maxsize=1)  # a report makes dozens of tests on the same units
+def _kept_counts(units: int, samples: int, seed: int) -> list[Array]:
+    return list(_counts(units, samples, seed))
 
 
 def _sums_without_each_group(table_URK: Array, group_U: Array) -> Array:

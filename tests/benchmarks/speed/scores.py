@@ -71,6 +71,7 @@ def bootstrap(device):
 
     def ours():
         results["runs"] = [our_scores(each, references, ["bleu4"]) for each in systems]
+        significance._kept_counts.cache_clear()  # each round draws anew
         significance.compare(*([run] for run in results["runs"]), samples=SAMPLES)
 
     baseline, seconds = in_turn(theirs, ours, rounds=3)
