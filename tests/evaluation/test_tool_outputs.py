@@ -107,8 +107,11 @@ def test_two_columns_of_texts_are_not_scored_against_themselves(tmp_path, gap, m
         "system\n\nBe brief.user\n\nWrite.assistant\n\n@",
         "assistant: @[|endofturn|]",
         "<SOS> @ <EOS>",
+        "Question: What is done in these photos? Answer: @",
         "<start> @ <end>",
         "startseq @ endseq",
+        "<seed:think>Three.</seed:think>@<seed:eos>",
+        "Here is my thought process:\nThree.\nHere is my response:\n@",
     ],
 )
 def test_a_chats_wrapper_is_not_scored(written, wrapper):
@@ -142,6 +145,8 @@ def test_the_answer_is_found_within_a_reply(written, record):
         ({"id": "a", "text": "<think>There are three"}, 'line 1: the answer cannot be told .* "<think>"'),
         ({"id": "a", "text": "Sand.<|im_end|>Drill."}, "cannot be told .*im_end"),
         ({"id": "a", "text": "Sand.\nUser: More.\nAssistant: Drill."}, 'cannot be told .*"Assistant:"'),
+        ({"id": "a", "text": "Sand.assistant\n\nI hope this helps."}, 'cannot be told .*"assistant"'),
+        ({"id": "a", "resps": "Sand."}, "no text under a known key. The keys are .*resps"),
         ({"custom_id": "a", "response": None, "error": {"code": "expired"}}, "request failed: .*expired"),
         ({"id": "a", "text": "<plan>Three.</plan><final>Sand.</final>"}, 'cannot be told .*"<plan>"'),
         ({"id": "a", "text": '```json\n{"text": "Sand."}\n```'}, 'cannot be told .*"```"'),
@@ -155,6 +160,30 @@ def test_the_answer_is_found_within_a_reply(written, record):
 def test_what_cannot_be_told_is_refused_and_named(written, record, message):
     with pytest.raises(InputError, match=message):
         scores(written(lambda *_: record))
+
+
+@pytest.mark.parametrize(
+    ("saved", "form"),
+    [
+        (lambda text: json.dumps({"steps": text.split("\n")}), "JSON"),
+        (lambda text: str([text]), "a Python value"),
+        (lambda text: f"content={text!r} additional_kwargs={{}}", "a Python value"),
+        (lambda text: text.replace("\n", "\\n"), "an escaped line break"),
+        (lambda text: text.replace("the", "th@@ e"), "subwords"),
+        (lambda text: text.replace(" ", " ▁"), "subwords"),
+    ],
+)
+def test_texts_that_were_not_decoded_are_refused_unless_the_references_are_alike(written, saved, form):
+    with pytest.raises(InputError, match=f"out.jsonl: unlike the references.*{form}"):
+        scores(written(lambda name, text, _: {"question_id": name, "text": saved(text)}))
+    alike = list(map(saved, REFERENCES.values()))
+    assert scores(alike, alike) == pytest.approx([100, 100])
+
+
+@pytest.mark.parametrize("number", ["1. ", "**Step 1:** "])
+def test_a_models_own_numbers_are_scored_with_a_warning(written, caplog, number):
+    assert scores(written(lambda name, text, _: {"id": name, "text": number + text})) != RIGHT
+    assert "out.jsonl numbers its steps" in caplog.text
 
 
 def test_words_that_only_resemble_a_wrapper_are_scored():

@@ -1,19 +1,24 @@
 """A chat model's answer, without the reasoning, echoed prompt and special tokens that stand around it."""
 
+import logging
 import re
+from collections.abc import Sequence
 
 from stepweave.corpus.problems import quote
 from stepweave.errors import InputError
 
+log = logging.getLogger(__name__)
+
 COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as a terminal's output brings them
 _THOUGHT = "(?i:think|thinking|thought|reason|reasoning|seed:think)"
-REASONING_START = re.compile(rf"<{_THOUGHT}>|\[THINK]|◁think▷|<\|channel>")
+REASONING_START = re.compile(rf"<{_THOUGHT}>|\[THINK]|◁think▷|<\|channel>|\AHere is my thought process:")
 REASONING_END = re.compile(
     rf"</{_THOUGHT}>|\[/THINK]|◁/think▷|<channel\|>|\.\.\.done thinking\.|\Aanalysis(?s:.*?)assistantfinal"
+    r"|\AHere is my thought process:(?s:.*?)Here is my response:"
 )
 _TOKEN = (
     r"<[|｜][^<>\s]{1,50}[|｜]>|<\w{1,20}\|>|\[\|\w{1,20}\|]|</?(?:s|answer|start|end)>|\[/?INST]"
-    r"|(?i:<(?:[bes]os|pad|(?:start|end)_of_\w{1,20})>)|\[(?:CLS|SEP|PAD|[BES]OS|end of text)]"
+    r"|(?i:<(?:(?:\w{1,20}:)?[bes]os|pad|(?:start|end)_of_\w{1,20})>)|\[(?:CLS|SEP|PAD|[BES]OS|end of text)]"
     r"|\b(?:start|end)seq\b"
 )
 # Decoding may drop a template's tokens, and leave only the role's name on a line.
@@ -27,14 +32,24 @@ _ANSWERS = re.compile(
 )
 # Any other wrapper shows as a fence, or as an opening tag that is closed later, has a number or is a photo's.
 _UNKNOWN = r"\A\s*(?:```|<image>|<\w{1,30}\d>|<(?!code|span|strong)(\w{4,30})>(?=(?s:.*)</\1>))"
-_LEFT = re.compile("|".join([_UNKNOWN, _TOKEN, REASONING_START.pattern, _ANSWERS.pattern]))
+_RUNS_ON = r"(?<=[.!?])assistant\n"  # past an end token that decoding dropped
+_LEFT = re.compile("|".join([_UNKNOWN, _RUNS_ON, _TOKEN, REASONING_START.pattern, _ANSWERS.pattern]))
+_QUESTION = re.compile(r"\s*(?:Question|Q):.*?\s(?:(?:Short )?[Aa]nswer|A):", re.DOTALL)  # BLIP-2's prompt
 _BARE_ROLE = re.compile(r"\nmodel\n|(?<=[^\s>])assistant\n")  # as Gemma and Llama leave it
+_UNDECODED = {
+    "JSON or a Python value": re.compile(r"""\A(?:[\[{(]\s*+){1,3}["']|\A\w{1,30}(?:=["']|\(\w{1,30}=)"""),
+    "an escaped line break": re.compile(r"\\n"),
+    "subwords": re.compile(r"@@ |[▁Ġ]\w| ##\w"),
+}
+_NUMBERED = re.compile(r"\A[*#\s]{0,4}(?:(?i:step) )?1[.):][*\s]")
 
 
 def answer_in(text: str, place: str, prompt: str = "") -> str:
     """A text without a wrapper is returned as it is."""
     text = COLOUR.sub("", text)
     answer = text.removeprefix(prompt) if text.strip() != prompt.strip() else text
+    if asked := _QUESTION.match(answer):
+        answer = answer[asked.end() :].strip()
     if not (_LEFT.search(answer) or REASONING_END.search(answer) or _BARE_ROLE.search(answer)):
         return answer
     if (asks := _ASKS.match(answer)) and re.search("user|system", asks[0]):
@@ -52,3 +67,22 @@ def answer_in(text: str, place: str, prompt: str = "") -> str:
             "the answer alone, or an empty text if the model was cut off before it."
         )
     return text if answer == text else answer.strip()
+
+
+def check_form(source: object, texts: Sequence[str], references: Sequence[str]) -> None:
+    """What many texts have, and hardly any reference, comes from how they were asked for or saved."""
+
+    def is_foreign(form: re.Pattern[str]) -> bool:
+        share, expected = (
+            sum(map(bool, map(form.search, side))) / max(len(side), 1) for side in (texts, references)
+        )
+        return share > 0.2 and expected < 0.02
+
+    for name, form in _UNDECODED.items():
+        if is_foreign(form):
+            raise InputError(
+                f"{source}: unlike the references, texts such as {quote(next(filter(form.search, texts)))} "
+                f"hold {name}, which would be scored as words. Give plain texts, with a step on each line."
+            )
+    if is_foreign(_NUMBERED):
+        log.warning("%s numbers its steps, unlike the references. The numbers are scored as words.", source)

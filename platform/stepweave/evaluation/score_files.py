@@ -10,7 +10,7 @@ from typing import Any
 from stepweave.corpus.languages import UNSPACED, by_script
 from stepweave.corpus.problems import quote
 from stepweave.errors import InputError
-from stepweave.evaluation.chat_text import COLOUR, answer_in
+from stepweave.evaluation.chat_text import COLOUR, answer_in, check_form
 from stepweave.evaluation.formulas import RANKS
 from stepweave.evaluation.ranks import Embeddings, measure_ranks
 from stepweave.evaluation.scores import METRICS, Scores, known_metrics, metric_names
@@ -59,6 +59,8 @@ def score_files(
     whole = [tuple(map("\n".join, texts)) for texts in expected]
     languages = by_script(list(map("\n".join, whole)))
     texts, targets = list(map("\n".join, written)), list(map(Target, whole, languages))
+    source = hypotheses if isinstance(hypotheses, str | os.PathLike) else "texts"
+    check_form(source, texts, [first for first, *_ in whole])
     if tokenized:
         _require_cut(texts, targets)
 

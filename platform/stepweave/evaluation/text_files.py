@@ -15,7 +15,7 @@ from stepweave.storage import Location
 from stepweave.storage.text import LINE_END, read_text
 
 LONGEST_TEXT = 100_000  # characters
-_IDS = ("custom_id", "id", "image_id", "album_id", "story_id")
+_IDS = ("custom_id", "id", "image_id", "album_id", "story_id", "question_id")
 _TEXTS = ("steps", "text", "caption", "story_text_normalized", "story", "messages")
 _PREDICTED = ("prediction", "predict", "pred", "hypothesis")  # beside these, the others hold a reference
 _EXPECTED = ("reference", "target", "gold", "ground_truth")
@@ -36,7 +36,7 @@ _ID = re.compile(r"[!-~]{1,200}")
 _SIDE = "|".join((*_PREDICTED, *_EXPECTED, *_LABELS, *_PROMPTS, *_EITHER, "text"))
 _CSV_HEADER = re.compile(rf'"?({"|".join(_IDS)})"?\s*[,;]|([,;]?"?({_SIDE})s?\b"?){{2,9}}$', re.IGNORECASE)
 _CSV_ROW = re.compile(r'"?([\w./-]{1,200})"?[,;][^\s\d][^\t]*$')
-_SPACED_ROW = re.compile(r"([A-Za-z][\w.-]*\d[\w.-]*(?<=\w{2})|\d{4,}) [^\t]+$", re.ASCII)
+_SPACED_ROW = re.compile(r"([A-Za-z][A-Za-z_.-]*+\d[\w.-]*+(?<=\w{2})|\d{4,}) [^\t]+$", re.ASCII)
 _DIGIT = re.compile(r"\d")
 _QUOTED_CELL = re.compile(r'"([^"]|"")*+"')
 _IDS_NAMED = 5
@@ -211,8 +211,8 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
         reply = record.get("error") or (_has_failed(record.get("response")) and record["response"])
         failure = f" Its request failed: {quote(reply)}." if reply else ""
         raise InputError(
-            f'{file}, {place}: there is no text.{failure} Give "steps" as a list of texts, or "text" as one, '
-            'beside the "id".'
+            f"{file}, {place}: there is no text under a known key. The keys are {quote(list(record))}."
+            f'{failure} Give "steps" as a list of texts, or "text" as one, beside the "id".'
         )
     # In COCO's annotations, "id" numbers the caption.
     id_keys = ("image_id", *_IDS) if "caption" in record else _IDS

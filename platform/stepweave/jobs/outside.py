@@ -10,6 +10,7 @@ from stepweave.cluster.connection import Cluster
 from stepweave.corpus.records import Procedure
 from stepweave.digests import digest
 from stepweave.errors import InputError
+from stepweave.evaluation.chat_text import check_form
 from stepweave.evaluation.predictions import Prediction
 from stepweave.evaluation.text_files import (
     FileText,
@@ -155,6 +156,7 @@ def _match(
     names = require_ids(file, texts)
     require_each_once(file, names, tested, where, hint)
     refuse_own_references(file, [(text, [references[str(text.id)]]) for text in texts])
+    check_form(file, ["\n".join(text.steps) for text in texts], list(map("\n".join, references.values())))
     return {
         name: Prediction(name, text.steps or None, _tree(file, text))
         for name, text in zip(names, texts, strict=True)
