@@ -99,6 +99,13 @@ def test_a_heading_that_names_parts_may_head_steps(tmp_path):
     assert imported(tmp_path, {"board.md": text}).texts == [["Tin a pad.", "Place it."]]
 
 
+def test_a_heading_that_is_left_out_is_listed_as_a_heading(tmp_path):
+    text = "# Pedal\n## Take it out\nTurn the axle.\n![](a.png)\n## Clean it\nSoap helps.\n![](b.png)\n"
+    corpus = imported(tmp_path, {"pedal.md": text})
+    assert corpus.texts == [["Turn the axle.", "Clean it. Soap helps."]]
+    assert corpus.skipped("text") == corpus.skipped("text", "heading") == 1
+
+
 def test_paragraphs_are_steps_only_where_nothing_else_is(tmp_path):
     text = "# 茶\n## 作り方\n湯を\n沸かす。\n\n注ぐ。\n"
     assert imported(tmp_path, {"tea.md": text}).texts == [["湯を沸かす。", "注ぐ。"]]

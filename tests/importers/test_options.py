@@ -101,7 +101,7 @@ def test_three_procedures_fill_three_splits(tmp_path, split):
     corpus = imported(tmp_path, {"a.jsonl": jsonl(*map(record, names))})
     assert corpus.result["splits"] == {"train": 1, "val": 1, "test": 1}
     assert check(corpus.folder)["problems"] == []
-    assert "the hash left test empty" in corpus.result["warnings"][-1]["message"]
+    assert "test would be empty" in corpus.result["warnings"][-1]["message"]
 
 
 @pytest.mark.parametrize("fields", [{"split": "train"}, {"group": "one"}])

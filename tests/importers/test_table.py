@@ -105,10 +105,35 @@ def test_an_error_in_any_language_is_listed_and_joins_no_procedures(tmp_path, er
     assert (corpus.texts, corpus.skipped("text", "an error"), corpus.skipped("step")) == ([["Sand."]], 2, 1)
 
 
+@pytest.mark.parametrize(
+    ("table", "cases"),
+    [
+        ("title,description,howto\nShelf,An oak shelf,Sand. Drill.\n", 1),
+        ("title,description,step,action\nShelf,An oak shelf,1,Sand.\nShelf,An oak shelf,2,Drill.\n", 1),
+        ("id,title,text\n1,Shelf,Sand.\n2,Shelf,Drill.\n", 2),
+    ],
+)
+def test_steps_that_a_header_hides_are_doubted(tmp_path, table, cases):
+    warnings = str(imported(tmp_path, {"a.csv": table}).result["warnings"])
+    assert f"a blurb, or several steps. doubtful.jsonl lists each case ({cases})" in warnings
+
+
+@pytest.mark.parametrize("text", ["Step 1: Sand.", "1\ufe0f\u20e3 Sand.", "Sand.¶", "\uf0c1 Sand."])
+def test_a_typed_number_or_a_permalink_is_doubted(tmp_path, text):
+    assert "markup is left" in str(
+        imported(tmp_path, {"a.csv": f"id,text\n1,{text}\n1,Fit."}).result["warnings"]
+    )
+
+
+@pytest.mark.parametrize("header", ["seq", "Sequence", "sort_order"])
+def test_a_sequence_orders_the_steps(tmp_path, header):
+    assert imported(tmp_path, {"a.csv": f"id,{header},text\n1,2,Fry.\n1,1,Cut."}).texts == [["Cut.", "Fry."]]
+
+
 def test_a_table_of_steps_keeps_its_cells_whole(tmp_path):
     corpus = imported(tmp_path, {"a.csv": 'id,text\n1,"Boil.\nWait."\n2,Cut.\n2,Fry.\n'})
     assert corpus.texts == [["Boil. Wait."], ["Cut.", "Fry."]]
-    assert "may hold several. doubtful.jsonl lists each case (1)" in str(corpus.result["warnings"])
+    assert "or several steps. doubtful.jsonl lists each case (1)" in str(corpus.result["warnings"])
     assert imported(tmp_path, {"a.csv": "id,steps,description\n1,2,Fry.\n1,1,Cut.\n"}).texts == [
         ["Cut.", "Fry."]
     ]

@@ -12,13 +12,13 @@ from stepweave.importers.import_log import ImportLog
 # Prose has no braces, tags or escapes, repeats no sign, and starts with none. So this needs to know no site's
 # own markup. VIST's masked names and the mark of a group of materials are the only words in brackets.
 _MARKUP = re.compile(
-    r"[{}|\\^]|\[(?!(?:(?:fe)?male|location|organization|[A-Z])])|([*+=~_:/<>$%@#'`])\1(?<!://)|---"
+    r"[{}|\\^¶\u20e3\ue000-\uf8ff]|\[(?!(?:(?:fe)?male|location|organization|[A-Z])])|([*+=~_:/<>$%@#'`])\1(?<!://)|---"
     r"|</\w|<\w+ ?/>|<(?:br|p|li|b|i)>|\w=[\"']|&#?\w{2,8};|_x[\dA-F]{4}_|(?<!\S)(?:@[a-z]|:[a-z]+[-_:])"
     r"|^(?:[-+*~=#>?!•.]+ |=[A-Z]|\(['\"]|(?:\d+|[a-z])[.)] |\d\.\d\d? [A-Z][a-z]+ (?:the|an?) )"
+    r"|^(?i:step) \d"
 )
 # As when UTF-8 is read as Windows-1252.
 _GARBLED = re.compile("\ufffd|[ÃÂĂ][\x80-\xbf]|â€|ã[ƒ‚]|[˝˘˛˙ˇ]|(?<![^ \\d])[Ľľ] |[\x80-\x9f]")
-_SENTENCE_END = re.compile(r"[^\W\d][.!?]\W{0,4}[^\Wa-z]|[。！？；]\w|[a-z],[A-Z]|\b[12][.)．](?!\d)")
 _CAPITALS = re.compile(r"(?=.{6})[A-Z]+(?: [A-Z]+){0,2}")
 _TIMES_LONGER, _LONG = 6, 300  # than the median of the other steps, and in characters
 
@@ -38,9 +38,9 @@ class Doubts:
                 if found := pattern.search(text):
                     doubt(reason, where, quote(text[found.start() :][:30]))
         lengths = sorted(map(len, texts))
-        if len(texts) == 1 and (lengths[0] > _LONG or _SENTENCE_END.search(texts[0])):
-            doubt("a procedure has one step, which may hold several", place)
-        elif len(texts) > 1 and lengths[-1] > max(_LONG, _TIMES_LONGER * median(lengths[:-1])):
+        if len(set(texts)) == 1:
+            doubt("a procedure has only one text, which may be a blurb, or several steps", place)
+        elif texts and lengths[-1] > max(_LONG, _TIMES_LONGER * median(lengths[:-1])):
             longest = places[texts.index(max(texts, key=len))]
             doubt("a step is far longer than the others", longest, f"{lengths[-1]:,} characters")
         if len(procedure.materials) == 1 and len(re.findall(r"\d[^\d,;]*[,;]", procedure.materials[0])) > 1:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, Literal, TextIO
 
 from stepweave.corpus.problems import quote
@@ -12,6 +12,8 @@ _VERSION = 1
 _EXAMPLES = 3
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]+")  # Japanese and Chinese have no spaces
 _KEPT_SHARE = 0.8  # Publishers name a step by its first words, and cut the last of them short.
+_UNUSED = "it is in the source, and in no step or material"
+_HEADING = "it is a heading that only names the text below it"
 
 Thing = Literal["file", "procedure", "section", "step", "photo", "tree", "material", "tag", "text"]
 
@@ -32,7 +34,9 @@ class ImportLog:
         for path in paths:
             self.skip("photo", "the source mentions it, and no step got it", place, quote(path))
 
-    def unused_texts(self, texts: Iterable[str], record: Mapping[str, Any], place: str) -> None:
+    def unused_texts(
+        self, texts: Iterable[str], record: Mapping[str, Any], place: str, headings: Container[str] = ()
+    ) -> None:
         """Lists those of a source's texts whose words are not in the procedure that was made of it."""
         kept = [record["title"] or "", *record["materials"], *(step["text"] for step in record["steps"])]
         whole, words = "\n".join(kept), set[str]()
@@ -40,7 +44,7 @@ class ImportLog:
             words = words or set(_WORD.findall(whole.lower()))
             own = _WORD.findall(text.lower())
             if sum(word in words for word in own) < _KEPT_SHARE * len(own):
-                self.skip("text", "it is in the source, and in no step or material", place, quote(text))
+                self.skip("text", _HEADING if text in headings else _UNUSED, place, quote(text))
 
     def doubt(self, reason: str, place: str, detail: object = None) -> None:
         self._add(DOUBTFUL_FILE, "procedure", reason, place, detail)

@@ -33,9 +33,9 @@ def assign_splits(
         )
     for split in filled:
         log.note(
-            f"the hash left {split} empty or without photos, so it was filled, and has "
-            f"{splits.count(split):,} of the {len(splits):,} procedures. With so few groups, cross-validate "
-            "with folds."
+            f"there are so few groups that {split} would be empty or without photos, so it was filled, and "
+            f"has {splits.count(split):,} of the {len(splits):,} procedures. To test on them all, add "
+            "folds=3 to your job."
         )
     return splits
 

@@ -21,6 +21,7 @@ MAX_VALUES = 2_000  # with aliases written out, of which a few lines can stand f
 MAX_INTERPOLATIONS = 100
 
 _TOO_DEEP = f"it nests more than {MAX_NESTING} deep, which no setting needs"
+_TOO_MANY = f"the file stands for over {MAX_VALUES:,} values. Search a range instead"
 _RETYPE = "Retype it, or set PYTHONUTF8=1"
 _UNTAGGED = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 
@@ -42,9 +43,11 @@ def read_job_file(file: Path) -> dict[str, Any]:
     if text.count("${") > MAX_INTERPOLATIONS:
         raise InputError(f"{file} has over {MAX_INTERPOLATIONS} interpolations. Write their values.")
     try:
-        depths = accumulate(map(_descent, yaml.parse(text, yaml.CBaseLoader)))
-        if any(depth > MAX_NESTING for depth in depths):
-            raise InputError(f"{file}: {_TOO_DEEP}.")  # before composing, which recurses in C
+        for events, depth in enumerate(accumulate(map(_descent, yaml.parse(text, yaml.CBaseLoader)))):
+            if depth > MAX_NESTING:  # before composing, which recurses in C
+                raise InputError(f"{file}: {_TOO_DEEP}.")
+            if events > 4 * MAX_VALUES:  # A value has at most a key, a start and an end.
+                raise InputError(f"{file}: {_TOO_MANY}.")
         root = yaml.compose(text, yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
@@ -68,7 +71,7 @@ class _Reader:
     def value(self, node: yaml.Node, depth: int = 0, key: str = "") -> Any:
         self._values += 1
         if self._values > MAX_VALUES:
-            self._refuse(node, f"the file stands for over {MAX_VALUES:,} values. Search a range instead")
+            self._refuse(node, _TOO_MANY)
         if node.tag not in _UNTAGGED:
             self._refuse(node, f"YAML tags such as {node.tag!r} are not read. Write the value alone")
         if isinstance(node, yaml.ScalarNode):

@@ -118,7 +118,7 @@ def to_html(text: str) -> tuple[str, list[str]]:
     # In MDX, what a component holds is indented, and is no code.
     indents_code = not re.search(r"(?m)^ *</[A-Z][a-z]\w*>", text)
     text = _rewritten(_TAG.sub(without_tag, _rewritten(_IMPORT.sub("", text), _BEFORE_TAGS)), _REWRITES)
-    parser = _parser(indents_code)
+    parser = _parser(indents_code, has_roles="}`" in text)
     return parser.render(text, {"parser": parser, "references": {}}), dropped
 
 
@@ -187,10 +187,11 @@ def _role(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
 
 
 @cache
-def _parser(indents_code: bool) -> MarkdownIt:
+def _parser(indents_code: bool, has_roles: bool) -> MarkdownIt:
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     parser.disable([] if indents_code else "code").use(footnote_plugin)
     parser.use(tasklists_plugin).use(admon_plugin).use(colon_fence_plugin).use(myst_role_plugin)
+    parser.disable([] if has_roles else "myst_role")  # It copies the rest of the paragraph at every mark.
     for kind, rule in {"fence": _fence, "colon_fence": _fence, "myst_role": _role}.items():
         parser.add_render_rule(kind, rule)
     return parser

@@ -93,7 +93,7 @@ def read(source: Source, file: Path) -> Iterator[RawProcedure]:
         ],
         **({"synthetic": True} if tidy(front.get("synthetic")).lower() in ("true", "yes") else {}),
     }
-    source.log.unused_texts(texts, record, name)
+    source.log.unused_texts(texts, record, name, {section.heading for section, _ in parts})
     yield RawProcedure(record, file, name)
 
 

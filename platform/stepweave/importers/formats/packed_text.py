@@ -25,7 +25,7 @@ _SEAM = re.compile(r"(?<=[^\W\d_]{2}[.!])(?:,(?=\w)|(?=[A-ZÀ-ÞА-Я][^\W\dA-Z]
 _LABEL = re.compile(r"\A[^\W\d]{1,20}: (?=1[.)] )")
 _HEADING = re.compile(
     r"[^\d.:：]{1,50}[:：]|(?i:for (?:the [\w-]+(?: and [\w-]+)?(?: [\w-]+)?|serving|garnish)|advertisement)"
-    r"|([-=*]{2,})\D+\1|##\D+"
+    r"|([-=*]{2})\D+\1|##\D+"
 )
 _SEPARATOR = re.compile(r"[;；|、\n]")
 _COMMA = re.compile(r"(?:(?<!\d),|,(?!\d))(?![^()]{0,200}\))|，")  # not within a number or brackets

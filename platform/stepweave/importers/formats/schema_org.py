@@ -26,9 +26,10 @@ PAGES = (".html", ".htm", ".xhtml")
 _TYPE = re.compile(r'"@type"\s*:\s*(\[[^\]]{0,200}?)?"([^"]{0,30}[/:])?(recipe|howto)(step)?"', re.IGNORECASE)
 _IN_A_PAGE = re.compile(r"ld\+json|itemscope", re.IGNORECASE)
 _MOST_COMPARED = 50  # procedures in one document. With more, it is a collection.
-_DEEPEST = 16  # properties of microdata
+_MOST_ENTRIES = 2_000  # of instructions. Fewer may still be too many steps, which costs only that procedure.
+_DEEPEST = 16  # items and properties of microdata
 _WRAPPING = re.compile(
-    r"\A\s*(?://|/\*)?\s*(?:<!\[CDATA\[|<!--)(?:\s*\*/)?|(?://|/\*)?\s?(?:\]\]>|-->)[\s*/]*\Z"
+    r"\A\s*+(?://|/\*)?\s*+(?:<!\[CDATA\[|<!--)(?:\s*\*/)?|(?://|/\*)?\s?(?:\]\]>|-->)[\s*/]*\Z"
 )
 _STEP_KEYS = ("recipeinstructions", "recipeinstruction", "step", "steps", "instructions")
 _MATERIAL_KEYS = ("recipeingredient", "ingredients", "recipeingredients", "ingredient", "supply")
@@ -74,8 +75,9 @@ def _in_page(source: Source, file: Path) -> list[Any]:
                 faults.append(script.text)
     whole = (node for node in _nodes(items) if _is_procedure(node) and _instructions(node))
     if "itemscope" in text and not any(_first(node, _MATERIAL_KEYS) for node in whole):
-        if page.xpath(f"//*[@itemprop][ancestor::*[@itemprop][{_DEEPEST}]]"):  # Each would read all below it.
-            raise Unreadable(f"its microdata has properties over {_DEEPEST} deep. Close its tags.")
+        marked = "*[@itemprop or @itemscope]"
+        if page.xpath(f"//{marked}[ancestor::{marked}[{_DEEPEST}]]"):  # Each would read all below it.
+            raise Unreadable(f"its microdata is nested over {_DEEPEST} deep. Close its tags.")
         _keep_markup_in_microdata(page)
         try:
             items += extruct.extract(page, syntaxes=["microdata"], uniform=True)["microdata"]
@@ -218,7 +220,8 @@ def _prose(value: Any) -> Iterator[str]:
 
 def _steps(value: Any, known: dict[str, Node], is_all: bool = False) -> Iterator[Node]:
     """The leaves of the instructions. A HowToStep is one leaf, unless it is alone and holds them all."""
-    entries = listed(value)
+    if len(entries := listed(value)) > _MOST_ENTRIES:
+        raise Unreadable(f"it has a list of over {_MOST_ENTRIES:,} instructions. Divide it into procedures.")
     positions = [position(entry.get("position")) for entry in objects(entries)]
     if None not in positions and len(set(positions)) == len(entries):
         entries = sorted(entries, key=lambda entry: position(entry["position"]) or 0)

@@ -29,7 +29,7 @@ _OWNER = "procedure|recipe|guide|story"
 # Each column's headers, without case, spaces or punctuation. Of several in one table, the earliest here wins.
 COLUMNS = {
     "id": f"({_OWNER})id id {_OWNER}",
-    "step": "step(number|no|num|nr|index|order) step order|position stepid",
+    "step": "step(number|no|num|nr|index|order) step order|position stepid seq(uence)?|sortorder",
     "text": r"steptext text texts (recipe)?(instruction|direction)s? steps "
     r"\w*(instruction|direction)s(list)? (step)?description captions?",
     "image": "step(image|photo)s (step)?(image|photo|img|picture)s?(path|file|filename|name|url)?s? "
