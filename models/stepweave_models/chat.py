@@ -13,9 +13,15 @@ MOST_MATERIAL_WORDS, MOST_TITLE_WORDS = 128, 48
 SHOTS = "shots.photos"  # the name of the examples' photos among the fitted tensors
 
 
-def phrases(prompt: str) -> dict[str, str]:
-    """A request of the user's own stands without our opening, as the corpus may not be of guides."""
-    return PHRASES if prompt == PHRASES["request"] else PHRASES | {"opening": "", "request": prompt}
+def phrases(prompt: str, neighbours: int) -> dict[str, str]:
+    """A request of the user's own stands without our opening, as the corpus may not be of guides.
+
+    A lone photo then has no label either. A small model that is not tuned would begin its answer with it.
+    """
+    if prompt == PHRASES["request"]:
+        return PHRASES
+    unlabelled = {} if neighbours else {"own": "", "no_photo": "The photo is missing."}
+    return PHRASES | {"opening": "", "request": prompt} | unlabelled
 
 
 def question(

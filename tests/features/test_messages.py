@@ -36,7 +36,11 @@ def test_a_question_shows_what_the_arguments_ask_for_and_users_text_stays_text()
 def test_a_prompt_replaces_the_opening_and_the_request_and_history_counts_unspaced_characters():
     arguments = CHAT_ARGUMENTS | {"prompt": "手順を書いて。", "neighbours": 0, "history": 3}
     messages = step_messages(SWITCH, 1, ["ねじを外す。"], arguments, False)
-    assert transcript(messages) == [("user", "So far: 外す。\nPhoto:[B]\n手順を書いて。")]
+    assert transcript(messages) == [("user", "So far: 外す。\n[B]\n手順を書いて。")]
+    assert transcript(step_messages(SWITCH, 2, [], arguments, False)) == [
+        ("user", "The photo is missing.\n手順を書いて。")
+    ]
+    assert "Photo:[B]" in transcript(step_messages(SWITCH, 1, [], arguments | {"neighbours": 1}, False))[0][1]
 
 
 def test_examples_are_training_steps_and_never_the_procedures_own(drawn_kitchen, tmp_path):

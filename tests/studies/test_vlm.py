@@ -98,6 +98,7 @@ OWN_PROMPT = {"model_args.prompt": "Say what to do.", "model_args.shots": 2}
     [
         (write_idefics, {}, True),
         (write_idefics, {"model_args.resolution": 16, **OWN_PROMPT}, True),
+        (write_idefics, {"model_args.neighbours": 0, "model_args.title": False, **OWN_PROMPT}, True),
         (write_llava, {}, True),
         (write_qwen, {"model_args.resolution": 64}, True),
         (write_qwen3, {"model_args.resolution": 64, "model_args.shots": 1}, False),
@@ -383,7 +384,9 @@ def test_an_export_holds_all_that_it_needs_and_a_checkpoint_the_adapter_alone(
 
 def test_zero_shot_neither_prunes_nor_times_a_trial_that_learns(study, project, vlm):
     job = load(
-        "infill_schedule", [*project.keys, *typed(vlm), "space.epochs=[0,8]", "infill=0", "prune=true"], {}
+        "infill_schedule",
+        [*project.keys, *typed(vlm), "space.epochs=[0,8]", "photo_guidance=0", "infill=0", "prune=true"],
+        {},
     )
     search = search_of.Search(
         StudyPlan.for_each_fold(job, Workspace.locate(project.workspace), Progress())[0], 1

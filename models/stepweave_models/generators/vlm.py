@@ -113,8 +113,9 @@ class ChatDecoder(PromptedDecoder):
         turn: Prompt = [
             Photo(photos_SQ[each]) if isinstance(each, int) else each for each in parts if each != []
         ]
-        assert isinstance(turn[0], list)
-        return [self.first.get(tuple(turn[0]), turn[0]), *turn[1:]]
+        if isinstance(turn[0], list):
+            turn[0] = self.first.get(tuple(turn[0]), turn[0])
+        return turn
 
     def _lines(self, title: Words, materials: list[Words]) -> dict[str, Words]:
         comma = self.say["comma"]

@@ -52,7 +52,7 @@ def step_messages(
             "history": _words(" ".join(earlier))[-arguments["history"] :] if arguments["history"] else [],
         }
         parts = question(
-            phrases(_defused(arguments["prompt"])),
+            phrases(_defused(arguments["prompt"]), arguments["neighbours"]),
             {label: f" {''.join(words).lstrip()}" for label, words in lines.items() if words},
             [photo is not None for photo in shown.photos],
             step,
@@ -62,8 +62,8 @@ def step_messages(
         for is_photo, run in groupby(parts, lambda part: isinstance(part, int)):
             if is_photo:
                 content += [{"type": "image", "image": shown.photos[int(at)]} for at in run]
-            else:
-                content.append({"type": "text", "text": "".join(map(str, run))})
+            elif text := "".join(map(str, run)):
+                content.append({"type": "text", "text": text})
         return {"role": "user", "content": content}
 
     others = [shot for shot in shots if shot[0].id != shown.id][: arguments["shots"]]

@@ -61,6 +61,12 @@ CHANDU_SELECT = "meteor_hter"
 SMALL_CORPUS = "small_corpus"
 # A generator's own defaults come before these.
 _FOR_A_SMALL_CORPUS = {"epochs": 40, "patience": 4}
+# Chosen on validation: see docs/vision-language.md.
+_FOR_ZERO_SHOT = {
+    "model_args.prompt": "Describe what is done in this photo, in one or two sentences.",
+    "model_args.neighbours": 0,
+    "photo_guidance": 0.0,
+}
 _RESOLUTIONS, _HIGHEST_RANK = range(16, 2049), 1024
 _MOST_SHOTS, _LONGEST_PROMPT = 32, 2000
 LAMBDAS = ("lambda_tc", "lambda_t2i", "lambda_s2i")
@@ -157,8 +163,10 @@ def restated(settings: Settings, changes: Mapping[str, Any]) -> Settings:
 def resolve(given: Mapping[str, Any]) -> Settings:
     """Settings that are checked against each other, with None for those that the model ignores."""
     chosen = PRESETS.get(given.get("preset", ""), {}) | dict(given)
+    traits = GENERATORS[chosen.get("model", Settings.model)]
+    if traits.has_tower and chosen.get("epochs") == 0:
+        chosen |= {key: each for key, each in _FOR_ZERO_SHOT.items() if chosen.get(key) is None}
     settings = Settings(**{key: value for key, value in chosen.items() if not key.startswith(ARGUMENT)})
-    traits = GENERATORS[settings.model]
     defaults: dict[str, Any] = dict(zip(LAMBDAS, traits.lambdas, strict=True))
     defaults["use_materials"] = bool(
         traits.reads_materials or (not traits.retrieves and (settings.variant != "original" or settings.copy))
@@ -316,7 +324,9 @@ def keys_that_give(settings: Settings) -> dict[str, Any]:
     """The reverse of `resolve`: what a user has to name to get these settings."""
     usual = resolve({"model": settings.model}).flat() | given_by_size(settings)
     # These follow from other keys unless they are named.
-    always = ("model", "use_materials", "lr", *["precision"] * has_tower(settings))
+    always = ["model", "use_materials", "lr"]
+    if has_tower(settings):
+        always += ["precision", *(() if settings.epochs else _FOR_ZERO_SHOT)]
     return {
         key: value
         for key, value in without(settings, "preset", "gpus").flat().items()

@@ -145,7 +145,7 @@ def _describe(trial: Trial, vocabulary: Vocabulary) -> tuple[dict[str, Any] | No
     if not prepared.tower:
         return {"config": config, "line_end": line_end(vocabulary.pieces)}, {}
     chat, shots, photos = prepared.chat_format(), [], []
-    for name, text in phrases(str(arguments["prompt"])).items():
+    for name, text in phrases(str(arguments["prompt"]), int(arguments["neighbours"])).items():
         if text != PHRASES[name]:
             chat["phrases"][name] = after_line_break(vocabulary.pieces, text)
     for source, step in shot_places(prepared.snapshot, prepared.workspace, int(arguments["shots"])):

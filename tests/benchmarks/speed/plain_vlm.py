@@ -103,6 +103,8 @@ class PlainVLM:
         for other, file in enumerate(files):
             if file and 0 < abs(other - at) <= reach:
                 parts += [PHRASES["before" if other < at else "after"], self._photo(file), "\n"]
+        if request != PHRASES["request"] and not reach:
+            return [*parts, self._photo(files[at]) if files[at] else "The photo is missing.", f"\n{request}"]
         own = self._photo(files[at]) if files[at] else PHRASES["no_photo"]
         return [*parts, PHRASES["own"], own, f"\n{request}"]
 
