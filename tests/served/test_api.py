@@ -180,10 +180,13 @@ def test_a_run_writes_for_new_photos_and_only_through_the_named_server(project, 
     assert stepweave.run("train", dry_run=True, **keys(project))["to_train"] == 1
 
 
-def test_a_model_that_answers_nothing_is_not_scored(project, server):
+def test_a_model_that_answers_nothing_is_not_scored_and_is_asked_again(project, server):
     server.script = lambda request: completion("")
     with pytest.raises(JobError, match=r"no whole answer \(\d+ empty\)"):
         stepweave.run("train", **keys(project, max_steps=1))
+    assert len(server.asked) < 16  # too few to give up on before the end
+    server.script = lambda request: None
+    assert stepweave.run("train", **keys(project, max_steps=1))["answers"]["empty"] == 0
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,11 @@
 
 import threading
 
+from tests.commands import without_ray
 from tests.served.mock import KEY, error, files_with_the_key
 
 
-def test_a_killed_job_asks_nothing_twice_and_keeps_to_max_parallel(prepared, server):
+def test_a_killed_job_asks_nothing_twice_and_keeps_to_max_parallel(prepared, server, ask):
     keys = [each for each in prepared.keys if each != "model=xe"]
     command = [
         "run",
@@ -38,7 +39,8 @@ def test_a_killed_job_asks_nothing_twice_and_keeps_to_max_parallel(prepared, ser
     )
 
     server.script = lambda request: None
-    asked = prepared.json(*command)
+    with without_ray():
+        asked = ask(*command, "--json")
     assert (asked["answers"]["requests"], server.paid_twice()) == (len(server.paid), 0)
     assert server.keys == {f"Bearer {KEY}"}
     assert not files_with_the_key(prepared.folder)

@@ -41,7 +41,7 @@ class ServedModel:
         shown = Shown("", steps, read_title(title), read_names(materials, "materials"))
         require_named(answers.address)
         [[(written, receipts)]] = Session(answers).map(self._writer.write, [[shown]], at_once=1)
-        require_a_whole_one(receipts.values(), answers)
+        require_a_whole_one(receipts, answers)
         if any(each.fault for each in receipts.values()):
             note = in_words(tally(receipts.values()), answers.model, EMPTY_STEPS)
             logging.getLogger("stepweave").warning("%s", note)

@@ -53,9 +53,9 @@ def generate(job: Job, workspace: Workspace, cluster: Cluster, progress: Progres
         if origin.served:
             asker, shown = ServedWriter.of(origin.served), [[shown_of(snapshot, each)] for each in entries]
             written = [each for [each] in asker.write_all(shown, snapshot, cluster, progress, at_once)]
-            receipts = {key: receipt for _, own in written for key, receipt in own.items()}.values()
+            receipts = {key: receipt for _, own in written for key, receipt in own.items()}
             require_a_whole_one(receipts, asker.answers)
-            notes.append(in_words(counts := tally(receipts), asker.answers.model, EMPTY_STEPS))
+            notes.append(in_words(counts := tally(receipts.values()), asker.answers.model, EMPTY_STEPS))
             announce(notes[-1:])
             write_predictions(whole, (prediction for prediction, _ in written))
         else:

@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -115,8 +115,8 @@ class Answers:
             create_checked(file, json_bytes({"version": _FORMAT, **asdict(answer)}))
         return self.stored(answer.key) or answer
 
-    def forget(self, answer: Answer) -> None:
-        remove_checked(self._file(answer.key, answer.fault == "cut"))
+    def forget(self, key: str) -> None:
+        remove_checked(self._file(key, is_cut=False))
 
     def rehearse(self, work: Callable[[A, Ask], B], items: Iterable[A]) -> list[tuple[B, set[str]]]:
         """Asks nothing. Gives each item's result, which holds only if no key of a request is due for it."""
@@ -183,10 +183,7 @@ class Session:
     def _stop_if_hopeless(self, answer: Answer) -> None:
         self._new.append(answer)
         if len(self._new) >= _HOPELESS:
-            for each in self._new:
-                if each.fault == "empty":  # the server is likely at fault, and may be mended
-                    self._answers.forget(each)
-            require_a_whole_one([each.receipt for each in self._new[:_HOPELESS]], self._answers)
+            require_a_whole_one({each.key: each.receipt for each in list(self._new)}, self._answers)
 
     def _url(self, photo: Photo) -> str:
         """Upright, and without the metadata that says where it was taken."""
@@ -222,9 +219,12 @@ def in_words(counts: dict[str, int], model: str, if_faulty: str) -> str:
     return said + " It refuses temperature 0, so its answers are samples." * bool(counts["sampled"])
 
 
-def require_a_whole_one(receipts: Collection[Receipt], answers: Answers) -> None:
-    if all(each.fault for each in receipts):
-        counts = tally(receipts)
+def require_a_whole_one(receipts: Mapping[str, Receipt], answers: Answers) -> None:
+    """`receipts` are by their requests' keys."""
+    if all(each.fault for each in receipts.values()):
+        for key in (key for key, each in receipts.items() if each.fault == "empty"):
+            answers.forget(key)  # the server is likely at fault, and may be mended
+        counts = tally(receipts.values())
         way_out = (
             f"Raise max_tokens above {answers.max_tokens:,}: a model's reasoning counts towards it."
             if counts["cut"]

@@ -29,10 +29,12 @@ def ask(trial: Trial, cluster: Cluster, progress: Progress, at_once: int | None)
     shown = [list(each.values()) for each in procedures]
     results = writer.write_all(shown, trial.prepared.snapshot, cluster, progress, at_once)
     by_view = [dict(zip(*pair, strict=True)) for pair in zip(procedures, results, strict=True)]
+    if asked := {key: receipt for each in results for _, own in each for key, receipt in own.items()}:
+        require_a_whole_one(asked, writer.answers)  # first of all views, so that all are asked again
     for view in trial.views:
         if written := [each[view] for each in by_view if view in each]:
             receipts = {key: receipt for _, own in written for key, receipt in own.items()}
-            require_a_whole_one(receipts.values(), writer.answers)
+            require_a_whole_one(receipts, writer.answers)
             write_checked_json(trial.receipts(view), {"version": _FORMAT, "answers": receipts})
             write_predictions(trial.predictions(view), (prediction for prediction, _ in written))
     if not trial.is_trained:
