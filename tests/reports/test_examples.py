@@ -138,13 +138,17 @@ def changed(page):
     return {each.partition("\n")[0]: each.split("\n### ") for each in text.split("\n## ")}
 
 
-@pytest.mark.parametrize(("metrics", "by"), [(None, "meaning"), ("length,rouge_l", "rouge_l")])
+@pytest.mark.parametrize(
+    ("metrics", "by"), [(None, "meaning"), ("length,rouge_l", "rouge_l"), ("bleu4", "bleu4")]
+)
 def test_the_report_shows_what_gained_and_lost_most(project, study, examples, tmp_path, metrics, by):
     page = stepweave.report(study["run_id"], out=tmp_path, metrics=metrics, workspace=project.workspace)
     table, sections = examples(study["run_id"]), changed(page)
     means = table.pivot_table(by, "id", "infill")
     texts = table[table.seed == 0].set_index(["id", "infill"]).prediction
     gains, photos = means["1"] - means["0"], 0
+    if by == "bleu4":  # A text with no matching 4-gram scores a hair above 0, which is no gain.
+        gains[gains.abs() <= 0.05] = 0
     for title, own in (("Gained most", gains), ("Lost most", -gains)):
         summary, *shown = sections[title]
         assert f" on {(own > 1e-6).sum()} of 5 test examples" in summary

@@ -10,7 +10,7 @@ from stepweave.evaluation.significance import compare, estimate, holm
 from stepweave.reports.comparison import Comparison
 from stepweave.reports.contents import compose
 from stepweave.reports.document import DASH, HIGHER, LOWER, UNDER_FLOOR, Remark
-from stepweave.reports.exhibits.score_tables import opening_table, score_tables
+from stepweave.reports.exhibits.score_tables import explain_floors, opening_table, score_tables
 from stepweave.reports.means import Column
 from tests.reports.studies import OPTIONS, failed
 
@@ -164,6 +164,11 @@ def test_the_answer_holds_the_best_against_the_next_by_validation_and_not_by_tes
             f"{lead.delta:+.1f}",
             "({:.1f} to {:.1f})".format(*lead.interval),
         )
+
+
+def test_a_floor_is_explained_only_where_it_has_a_score_to_beat(studies):
+    assert "chain" not in " ".join(explain_floors(Comparison.of(studies.single())))
+    assert "chain" in " ".join(explain_floors(Comparison.of(studies.temperature())))
 
 
 def test_a_table_with_no_score_gives_way_to_the_reason(studies):

@@ -8,6 +8,8 @@ import pytest
 import stepweave
 from stepweave.jobs.running import load
 from stepweave.progress import Progress
+from stepweave.runs.records import TrialResult
+from stepweave.studies.notes import still_improving
 from stepweave.studies.plan import StudyPlan
 from stepweave.workspace import Workspace
 from tests.embedding_models import write_sentence_encoder
@@ -148,3 +150,22 @@ def test_the_rules_find_only_chains_in_these_real_corpora(shared, tmp_path, corp
             meaning_model=None,
             workspace=tmp_path,
         )
+
+
+@pytest.mark.parametrize(
+    ("kept", "named"),
+    [
+        ({"xe": [9, 9], "glac": [4, 6]}, True),
+        ({"xe": [9, 8], "glac": [4, 6]}, False),
+        ({"xe": [9, 9], "glac": [9, 9]}, False),
+        ({"xe": [9, 9]}, False),
+    ],
+)
+def test_a_study_names_a_setting_that_alone_ran_out_of_epochs(kept, named):
+    trials = [
+        TrialResult({"model": model}, seed, "", "finished", history=[{"epoch": 9}], kept_epoch=epoch)
+        for model, epochs in kept.items()
+        for seed, epoch in enumerate(epochs)
+    ]
+    notes = [note.partition(" was best in its last epoch")[0] for note in still_improving(trials)]
+    assert notes == ["Every trial of “model=xe”"] * named

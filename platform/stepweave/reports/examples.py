@@ -26,7 +26,7 @@ log = logging.getLogger("stepweave")
 _MOST_EXAMPLES = 100_000  # lines, of about 2 kB each, which MLflow gets a copy of
 _SHOWN = 3  # of each kind
 _METRICS = ("meaning", "cider", "rouge_l")  # not BLEU, which is 0 for many single texts
-_SAME = 1e-6  # unmatched BLEU is a hair above 0
+_SAME, _SAME_BLEU = 1e-6, 0.05  # unmatched BLEU is a hair above 0
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,9 @@ def _most_changed(store: Store, comparison: Comparison, wanted: Sequence[str]) -
     (snapshot, written), (_, others) = (trial_examples(store, comparison, each.finished[0]) for each in pair)
     by_unit = {each.unit: name for name, each in written.items() if each.unit}
 
-    showcases, name = [], metric_name(metric)
+    showcases, name, same = [], metric_name(metric), _SAME_BLEU if "bleu" in metric else _SAME
     for title, sign, word in (("Gained most", 1, "better"), ("Lost most", -1, "worse")):
-        units = sorted((unit for unit in gains if sign * gains[unit] > _SAME), key=lambda u: -sign * gains[u])
+        units = sorted((unit for unit in gains if sign * gains[unit] > same), key=lambda u: -sign * gains[u])
         summary = (
             f"“{row.name}” is {word} than “{reference.name}” in {name} on {len(units):,} of "
             f"{count(len(gains), 'test example')}, as a mean over seeds."

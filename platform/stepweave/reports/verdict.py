@@ -68,7 +68,9 @@ def on_floors(subject: str, means: Mapping[str, Mean], explained: bool) -> Itera
         if explained and (floor := mean.floor) and not mean.beats_floors:
             reason = f"{metric_name(metric)}: {mean.value:.1f}, against {floor.value:.1f} for {floor.name}."
             if floor.margin and mean.value > floor.value:
-                reason += f" A lead over that floor has to be significantly more than {floor.margin} points."
+                reason += (
+                    f" That is no win, which needs a lead of significantly more than {floor.margin} points."
+                )
             elif floor.p is not None:
                 reason += f" That lead is not significant (paired test, {p_values(floor.p, floor.p_holm)})."
             yield reason

@@ -57,11 +57,26 @@ def notes_after(results: Mapping[Trial, TrialResult]) -> list[str]:
     cut = (about_length(each.settings, each.prepared.manifest()["max_words"]) for each in longest.values())
     return [
         *same_weights(finished),
+        *still_improving(finished.values()),
         *chain(*cut),
         *about_answers(finished),
         *degenerate_texts(outputs),
         *_about_versions(finished.values()),
     ]
+
+
+def still_improving(finished: Iterable[TrialResult]) -> Iterator[str]:
+    """A lead over a setting that ran out of epochs may come from that alone."""
+    kept_last: dict[str, list[bool]] = {}
+    for trial in finished:
+        if trial.epochs > 1:
+            kept_last.setdefault(describe(trial.params), []).append(trial.kept_epoch == trial.epochs)
+    names = [f"“{name}”" for name, trials in kept_last.items() if all(trials)]
+    if names and not all(map(any, kept_last.values())):
+        yield (
+            f"Every trial of {listing(names)} was best in its last epoch, while other settings had stopped "
+            "improving. With more epochs, the gap between them may change."
+        )
 
 
 def absences(results: Sequence[TrialResult]) -> list[str]:

@@ -32,6 +32,10 @@ _UNDER_FLOOR = (
     f"{UNDER_FLOOR}: not significantly above the best floor (a baseline that needs no training), after "
     "Holm's correction over the row's scores."
 )
+_FEWER_TESTS = (
+    "A main score's test is corrected for the main scores alone, so a lead that is significant here may have "
+    "no mark in a table that corrects for all its tests."
+)
 _MOST_FAILURES = 5
 _TITLES = {
     "text": "Text scores",
@@ -66,13 +70,17 @@ def opening_table(comparison: Comparison, wanted: Collection[str] | None = None)
         "The intervals are not corrected for multiple comparisons.",
         *_less_is_better(metrics, row.scores("test")),
     ]
+    if any(rival.role != "floor" for rival in comparison.rivals):
+        caption.insert(2, _FEWER_TESTS)
     header = list(map(metric_name, metrics))
     return Table("answer", "The lead", " ".join(caption), "Test score", header, lines)
 
 
 def explain_floors(comparison: Comparison) -> list[str]:
     """What a floor is, and then what each does."""
-    kinds = dict.fromkeys(map(kind_of, comparison.floors("test")))
+    shown = set(comparison.metrics("test"))
+    floors = (name for name, values in comparison.floor_values().items() if values.keys() & shown)
+    kinds = dict.fromkeys(map(kind_of, floors))
     each = "; ".join(f"{kind} {_FLOORS[kind]}" for kind in kinds if kind in _FLOORS)
     return ["A floor is a baseline that needs no trained model.", f"Of the floors, {each}."] if each else []
 
