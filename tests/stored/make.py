@@ -16,9 +16,11 @@ from unittest.mock import patch
 from stepweave.corpus.synthetic import draw_kitchen
 from stepweave.storage import DiskLocation
 from tests.commands import Project
+from tests.embedding_models import write_sentence_encoder
 from tests.manual import ROOT
 from tests.served.mock import KEY, serving
 from tests.training.bench import train
+from tests.vision_language_models import write_idefics
 from tests.web.rig import until_killed
 
 STUDY = """\
@@ -31,9 +33,13 @@ epochs: 8
 batch_size: 4
 """
 KEYS = ["corpus=kitchen", "encoder=pixels", "min_count=1"]
+PROMPT = ["model_args.prompt=Say what to do.", "model_args.neighbours=0", "model_args.shots=1"]
+BRIEFLY = ["epochs=1", "max_steps=2"]
 JOBS = {
     "study": ["run", "study.yaml", *KEYS, "size=tiny"],
     "served": ["run", "train", *KEYS, "model=api", "model_args.name=mock", "model_args.resolution=32"],
+    "retrieval": ["run", "train", *KEYS, "model=retrieval", "metrics=[meaning]", "meaning_model=sentences"],
+    "vlm": ["run", "train", *KEYS, "model=vlm", "model_args.name=idefics", *BRIEFLY, *PROMPT],
 }
 PORT = 47113  # a stored answer belongs to its server's address
 
@@ -67,13 +73,15 @@ def fill(project):
 
     shutil.copytree(ROOT / "examples/unlikelihood", project.folder / "unlikelihood")
     (project.folder / "study.yaml").write_text(STUDY)
+    write_sentence_encoder(project.folder / "sentences")
+    write_idefics(project.folder / "idefics")
     with serving(PORT) as server, patch.dict(os.environ, OPENAI_BASE_URL=server.address, OPENAI_API_KEY=KEY):
         read = {name: project.json(*command) for name, command in JOBS.items()}
         runs = [trial["run_id"] for trial in read["study"]["trials"]]
         server.script = lambda request: "A"
         project.command("judge", *runs, "--overall", "--model=mock")
     judge(project, runs)
-    for number, run in enumerate(runs):
+    for number, run in enumerate([*runs, read["retrieval"]["run_id"], read["vlm"]["run_id"]]):
         project.command("export", run, f"export-{number}")
     train(project.trial(epochs=2), last_epoch=1)
     return read | {"compare": project.json("compare", *runs), "check": project.json("check", "kitchen")}
