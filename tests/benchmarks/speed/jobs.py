@@ -122,7 +122,7 @@ def bare_runs(count):
 
 def busy_cores(arguments):
     """The baseline is the time that the epochs alone would take on all cores."""
-    study = ["infill_schedule", "corpus=synthetic:600", "size=small", "epochs=16", "hide_step=null", *AS_THEN]
+    study = ["infill_schedule", "corpus=synthetic:600", "size=small", "epochs=22", "hide_step=null", *AS_THEN]
     with tempfile.TemporaryDirectory() as folder:
         seconds, _ = timed(Project(Path(folder)), *study, "space.infill=[0,1,2]", "seeds=[0,1,2,3]")
         records = (json.loads(file.read_text()) for file in Path(folder).glob("*/trials/*/trained.json"))
@@ -132,10 +132,15 @@ def busy_cores(arguments):
 
 
 def ten_times_the_corpus(arguments):
-    """The baseline is eleven times the smaller corpus."""
+    """The baseline is eleven times the smaller corpus. The larger needs 20 GB of disk."""
     seconds = []
-    for size in (2_000, 20_000):
+    for size in (20_000, 200_000):
         with project_of(size) as project:
-            seconds.append(timed(project, "prepare", f"corpus={project.corpus}", "model=xe")[0])
-    check = f"{seconds[1] / seconds[0]:.1f} times as long as 2,000"
-    yield Row("Preparing 20,000 procedures", [11 * seconds[0]], seconds[1:], "1×", check)
+            started = time.perf_counter()
+            with project.start("run", "prepare", f"corpus={project.corpus}", "model=xe") as job:
+                steps = [f"{time.perf_counter() - started:.0f} s: {line}" for line in job.stderr]
+            seconds.append(time.perf_counter() - started)
+            print(*steps, sep="", file=sys.stderr)
+            assert job.returncode == 0
+    check = f"{seconds[1] / seconds[0]:.1f} times as long as 20,000, which take {seconds[0]:.0f} s"
+    yield Row("Preparing 200,000 procedures", [11 * seconds[0]], seconds[1:], "1×", check)
