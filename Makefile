@@ -11,10 +11,10 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/stepweave run demo
 
-# Two parts run at a time, the longest first, and a free core takes the next. All tests that start Ray are in
-# one part, so that there is one Ray at a time.
+# Three parts run at a time. All tests that start Ray are in one, so that there is one Ray at a time. The models'
+# tests and the linters take only the time that the others leave, as Ray does not start on a crowded machine.
 test test-all: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs=2 --keep-going test-with-ray test-without-ray MARKS="$(MARKS)"
+	$(MAKE) --no-print-directory --jobs=3 --keep-going test-with-ray test-without-ray MARKS="$(MARKS)"
 
 test: MARKS := not slow
 
@@ -24,7 +24,7 @@ test-platform: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet -m "$(MARKS)" $(addprefix --ignore=,$(WITH_RAY) $(OF_MODELS))
 
 test-models: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet -m "$(MARKS)" $(OF_MODELS)
+	OMP_NUM_THREADS=1 nice -n 19 $(BIN)/pytest --quiet -m "$(MARKS)" $(OF_MODELS)
 
 test-with-ray: .venv/installed-dev
 	$(BIN)/pytest --quiet -m "$(MARKS)" $(WITH_RAY)
@@ -40,7 +40,7 @@ bench: .venv/installed-dev
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	nice -n 19 $(BIN)/mypy
 	$(BIN)/lint-imports
 
 $(BIN)/python:

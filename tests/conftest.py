@@ -1,21 +1,26 @@
-import gc
 import json
 import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
+import matplotlib
 import pytest
 
 import stepweave.tracking
 from stepweave.cli.main import main
 from stepweave.corpus.synthetic import draw_kitchen
+from stepweave.features import floor_texts
+from stepweave.garbage import collect_seldom
+from stepweave.reports.document import Figure
+from stepweave.reports.plotting import Canvas
 from stepweave.storage import DiskLocation
 from tests.commands import Project, without_ray
 
 
 def pytest_configure():
-    gc.set_threshold(50_000)  # the libraries leave millions of objects, which every full collection walks
+    collect_seldom()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,6 +36,45 @@ def _own_machine():
                 del os.environ[name]
         os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
         os.environ.update(AWS_EC2_METADATA_DISABLED="true")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_work_twice():
+    """Many tests' workspaces have the same training texts, and many commands a new home without fonts."""
+    search, found = floor_texts.paragraphs, {}
+
+    def paragraphs(procedures, language, tokenizer, max_steps):
+        words = [tokenizer.split(step.text) for each in procedures for step in each.steps]
+        if (key := repr((procedures, words, language, tokenizer.signature, max_steps))) not in found:
+            found[key] = search(procedures, language, tokenizer, max_steps)
+        return found[key]
+
+    with (
+        patch.object(floor_texts, "paragraphs", paragraphs),
+        patch.dict(os.environ, MPLCONFIGDIR=matplotlib.get_cachedir()),
+    ):
+        yield
+
+
+@pytest.fixture(scope="session")
+def rendered():
+    return set()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _figures_where_they_are_looked_at(request, rendered):
+    """Rendering is a third of a small job's time. Other folders of tests render each kind of figure once."""
+    folder, render = request.path.parent.name, Canvas.figure
+
+    def figure(canvas, title, caption):
+        if (folder, canvas._name) in rendered:
+            return Figure(canvas._name, title, caption, "<svg/>", "", b"%PDF")
+        rendered.add((folder, canvas._name))
+        return render(canvas, title, caption)
+
+    is_looked_at = folder in ("tests", "corpus", "end_to_end", "reports", "web")
+    with nullcontext() if is_looked_at else patch.object(Canvas, "figure", figure):
         yield
 
 

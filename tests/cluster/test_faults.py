@@ -1,6 +1,7 @@
 """Each job here meets a fault in mid-training, and must still give the scores of an undisturbed one."""
 
 import json
+import os
 import shutil
 import signal
 import socket
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from stepweave.cli.main import main
 from stepweave.storage import location_of
 from tests.cluster.rig import local_scores, pacing
 
@@ -66,7 +68,7 @@ def test_one_trial_outlives_outages_a_stop_a_cut_checkpoint_and_a_second_job(rig
     assert rig.jobs("stop", job)[0] == f"{job}: stopped\n"
     slowly.unlink()
     assert {each.info.status for each in rig.runs()[1].values()} == {"KILLED"}
-    ours = ["stepweave.cli", "::Train", "RayTrain", "ImplicitFunc", "::Coordinator", "Scorer", "Cleaner"]
+    ours = ["stepweave.cli", "::Train", "RayTrain", "ray::run", "::Coordinator", "Scorer", "Cleaner"]
     ours += ["Synchronization", "DatasetManager"]
     deadline = time.monotonic() + 20
     while titled(rig, *ours) and time.monotonic() < deadline:
@@ -83,6 +85,12 @@ def test_one_trial_outlives_outages_a_stop_a_cut_checkpoint_and_a_second_job(rig
         (False, run.info.run_id, scores)
     ] * 2
     rig.assert_recorded_once(results[0], jobs=2)
+
+
+def test_a_wrong_address_is_named(rig, silent_port, capsys):
+    for address in (f"127.0.0.1:{silent_port}", os.environ["MLFLOW_TRACKING_URI"]):
+        assert main(["jobs", "list", "--address", address]) == 2
+        assert "Give the URL of Ray's dashboard" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -1,21 +1,14 @@
-"""A study through the Jobs API, with its corpus and workspace on S3, and how a wrong address is answered."""
+"""A study through the Jobs API, with its corpus and workspace on S3, and how a wrong shell is answered."""
 
 import json
-import os
-import socket
 
 import pytest
 import requests
 
-from stepweave.cli.main import main
-from stepweave.errors import InputError
-from stepweave.features.snapshot import take_snapshot
-from stepweave.features.sources import upload_corpus, uploaded_snapshot
-from stepweave.progress import Progress
-from stepweave.storage import DiskLocation, location_of, parse_location
-from stepweave.workspace import Workspace
+from stepweave.storage import location_of
 from tests.cluster.rig import local_scores
-from tests.corpus.samples import noise
+
+pytestmark = pytest.mark.slow
 
 OWN_STUDY = "defaults: [labeled_ratio]\nbaseline: null\nepochs: 3\nspace: {labeled_ratio: [1/4, 1]}\n"
 
@@ -31,7 +24,6 @@ def submitted(rig):
     return json.loads(out), err
 
 
-@pytest.mark.slow
 def test_it_gives_the_scores_of_the_same_study_on_this_machine(rig, submitted, prepared):
     result, err = submitted
     assert [trial["params"] for trial in result["trials"]] == [{"labeled_ratio": 0.25}, {"labeled_ratio": 1}]
@@ -46,7 +38,6 @@ def test_it_gives_the_scores_of_the_same_study_on_this_machine(rig, submitted, p
     assert not rig.project.workspace.exists()
 
 
-@pytest.mark.slow
 def test_the_job_is_listed_with_its_output_and_shows_no_secret(rig, submitted):
 
     [job] = json.loads(rig.jobs("list", "--json")[0])["jobs"]
@@ -72,37 +63,6 @@ def test_the_job_is_listed_with_its_output_and_shows_no_secret(rig, submitted):
         assert rig.environment[name] not in "".join(shown)
 
 
-def test_a_local_corpus_is_uploaded_once_by_content(rig, project, monkeypatch):
-    workspace, written = Workspace(rig.workspace / "another"), []
-    write = type(rig.workspace).write_bytes
-    monkeypatch.setattr(
-        type(rig.workspace), "write_bytes", lambda to, data: (written.append(to), write(to, data))
-    )
-
-    def upload():
-        written.clear()
-        snapshot = take_snapshot(DiskLocation(project.corpus), workspace)
-        there = uploaded_snapshot(upload_corpus(snapshot, workspace, Progress()), workspace)
-        assert there.digest == snapshot.digest
-        return there, sum("/uploads/photos/" in str(file) for file in written)
-
-    assert upload()[1] == len(list(project.corpus.glob("images/*")))
-    assert upload()[1] == 0
-    noise().save(changed := project.corpus / project.records()[0]["steps"][0]["image"])
-    content, (there, count) = changed.read_bytes(), upload()
-    changed.unlink()
-    first = next(there.entries(workspace, "train"))
-    assert (count, there.read_photo(first.procedure.steps[0].image, first.photos[0])) == (1, content)
-
-
-@pytest.fixture
-def silent_port():
-    """It accepts connections, and never answers."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        yield listener.getsockname()[1]
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "value", "words"),
     [
@@ -118,49 +78,3 @@ def test_a_wrong_setting_of_the_shell_is_named(rig, monkeypatch, silent_port, va
     err = rig.project.command(*rig.submission("train"), status=2)[1]
     assert words in err
     assert "hidden" not in err
-
-
-def test_a_wrong_address_is_named(rig, silent_port, capsys):
-    for address in (f"127.0.0.1:{silent_port}", os.environ["MLFLOW_TRACKING_URI"]):
-        assert main(["jobs", "list", "--address", address]) == 2
-        assert "Give the URL of Ray's dashboard" in capsys.readouterr().err
-
-
-def test_s3_behaves_as_a_disk_does(rig, tmp_path):
-    data = os.urandom(1_300_000)
-    for root in (DiskLocation(tmp_path), rig.workspace / "contract"):
-        assert (root / "absent").children() == []
-        with pytest.raises(FileNotFoundError):
-            (root / "absent").open()
-        for name, content in {"b/ご +%20.bin": data, "b/empty": b"", "a": b"1", "a.json": b"[]"}.items():
-            (root / name).write_bytes(content)
-        assert [(each.name, each.is_folder()) for each in root.children()] == [
-            ("a", False),
-            ("a.json", False),
-            ("b", True),
-        ]
-        with (root / "b/ご +%20.bin").open() as stream:
-            stream.seek(-10, os.SEEK_END)
-            assert stream.read() == data[-10:]
-            stream.seek(5)
-            assert stream.read() == data[5:]
-        with (root / "b/empty").open() as stream:
-            assert stream.read() == b""
-        before = root.stamps()("a")
-        (root / "a").write_bytes(b"2")
-        assert None is not before != root.stamps()("a")
-        (root / "a").remove()
-        assert (root.stamps()("a"), (root / "a").exists(), (root / "b").exists()) == (None, False, True)
-        assert location_of(str(root / "b")) == root / "b"
-
-
-def test_a_listing_runs_past_its_first_page(rig):
-    folder, names = rig.workspace / "many", [f"{number:04}" for number in range(1010)]
-    folder.map(lambda name: (folder / name).write_bytes(b""), names)
-    assert [child.name for child in folder.children()] == names
-    assert folder.stamps()(names[-1])
-
-
-def test_other_kinds_of_address_are_refused():
-    with pytest.raises(InputError, match="gs:// is not supported"):
-        parse_location("gs://bucket/folder")

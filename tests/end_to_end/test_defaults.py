@@ -1,4 +1,4 @@
-"""The demo, and the default model on Ray: with no key that changes it, and with two workers."""
+"""The demo, and a job with no key that changes its model."""
 
 import json
 from pathlib import Path
@@ -7,13 +7,7 @@ from statistics import fmean
 import pytest
 
 import stepweave
-from stepweave.storage import DiskLocation
-from stepweave.storage.integrity import remove_checked
 from tests.commands import Project, without_ray
-
-
-def texts(file):
-    return {each["id"]: each["steps"] for each in map(json.loads, Path(file).read_text().splitlines())}
 
 
 def mean_words(steps):
@@ -30,30 +24,18 @@ def test_the_demo_has_ray_data_encode_its_photos_and_ends_with_a_report(tmp_path
     assert "labeled ratio" in report.read_text().lower()
 
 
-def test_the_default_command_writes_texts_of_the_references_length(tmp_path):
-    result = Project(tmp_path).json("run", "train", "corpus=synthetic:60", "size=tiny", "epochs=8")
+def test_the_default_job_writes_texts_of_the_references_length(tmp_path):
+    """test_folds.py runs this model on Ray."""
+    with without_ray():
+        keys = {"corpus": "synthetic:60", "size": "tiny", "epochs": 8, "workspace": tmp_path / "workspace"}
+        result = stepweave.run("train", **keys)
     settings = json.loads(next(tmp_path.glob("workspace/trials/*/trained.json")).read_text())["settings"]
     assert [settings[key] for key in ("model", "decoding", "min_words")] == ["word_prior", "rerank", "auto"]
     [corpus] = tmp_path.glob("workspace/corpora/*/*/procedures.jsonl")
     lines = corpus.read_text().splitlines()
     references = [step["text"] for line in lines for step in json.loads(line)["steps"]]
-    written = [step for steps in texts(result["predictions"]).values() for step in steps]
+    predictions = map(json.loads, Path(result["predictions"]).read_text().splitlines())
+    written = [step for each in predictions for step in each["steps"]]
     assert mean_words(written) == pytest.approx(mean_words(references), rel=0.15)
     assert result["test"]["repetition"] < 10
     assert "without_photos" in result["floors"]
-
-
-def test_two_workers_rerank_to_the_texts_of_one(prepared):
-    """`xe` has no regression of its own, so the first worker fits that too, and hands it on."""
-    keys = ["decoding=rerank", "samples=6", "min_words=auto", "no_repeat=auto", "epochs=4", "workers=2"]
-    result = prepared.json("run", "train", *prepared.keys, *keys)
-    [folder] = prepared.workspace.glob("trials/*/predictions/*")
-    by_two, fit = texts(result["predictions"]), (folder / "search.json").read_text()
-    for file in DiskLocation(folder).children():
-        remove_checked(file)
-
-    with without_ray():
-        again = stepweave.run("evaluate", run=result["run_id"], workspace=prepared.workspace, workers=1)
-    assert texts(again["results"][0]["predictions"]) == by_two
-    assert (folder / "search.json").read_text() == fit
-    assert len(set(map(tuple, by_two.values()))) == len(prepared.records("test"))

@@ -1,4 +1,4 @@
-"""Cross-validation with pruning, swapped photos and both ranks, on Ray."""
+"""Cross-validation of the default model, with pruning, swapped photos and both ranks, on Ray."""
 
 import optuna
 
@@ -17,7 +17,7 @@ def test_each_fold_has_its_own_search_and_a_repeat_needs_no_ray(prepared):
         *(f"{key}={folder}" for key, folder in models.items()),
     ]
     command += ["folds=2", "space.infill=[0,1]", "seeds=[0]", "epochs=4", "prune=true", "hide_step=1"]
-    command += ["swap_photos=true", "metrics=[meaning,grounding]"]
+    command += ["model=word_prior", "swap_photos=true", "metrics=[meaning,grounding]"]
     result = prepared.json(*command)
 
     assert [trial["fold"] for trial in result["trials"]] == [0, 0, 1, 1]

@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 
+import stepweave
+from stepweave.storage import DiskLocation
+from stepweave.storage.integrity import remove_checked
+from tests.commands import without_ray
+
 TRACE = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=bind,connect,listen", "--decode-fds=socket"]
+
+
+def texts(file):
+    return {each["id"]: each["steps"] for each in map(json.loads, Path(file).read_text().splitlines())}
 
 
 def make_awkward(record):
@@ -28,6 +37,7 @@ def job(after_prepare, tmp_path_factory):
     project = after_prepare[0].copy(tmp_path_factory.mktemp("train") / "copy")
     project.edit(make_awkward)
     keys = ["workers=2", "batch_size=19", "epochs=2", "variant=full", "infill=1", "select=tree_total"]
+    keys += ["decoding=rerank", "samples=6", "min_words=auto", "no_repeat=auto"]
     through = [*TRACE, "--output=sockets.txt"] if shutil.which("strace") else []
     out, err = project.command("run", "train", *project.keys, *keys, "--json", through=through)
     return project, json.loads(out), err
@@ -42,6 +52,21 @@ def test_two_workers_predict_every_test_procedure_once(job):
     assert {"loss", "bleu4", "tree_total"} <= result["val"].keys()
     assert result["floors"]["chain"]["tree_steps"] > 0
     assert Path(result["checkpoint"]).is_file()
+
+
+def test_two_workers_rerank_to_the_texts_of_one(job, tmp_path):
+    """`xe` has no regression of its own, so the first worker fits that too, and hands it on."""
+    project, result = job[0].copy(tmp_path / "copy"), job[1]
+    [folder] = project.workspace.glob("trials/*/predictions/*")
+    by_two, fit = texts(result["predictions"]), (folder / "search.json").read_text()
+    for file in DiskLocation(folder).children():
+        remove_checked(file)
+
+    with without_ray():
+        again = stepweave.run("evaluate", run=result["run_id"], workspace=project.workspace, workers=1)
+    assert texts(again["results"][0]["predictions"]) == by_two
+    assert (folder / "search.json").read_text() == fit
+    assert len(set(map(tuple, by_two.values()))) == len(project.records("test"))
 
 
 def test_a_score_that_cannot_be_computed_is_absent_with_its_reason(job):

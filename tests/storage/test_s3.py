@@ -1,5 +1,6 @@
 """Against an S3 server on loopback, which counts the bytes that it sends."""
 
+import os
 import threading
 
 import numpy as np
@@ -8,11 +9,16 @@ import safetensors.numpy
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
+from stepweave.errors import InputError
 from stepweave.features.photo_cache import PhotoCache
+from stepweave.features.snapshot import take_snapshot
+from stepweave.features.sources import upload_corpus, uploaded_snapshot
 from stepweave.migration.files import migrate_files
-from stepweave.storage import DamagedFile, StorageError, location_of, s3
+from stepweave.progress import Progress
+from stepweave.storage import DamagedFile, DiskLocation, StorageError, location_of, parse_location, s3
 from stepweave.storage.integrity import is_whole, own_files, read_checked
 from stepweave.workspace import Workspace
+from tests.corpus.samples import noise
 
 CONFLICT = b"<Error><Code>ConditionalRequestConflict</Code><Message>Try again</Message></Error>"
 
@@ -90,3 +96,66 @@ def test_checksums_cost_no_download_until_an_object_changes(server):
     assert not is_whole(file)
     with pytest.raises(DamagedFile):
         read_checked(file)
+
+
+def test_a_local_corpus_is_uploaded_once_by_content(server, project, monkeypatch):
+    workspace, written = Workspace(location_of("s3://bucket/uploading")), []
+    write = type(workspace.root).write_bytes
+    monkeypatch.setattr(
+        type(workspace.root), "write_bytes", lambda to, data: (written.append(to), write(to, data))
+    )
+
+    def upload():
+        written.clear()
+        snapshot = take_snapshot(DiskLocation(project.corpus), workspace)
+        there = uploaded_snapshot(upload_corpus(snapshot, workspace, Progress()), workspace)
+        assert there.digest == snapshot.digest
+        return there, sum("/uploads/photos/" in str(file) for file in written)
+
+    assert upload()[1] == len(list(project.corpus.glob("images/*")))
+    assert upload()[1] == 0
+    noise().save(changed := project.corpus / project.records()[0]["steps"][0]["image"])
+    content, (there, count) = changed.read_bytes(), upload()
+    changed.unlink()
+    first = next(there.entries(workspace, "train"))
+    assert (count, there.read_photo(first.procedure.steps[0].image, first.photos[0])) == (1, content)
+
+
+def test_s3_behaves_as_a_disk_does(server, tmp_path):
+    data = os.urandom(1_300_000)
+    for root in (DiskLocation(tmp_path), location_of("s3://bucket/contract")):
+        assert (root / "absent").children() == []
+        with pytest.raises(FileNotFoundError):
+            (root / "absent").open()
+        for name, content in {"b/ご +%20.bin": data, "b/empty": b"", "a": b"1", "a.json": b"[]"}.items():
+            (root / name).write_bytes(content)
+        assert [(each.name, each.is_folder()) for each in root.children()] == [
+            ("a", False),
+            ("a.json", False),
+            ("b", True),
+        ]
+        with (root / "b/ご +%20.bin").open() as stream:
+            stream.seek(-10, os.SEEK_END)
+            assert stream.read() == data[-10:]
+            stream.seek(5)
+            assert stream.read() == data[5:]
+        with (root / "b/empty").open() as stream:
+            assert stream.read() == b""
+        before = root.stamps()("a")
+        (root / "a").write_bytes(b"2")
+        assert None is not before != root.stamps()("a")
+        (root / "a").remove()
+        assert (root.stamps()("a"), (root / "a").exists(), (root / "b").exists()) == (None, False, True)
+        assert location_of(str(root / "b")) == root / "b"
+
+
+def test_a_listing_runs_past_its_first_page(server):
+    folder, names = location_of("s3://bucket/many"), [f"{number:04}" for number in range(1010)]
+    folder.map(lambda name: (folder / name).write_bytes(b""), names)
+    assert [child.name for child in folder.children()] == names
+    assert folder.stamps()(names[-1])
+
+
+def test_other_kinds_of_address_are_refused():
+    with pytest.raises(InputError, match="gs:// is not supported"):
+        parse_location("gs://bucket/folder")

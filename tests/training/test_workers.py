@@ -1,6 +1,5 @@
 """Two workers in two processes, against one worker with the same global batch."""
 
-import os
 import sys
 from dataclasses import replace
 from datetime import timedelta
@@ -33,7 +32,6 @@ def refuse():
 
 
 def work_as(rank, folder, trial, rows):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     store = dist.FileStore(str(folder / "store"), 2)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=timedelta(minutes=3))
     for cut in CUTS:
@@ -44,13 +42,18 @@ def work_as(rank, folder, trial, rows):
     dist.destroy_process_group()
 
 
-def test_two_workers_get_the_gradient_that_one_gets_from_the_same_batch(own, tmp_path):
+def test_two_workers_get_the_gradient_that_one_gets_from_the_same_batch(own, tmp_path, monkeypatch):
     """With a plugin's text loss, and every loss of `full`."""
     trial = own(variant="full", labeled_ratio=0.5)
     trial = replace(trial, settings=replace(trial.settings, lambda_tc=0.5, lambda_t2i=0.3, lambda_s2i=0.2))
     rows = next(shares_of(trial)["train"].in_order(7))
     assert len({collator_for(trial).is_labeled(row) for row in rows}) == 2
-    torch.multiprocessing.spawn(work_as, (tmp_path, trial, rows), nprocs=2)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    other = torch.multiprocessing.spawn(work_as, (tmp_path, trial, rows), join=False)
+    try:
+        work_as(1, tmp_path, trial, rows)
+    finally:
+        other.join()
 
     alone = gradient(trial, rows)
     for cut in CUTS:
