@@ -180,10 +180,37 @@ def test_texts_that_were_not_decoded_are_refused_unless_the_references_are_alike
     assert scores(alike, alike) == pytest.approx([100, 100])
 
 
-@pytest.mark.parametrize("number", ["1. ", "**Step 1:** "])
-def test_a_models_own_numbers_are_scored_with_a_warning(written, caplog, number):
-    assert scores(written(lambda name, text, _: {"id": name, "text": number + text})) != RIGHT
-    assert "out.jsonl numbers its steps" in caplog.text
+@pytest.mark.parametrize(
+    ("start", "habit"),
+    [
+        ("1. ", "numbers its steps"),
+        ("**Step 1:** ", "numbers its steps"),
+        ("Sure! ", "opens with a preamble"),
+        ("Here are the steps for these photos:\n", "opens with a preamble"),
+        ("## Instructions\n", "has Markdown"),
+    ],
+)
+def test_a_models_own_habits_are_scored_with_a_warning(written, caplog, start, habit):
+    assert scores(written(lambda name, text, _: {"id": name, "text": start + text})) != RIGHT
+    assert f"out.jsonl {habit}" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "Failed to obtain answer via API.",
+        "ERROR",
+        "[ERROR] timeout",
+        "Error code: 429 - rate limit",
+        "openai.RateLimitError: slow down",
+        "nan",
+    ],
+)
+def test_one_error_message_in_place_of_an_answer_is_refused(failure):
+    texts = ["Error: the light blinks.", "Exception: none is long.", "Failed parts go in the bin."]
+    with pytest.raises(InputError, match="1 of its 4 texts tell of a failed request"):
+        scores([*texts, failure], [*texts, "Sand."])
+    assert scores([*texts, failure], [*texts, failure]) == pytest.approx([100, 100])
 
 
 def test_words_that_only_resemble_a_wrapper_are_scored():

@@ -41,7 +41,19 @@ _UNDECODED = {
     "an escaped line break": re.compile(r"\\n"),
     "subwords": re.compile(r"@@ |[▁Ġ]\w| ##\w"),
 }
-_NUMBERED = re.compile(r"\A[*#\s]{0,4}(?:(?i:step) )?1[.):][*\s]")
+_HABITS = {
+    "numbers its steps": re.compile(r"\A[*#\s]{0,4}(?:(?i:step) )?1[.):][*\s]"),
+    "opens with a preamble": re.compile(
+        r"\A(?:(?:Sure|Certainly|Of course|Okay)[,.!]|Here(?: is| are|['’]s) .{0,200}:)"
+    ),
+    "has Markdown": re.compile(r"\*\*\w|^#{1,6} \w", re.MULTILINE),
+}
+# What tools write in place of an answer that they did not get.
+_FAILURE = re.compile(
+    r"\W{0,2}(?:(?:API.)?ERROR\b|Error(?: code)?: .{0,60}(?i:\b[45]\d\d\b|connection|timed out|rate limit)"
+    r"|[\w.]{1,60}(?:Error|Exception)[:(]|Traceback \(most|Failed to (?:obtain|get|generate) "
+    r"|(?:[Ee]rror|nan|None|null)\Z)"
+)
 
 
 def answer_in(text: str, place: str, prompt: str = "") -> str:
@@ -84,5 +96,11 @@ def check_form(source: object, texts: Sequence[str], references: Sequence[str]) 
                 f"{source}: unlike the references, texts such as {quote(next(filter(form.search, texts)))} "
                 f"hold {name}, which would be scored as words. Give plain texts, with a step on each line."
             )
-    if is_foreign(_NUMBERED):
-        log.warning("%s numbers its steps, unlike the references. The numbers are scored as words.", source)
+    if (failed := list(filter(_FAILURE.match, texts))) and not any(map(_FAILURE.match, references)):
+        raise InputError(
+            f"{source}: {len(failed):,} of its {len(texts):,} texts tell of a failed request, such as "
+            f"{quote(failed[0])}. Ask for them again, or give an empty text for each, which scores 0."
+        )
+    for habit, form in _HABITS.items():
+        if is_foreign(form):
+            log.warning("%s %s, unlike the references. That is scored as part of the texts.", source, habit)
