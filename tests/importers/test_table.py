@@ -125,6 +125,21 @@ def test_a_typed_number_or_a_permalink_is_doubted(tmp_path, text):
     )
 
 
+@pytest.mark.parametrize(
+    ("texts", "doubted"),
+    [
+        ("Sand it.|Advertisement|Fit it.", True),
+        ("Sand it.|Fit it.|Print Recipe", True),
+        ("Sand it.|FOR THE LEGS|Fit it.", True),
+        ("Sand it|Fit it|Paint", False),
+        ("Sand it.|Fit the two legs|Paint", False),
+    ],
+)
+def test_a_label_among_sentences_is_doubted(tmp_path, texts, doubted):
+    table = "id,text\n" + "".join(f"1,{text}\n" for text in texts.split("|"))
+    assert ("may be a heading" in str(imported(tmp_path, {"a.csv": table}).result["warnings"])) == doubted
+
+
 @pytest.mark.parametrize("header", ["seq", "Sequence", "sort_order"])
 def test_a_sequence_orders_the_steps(tmp_path, header):
     assert imported(tmp_path, {"a.csv": f"id,{header},text\n1,2,Fry.\n1,1,Cut."}).texts == [["Cut.", "Fry."]]

@@ -20,6 +20,7 @@ _MARKUP = re.compile(
 # As when UTF-8 is read as Windows-1252.
 _GARBLED = re.compile("\ufffd|[ÃÂĂ][\x80-\xbf]|â€|ã[ƒ‚]|[˝˘˛˙ˇ]|(?<![^ \\d])[Ľľ] |[\x80-\x9f]")
 _CAPITALS = re.compile(r"(?=.{6})[A-Z]+(?: [A-Z]+){0,2}")
+_LABEL = re.compile(r"[A-Z][a-z]+(?: [A-Za-z]+)?")  # such as "Advertisement" or "Print Recipe"
 _TIMES_LONGER, _LONG = 6, 300  # than the median of the other steps, and in characters
 
 
@@ -49,6 +50,10 @@ class Doubts:
             capitals = [name for name in names if _CAPITALS.fullmatch(name)]
             if capitals and sum(name.isupper() for name in names) <= len(names) / 2:
                 doubt("a step or material in capitals may be a heading", place, quote(capitals[0]))
+        prose = [step.text for step in procedure.steps if step.image or not _LABEL.fullmatch(step.text)]
+        if prose and all(text[-1] in ".!?" for text in prose):
+            for label in sorted(set(texts) - set(prose)):
+                doubt("a word or two among sentences may be a heading or a site's label", place, quote(label))
         if other := self._like(procedure):
             pair = f"{quote(other)} and {quote(procedure.id)}"
             doubt("two ids are nearly the same, and may mean one procedure", place, pair)
