@@ -16,7 +16,7 @@ from stepweave.corpus.photos import decode_photo
 from stepweave.digests import digest_bytes
 from stepweave.errors import InputError
 from stepweave.extras import quiet_transformers
-from stepweave.features.language_models import first_line, from_hub
+from stepweave.features.language_models import first_line, from_hub, tell_of_download
 from stepweave.keys import encoder_key
 from stepweave.settings.schema import ENCODERS
 from stepweave.storage import DiskLocation, LocationInJson, parse_location
@@ -94,6 +94,7 @@ def _from_torchvision(name: str) -> Path:
     url: str = get_model_weights(name).DEFAULT.url
     file = Path(torch.hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]
     if not file.exists():
+        tell_of_download(name)
         torch.hub.load_state_dict_from_url(url, progress=False, check_hash=True, weights_only=True)
     return file
 

@@ -1,6 +1,7 @@
 """A pretrained model's files, copied into the workspace for all nodes, and a language model's tokeniser."""
 
 import hashlib
+import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -62,9 +63,10 @@ def fetch_vision_language_model(name: str, workspace: Workspace) -> str:
     with fetching(f"model_args.name={name}", _SAVED):
         if not (folder := parse_location(name)).is_folder():
             # It keeps to the revision that is cached: an edit on the hub would else retrain every trial.
-            revision = from_hub(name, CONFIG).parent.name
+            if not any((cached := from_hub(name, CONFIG).parent).glob("*.safetensors")):
+                tell_of_download(name)
             found = snapshot_download(
-                name, revision=revision, allow_patterns=list(_VISION_FILES), ignore_patterns=["*/*"]
+                name, revision=cached.name, allow_patterns=list(_VISION_FILES), ignore_patterns=["*/*"]
             )
             folder = DiskLocation(Path(found))
         files = [
@@ -153,8 +155,16 @@ def from_hub(repository: str, file: str) -> Path:
     """What is cached needs no network."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(repository, file)
-    return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
+    if isinstance(cached := try_to_load_from_cache(repository, file), str):
+        return Path(cached)
+    if file == WEIGHTS:
+        tell_of_download(repository)
+    return Path(hf_hub_download(repository, file))
+
+
+def tell_of_download(name: str) -> None:
+    """It may take minutes, and comes before a job shows any progress."""
+    logging.getLogger("stepweave").warning("Downloading the weights of %s. Later jobs reuse them.", name)
 
 
 @lru_cache(maxsize=2)
