@@ -14,21 +14,30 @@ import pytest
 
 from stepweave.cli.main import main
 from stepweave.storage import location_of
-from tests.cluster.rig import local_scores, pacing
+from tests.cluster.rig import local_scores, pacing, wait_until
 
 NODES = 1  # the second is added, so that it can be killed
 OUTAGE = 8  # seconds
+ACTORS = ["::Train", "RayTrain", "ray::run", "::Coordinator", "Scorer", "Cleaner", "Synchronization"]
 ASKS_FOR_A_FILE = """
 import sys
 from stepweave.cluster.connection import Cluster
 from stepweave.progress import Progress
-from stepweave.storage import location_of, parse_location
-from stepweave.storage import Location
+from stepweave.storage import parse_location
 from stepweave.workspace import Workspace
 
 with Cluster(Workspace.locate(sys.argv[1]), Progress()) as cluster:
     cluster.connect()
     cluster.require_shared(parse_location("/absent"), "corpus")
+"""
+JOINS_RAY_ITSELF = """
+import json, sys, ray, stepweave
+
+ray.init(sys.argv[1])
+trial = stepweave.run("train", **json.loads(sys.argv[2]))
+print(json.dumps(trial["test"]), flush=True)
+input()
+assert ray.get(ray.remote(lambda: 1).remote()) == 1
 """
 
 
@@ -68,8 +77,7 @@ def test_one_trial_outlives_outages_a_stop_a_cut_checkpoint_and_a_second_job(rig
     assert rig.jobs("stop", job)[0] == f"{job}: stopped\n"
     slowly.unlink()
     assert {each.info.status for each in rig.runs()[1].values()} == {"KILLED"}
-    ours = ["stepweave.cli", "::Train", "RayTrain", "ray::run", "::Coordinator", "Scorer", "Cleaner"]
-    ours += ["Synchronization", "DatasetManager"]
+    ours = ["stepweave.cli", *ACTORS, "DatasetManager"]
     deadline = time.monotonic() + 20
     while titled(rig, *ours) and time.monotonic() < deadline:
         time.sleep(0.5)
@@ -119,6 +127,18 @@ def test_run_on_one_of_the_clusters_nodes_gives_the_same_scores(rig, prepared, t
     scores = local_scores(prepared.copy(tmp_path / "plain"), epochs=2)
     monkeypatch.setenv("RAY_ADDRESS", rig.head_address)
     assert prepared.json("run", "train", *prepared.keys, "epochs=2")["test"] == scores
+
+
+@pytest.mark.slow
+def test_a_programs_own_ray_outlives_the_job_and_keeps_none_of_its_actors(rig, prepared, tmp_path):
+    scores = local_scores(prepared.copy(tmp_path / "plain"), epochs=1)
+    settings = json.dumps(prepared.settings | {"epochs": 1}, default=str)
+    command = [sys.executable, "-c", JOINS_RAY_ITSELF, rig.head_address, settings]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
+        assert json.loads(program.stdout.readline()) == scores
+        wait_until(lambda: not titled(rig, *ACTORS), seconds=20)
+        program.communicate("\n")
+    assert program.returncode == 0
 
 
 @pytest.mark.slow
