@@ -38,14 +38,14 @@ def test_a_run_goes_on_after_a_failure_and_counts_its_requests_tokens_and_faults
     due = ask(*command, "--dry-run", "--json")["requests"]
     assert not server.asked
 
-    server.script = lambda request: error(401) if len(server.asked) > 30 else None
-    assert "refuses the key" in ask(*command, status=2)
-    assert f"Requests to send: at most {due - len(server.paid)}." in ask(*command, "--dry-run")
-
     def script(request):
         if "Photo: none" in "".join(parts(request, "text")):
             return completion("UNFINISHED", "length")
         return f"<think>REASONING</think>{usual_text(request)}"
+
+    server.script = lambda request: error(401) if len(server.asked) > 30 else script(request)
+    assert "refuses the key" in ask(*command, status=2)
+    assert f"Requests to send: at most {due - len(server.paid)}." in ask(*command, "--dry-run")
 
     server.script = script
     result, cut = ask(*command, "--json"), len(project.records("test"))
