@@ -21,7 +21,7 @@ from stepweave.features import encoders
 from stepweave.features.encoders import Pixels, build_encoder, published_resizing
 from stepweave.features.floor_texts import read_floor_texts, write_floor_texts
 from stepweave.features.photo_cache import PhotoCache
-from stepweave.features.shards import photos_of, write_shard
+from stepweave.features.rows import photos_of, write_shard
 from stepweave.storage.integrity import read_checked_table
 from tests.corpus.samples import noise, npy
 

@@ -38,7 +38,7 @@ from stepweave.features.encoders import build_encoder, published_resizing
 from stepweave.features.fitting import load_fitted, photo_words_of
 from stepweave.features.floor_texts import constant_texts, read_floor_texts, texts_without_photos
 from stepweave.features.messages import Shown, step_messages
-from stepweave.features.shards import photos_of
+from stepweave.features.rows import photos_of
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.features.swapping import Donors
 from stepweave.features.tower import Tower, TowerEncoder

@@ -9,7 +9,7 @@ import pytest
 
 import stepweave
 from stepweave.errors import InputError, JobError
-from stepweave.features.shards import photos_of
+from stepweave.features.rows import photos_of
 from stepweave.features.swapping import Donors, swapper
 from stepweave.jobs import running, submitting
 from stepweave.progress import Progress

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import stepweave
 from stepweave.cli.main import main
 from stepweave.evaluation.significance import holm
-from stepweave.features.shards import photos_of
+from stepweave.features.rows import photos_of
 from stepweave.features.swapping import Donors
 from stepweave.settings.schema import Options
 from stepweave.storage.integrity import read_checked_table

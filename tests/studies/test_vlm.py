@@ -16,7 +16,7 @@ from stepweave.cluster.placement import Node, granted_memory
 from stepweave.errors import InputError
 from stepweave.features import prepare
 from stepweave.features.messages import training_shots
-from stepweave.features.shards import photos_of
+from stepweave.features.rows import photos_of
 from stepweave.features.swapping import Donors
 from stepweave.jobs import generate
 from stepweave.jobs.running import load

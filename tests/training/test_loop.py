@@ -8,7 +8,7 @@ import torch
 from stepweave.errors import JobError
 from stepweave.evaluation.predictions import read_predictions
 from stepweave.features import prepare
-from stepweave.features.shards import write_shard
+from stepweave.features.rows import write_shard
 from stepweave.jobs.annotating import annotate
 from stepweave.jobs.running import load
 from stepweave.progress import Progress

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from stepweave.features.shards import Row, photos_of
+from stepweave.features.rows import Row, photos_of
 from stepweave_models.batch import EOS, NO_PARENT, PAD, UNK, Batch
 
 

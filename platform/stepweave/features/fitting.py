@@ -11,7 +11,8 @@ import safetensors.torch
 import torch
 
 from stepweave.features.collate import Collator
-from stepweave.features.shards import FITTED_FILES, SCHEMA, Prepared
+from stepweave.features.rows import SCHEMA
+from stepweave.features.shards import FITTED_FILES, Prepared
 from stepweave.storage.integrity import read_checked, read_checked_table, write_checked, write_checked_json
 from stepweave_models.batch import Batch
 from stepweave_models.photo_words import without_held_out

@@ -15,7 +15,8 @@ from stepweave.corpus.tokenizers import Tokenizer, tokenizer_for
 from stepweave.digests import digest
 from stepweave.evaluation.constant_text import MOST_PROCEDURES, paragraphs
 from stepweave.evaluation.scoring import languages_of
-from stepweave.features.shards import Prepared, Row, photos_of
+from stepweave.features.rows import Row, photos_of
+from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import read_part
 from stepweave.keys import STAGE_VERSIONS, constant_text_key
 from stepweave.storage.integrity import (

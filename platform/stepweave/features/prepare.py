@@ -21,14 +21,8 @@ from stepweave.features.embeddings import StoredEmbeddings
 from stepweave.features.encoders import Encoder, PhotoEncoder, build_encoder
 from stepweave.features.floor_texts import write_floor_texts
 from stepweave.features.photo_cache import PackEncoder, PhotoCache, image_files
-from stepweave.features.shards import (
-    CHAT_FORMAT,
-    CLEANED,
-    KNOWN_MATERIALS,
-    MANIFEST_FORMAT,
-    Prepared,
-    write_shard,
-)
+from stepweave.features.rows import write_shard
+from stepweave.features.shards import CHAT_FORMAT, CLEANED, KNOWN_MATERIALS, MANIFEST_FORMAT, Prepared
 from stepweave.features.snapshot import read_part
 from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.features.vocabulary import Vocabulary

@@ -9,7 +9,8 @@ import numpy as np
 from stepweave.digests import digest
 from stepweave.errors import InputError
 from stepweave.evaluation.ranks import Photo
-from stepweave.features.shards import PHOTO_COLUMNS, Prepared, Row, photos_of
+from stepweave.features.rows import PHOTO_COLUMNS, Row, photos_of
+from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import Snapshot, read_part
 from stepweave.storage.integrity import read_checked_table
 from stepweave.workspace import Workspace

@@ -13,7 +13,7 @@ from stepweave.corpus.records import Step
 from stepweave.evaluation.predictions import Prediction, write_predictions
 from stepweave.features.collate import Collator
 from stepweave.features.encoders import PHOTOS_AT_ONCE, Array, PhotoEncoder, build_encoder
-from stepweave.features.shards import Row, input_row, tower_columns
+from stepweave.features.rows import Row, input_row, tower_columns
 from stepweave.features.snapshot import Snapshot, SnapshotEntry, read_part
 from stepweave.features.tower import Tower, TowerEncoder
 from stepweave.inference.inputs import StepInput

@@ -8,7 +8,7 @@ from typing import Any
 
 from stepweave.corpus.languages import language_code
 from stepweave.errors import InputError
-from stepweave.features.shards import Row
+from stepweave.features.rows import Row
 from stepweave.inference.engine import Engine
 from stepweave.inference.exporting import write_export
 from stepweave.inference.inputs import Photo, StepInput, read_names, read_steps, read_title

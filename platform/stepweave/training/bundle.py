@@ -16,7 +16,8 @@ from stepweave.extras import require_peft
 from stepweave.features.fitting import load_fitted
 from stepweave.features.language_models import CONFIG, WEIGHTS, after_line_break, line_end
 from stepweave.features.messages import shot_places
-from stepweave.features.shards import Prepared, photos_of
+from stepweave.features.rows import photos_of
+from stepweave.features.shards import Prepared
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.features.vocabulary import Vocabulary
 from stepweave.storage import Location

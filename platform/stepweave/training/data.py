@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stepweave.features.shards import Row
+from stepweave.features.rows import Row
 from stepweave.features.snapshot import PART_SIZE
 from stepweave.storage import Location
 from stepweave.storage.integrity import read_checked_table

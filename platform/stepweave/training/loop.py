@@ -15,7 +15,7 @@ import torch
 from stepweave.errors import InputError, JobError
 from stepweave.evaluation.scoring import score_predictions
 from stepweave.features.collate import Collator
-from stepweave.features.shards import Row
+from stepweave.features.rows import Row
 from stepweave.plugins import is_from_a_plugin, where_and_why
 from stepweave.settings.defaults import has_tower, writes_text
 from stepweave.settings.schedules import hidden_by_epoch, last_stage, lr_at, tau_at

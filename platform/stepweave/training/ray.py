@@ -27,7 +27,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from stepweave.cluster.gpus import require_usable_gpu
 from stepweave.corpus.records import SPLITS
 from stepweave.errors import InputError, JobError
-from stepweave.features.shards import Row
+from stepweave.features.rows import Row
 from stepweave.garbage import collect_seldom
 from stepweave.private_hooks import pause_ray_data_scheduler
 from stepweave.storage import location_of

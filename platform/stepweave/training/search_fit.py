@@ -10,7 +10,8 @@ from statistics import fmean
 
 from stepweave.digests import digest
 from stepweave.features.collate import Collator
-from stepweave.features.shards import Prepared, Row
+from stepweave.features.rows import Row
+from stepweave.features.shards import Prepared
 from stepweave.settings.defaults import chooses, language_model, retrieves
 from stepweave.settings.schema import Settings
 from stepweave.settings.values import AUTO

@@ -8,7 +8,7 @@ from typing import Any
 from stepweave.corpus.limits import STEP_WORDS, STEPS
 from stepweave.corpus.tokenizers import tokenizer_for
 from stepweave.evaluation.predictions import Prediction
-from stepweave.features.shards import Row
+from stepweave.features.rows import Row
 from stepweave.settings.defaults import chooses, has_tower, samples
 from stepweave.settings.schema import Settings
 from stepweave.settings.values import AUTO
