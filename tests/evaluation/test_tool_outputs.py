@@ -147,6 +147,7 @@ def test_the_answer_is_found_within_a_reply(written, record):
         ({"id": "a", "text": "Sand.\nUser: More.\nAssistant: Drill."}, 'cannot be told .*"Assistant:"'),
         ({"id": "a", "text": "Sand.assistant\n\nI hope this helps."}, 'cannot be told .*"assistant"'),
         ({"id": "a", "resps": "Sand."}, "no text under a known key. The keys are .*resps"),
+        ({"id": "a", "text": None}, 'The keys are .*, with null in "text"'),
         ({"custom_id": "a", "response": None, "error": {"code": "expired"}}, "request failed: .*expired"),
         ({"id": "a", "text": "<plan>Three.</plan><final>Sand.</final>"}, 'cannot be told .*"<plan>"'),
         ({"id": "a", "text": '```json\n{"text": "Sand."}\n```'}, 'cannot be told .*"```"'),

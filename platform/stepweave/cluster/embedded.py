@@ -83,7 +83,7 @@ def start_embedded(scratch: Path, stack: ExitStack, meanwhile: Callable[[], obje
     answer = ray.remote(num_cpus=0)(lambda: None).remote()
     while not ray.wait([answer], timeout=1)[0]:
         require_no_failed_start(errors)
-    started.exception()
+    started.exception()  # waits for it, and ignores its error
     return errors
 
 

@@ -210,8 +210,10 @@ def _from_record(file: Location, are_references: bool, record: Any, place: str) 
     if not texts or None in texts:
         reply = record.get("error") or (_has_failed(record.get("response")) and record["response"])
         failure = f" Its request failed: {quote(reply)}." if reply else ""
+        nulls = [key for key, value in record.items() if value is None]
+        keys = quote(list(record)) + (f", with null in {_some(nulls)}" if nulls else "")
         raise InputError(
-            f"{file}, {place}: there is no text under a known key. The keys are {quote(list(record))}."
+            f"{file}, {place}: there is no text under a known key. The keys are {keys}."
             f'{failure} Give "steps" as a list of texts, or "text" as one, beside the "id".'
         )
     # In COCO's annotations, "id" numbers the caption.
